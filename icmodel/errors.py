@@ -1,0 +1,52 @@
+"""The one error that bad input raises, and checks of names against a fixed set."""
+
+import difflib
+from collections.abc import Iterable
+from typing import TypeVar
+
+T = TypeVar("T")
+
+
+class InputError(ValueError):
+    """An argument or file that icmodel cannot use. The message names the cause and the fix."""
+
+
+def shown(value: object) -> str:
+    """A value as a message quotes it: its repr, cut short."""
+    text = repr(value)
+    return text if len(text) <= 80 else text[:77] + "..."
+
+
+def choice(value: object, options: Iterable[str], name: str) -> str:
+    """The option that `value` names, ignoring case, or an error that suggests the nearest.
+
+    >>> choice("Ring", ["ring", "tree"], "algorithm")
+    'ring'
+    """
+    known = {_folded(option): option for option in options}
+    near: list[str] = []
+    if isinstance(value, str):
+        if _folded(value) in known:
+            return known[_folded(value)]
+        near = difflib.get_close_matches(_folded(value)[:80], known, n=3, cutoff=0.5)
+    hint = f" Did you mean {' or '.join(repr(known[key]) for key in near)}?" if near else ""
+    listing = f" Choose from: {', '.join(known.values())}." if len(known) <= 30 or not near else ""
+    raise InputError(f"{name}: {shown(value)} is unknown.{hint}{listing}")
+
+
+def instance(value: object, kind: type[T], name: str) -> T:
+    """`value`, checked to be a `kind`."""
+    if not isinstance(value, kind):
+        raise InputError(f"{name} must be a {kind.__name__}, not {shown(value)}.")
+    return value
+
+
+def flag(value: object, name: str) -> bool:
+    """`value` as a bool. Only True, False, 1 and 0 pass, so "no" is never taken as true."""
+    if isinstance(value, str) or hasattr(value, "__len__") or value not in (0, 1):
+        raise InputError(f"{name} must be True or False, not {shown(value)}.")
+    return bool(value)
+
+
+def _folded(text: str) -> str:
+    return text.strip().lower().replace("_", "-")

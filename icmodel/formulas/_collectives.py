@@ -1,0 +1,157 @@
+"""Collective algorithms. `size` is the whole buffer, as in nccl-tests.
+
+The step and byte counts are those of Thakur, Rabenseifner and Gropp, "Optimization of Collective
+Communication Operations in MPICH" (2005), and of NCCL's `src/graph/tuning.cc`.
+"""
+
+from icmodel.formulas._core import ceil, floor, formula, log2, minimum, sqrt, unchecked
+from icmodel.units import Values
+
+
+@formula("T", "time")
+def ring_all_gather(size: Values, ranks: Values, bandwidth: Values, latency: Values) -> Values:
+    """All-gather or reduce-scatter round a ring: each rank passes on every other rank's part.
+
+    >>> ring_all_gather("8 GB", 8, "1 GB/s", 0)
+    7.0
+    """
+    return (ranks - 1) * (latency + size / (ranks * bandwidth))
+
+
+@formula("T", "time")
+def ring_all_reduce(size: Values, ranks: Values, bandwidth: Values, latency: Values) -> Values:
+    """All-reduce round a ring: a reduce-scatter, then an all-gather.
+
+    >>> ring_all_reduce("8 GB", 8, "1 GB/s", "0.5 s")
+    21.0
+    """
+    return unchecked(ring_all_gather)(size, ranks, bandwidth, latency) * 2
+
+
+@formula("T", "time")
+def chain_broadcast(size: Values, ranks: Values, bandwidth: Values, latency: Values) -> Values:
+    """Broadcast or reduce, pipelined along a chain.
+
+    >>> chain_broadcast("8 GB", 4, "1 GB/s", "1 s")
+    11.0
+    """
+    return (ranks - 1) * latency + minimum(ranks - 1, 1) * size / bandwidth
+
+
+@formula("T", "time")
+def chain_all_reduce(size: Values, ranks: Values, bandwidth: Values, latency: Values) -> Values:
+    """All-reduce up a chain and back down: the part of NCCL's tree that lies inside a node.
+
+    >>> chain_all_reduce("8 GB", 4, "1 GB/s", "1 s")
+    22.0
+    """
+    return 2 * unchecked(chain_broadcast)(size, ranks, bandwidth, latency)
+
+
+@formula("T", "time")
+def tree_all_reduce(size: Values, ranks: Values, bandwidth: Values, latency: Values) -> Values:
+    """All-reduce on a double binary tree. Two ranks send the buffer once; more send it twice.
+
+    >>> tree_all_reduce("8 GB", 8, "1 GB/s", "1 s"), tree_all_reduce("8 GB", 2, "1 GB/s", "1 s")
+    (22.0, 10.0)
+    """
+    return 2 * ceil(log2(ranks)) * latency + minimum(ranks - 1, 2) * size / bandwidth
+
+
+@formula("T", "time")
+def doubling_all_gather(size: Values, ranks: Values, bandwidth: Values, latency: Values) -> Values:
+    """All-gather or reduce-scatter in logarithmically many steps, as Bruck's and NCCL's PAT do.
+
+    >>> doubling_all_gather("8 GB", 8, "1 GB/s", "1 s")
+    10.0
+    """
+    return ceil(log2(ranks)) * latency + (ranks - 1) * size / (ranks * bandwidth)
+
+
+@formula("T", "time")
+def halving_doubling_all_reduce(
+    size: Values, ranks: Values, bandwidth: Values, latency: Values
+) -> Values:
+    """Rabenseifner's all-reduce. Ranks beyond a power of two hand over their whole buffer first.
+
+    >>> halving_doubling_all_reduce("8 GB", 8, "1 GB/s", "1 s")
+    20.0
+    """
+    rounds = floor(log2(ranks))
+    leftover = (ceil(log2(ranks)) - rounds) * (latency + size / bandwidth)
+    return 2 * (rounds * latency + (1 - 1 / 2**rounds) * size / bandwidth + leftover)
+
+
+@formula("T", "time")
+def hierarchical_all_reduce(
+    size: Values,
+    local_ranks: Values,
+    domains: Values,
+    bandwidth: Values,
+    latency: Values,
+    network_bandwidth: Values,
+    network_latency: Values,
+) -> Values:
+    """Reduce-scatter inside each domain, all-reduce across them, all-gather inside.
+
+    >>> hierarchical_all_reduce("8 GB", 8, 2, "14 GB/s", 0, "1 GB/s", 0)
+    9.0
+    """
+    ring = unchecked(ring_all_reduce)
+    return ring(size, local_ranks, bandwidth, latency) + ring(
+        size, domains, network_bandwidth, network_latency
+    )
+
+
+@formula("T", "time")
+def nvls_all_reduce(size: Values, ranks: Values, bandwidth: Values, latency: Values) -> Values:
+    """All-reduce in the NVSwitch: a GPU sends its buffer once, then its own part of the sum.
+
+    >>> nvls_all_reduce("8 GB", 8, "1 GB/s", "1 s")
+    11.0
+    """
+    return minimum(ranks - 1, 1) * (2 * latency + (size + size / ranks) / bandwidth)
+
+
+@formula("T", "time")
+def sharp_all_reduce(size: Values, ranks: Values, bandwidth: Values, latency: Values) -> Values:
+    """All-reduce in InfiniBand switches: the buffer goes up once while the sum comes down.
+
+    >>> sharp_all_reduce("8 GB", 1024, "1 GB/s", "1 s")
+    10.0
+    """
+    return minimum(ranks - 1, 1) * (2 * latency + size / bandwidth)
+
+
+@formula("T", "time")
+def direct_all_to_all(size: Values, ranks: Values, bandwidth: Values, latency: Values) -> Values:
+    """All-to-all with every part sent at once: all but a rank's own part leaves it.
+
+    >>> direct_all_to_all("8 GB", 8, "1 GB/s", "1 s")
+    8.0
+    """
+    return minimum(ranks - 1, 1) * latency + (ranks - 1) * size / (ranks * bandwidth)
+
+
+@formula("W", "time")
+def overlapped_stages(local_time: Values, network_time: Values, sharpness: Values) -> Values:
+    """Two pipelined stages take about as long as the slower; evenly matched, they stall each other.
+
+    >>> overlapped_stages(3, 4, 1), overlapped_stages(3, 4, 2)
+    (7.0, 5.0)
+    """
+    return (local_time**sharpness + network_time**sharpness) ** (1 / sharpness)
+
+
+@formula("T", "time")
+def collective_time(
+    launch_time: Values, step_latency: Values, wire_time: Values, fill: Values
+) -> Values:
+    """Launch, latency and bytes, plus filling a pipeline whose chunk size is chosen to suit.
+
+    A fill of 2 is the textbook optimum for store-and-forward chunks; 0 is perfect streaming.
+
+    >>> collective_time(1, 4, 9, 2)
+    26.0
+    """
+    return launch_time + step_latency + wire_time + fill * sqrt(step_latency * wire_time)

@@ -1,0 +1,54 @@
+"""One link: its data rate and the time of a transfer (Hockney's latency-bandwidth model)."""
+
+from icmodel.formulas._core import formula, unchecked
+from icmodel.units import Values
+
+
+@formula("B", "bandwidth")
+def data_rate(lane_rate: Values, code_rate: Values, width: Values) -> Values:
+    """What a link carries after line coding.
+
+    >>> data_rate("10 Gb/s", 8 / 10, 4) * 8 / 1e9  # InfiniBand QDR, sold as 40 Gb/s
+    32.0
+    """
+    return lane_rate * code_rate * width
+
+
+@formula("T", "time")
+def transfer(size: Values, bandwidth: Values, latency: Values, messages: Values = 1) -> Values:
+    """Time to send `size` bytes in all, as `messages` messages one after another.
+
+    >>> transfer("100 GB", "50 GB/s", 0)
+    2.0
+    """
+    return messages * latency + size / bandwidth
+
+
+@formula("T", "time")
+def staged_transfer(
+    size: Values,
+    bandwidth: Values,
+    latency: Values,
+    host_bandwidth: Values,
+    host_latency: Values,
+    messages: Values = 1,
+) -> Values:
+    """Time to copy to host memory, cross the network and copy to the far GPU, with no overlap.
+
+    >>> staged_transfer("100 GB", "50 GB/s", 0, "25 GB/s", 0)
+    10.0
+    """
+    send = unchecked(transfer)
+    return send(size, bandwidth, latency, messages) + 2 * send(
+        size, host_bandwidth, host_latency, messages
+    )
+
+
+@formula("S_half", "size")
+def half_bandwidth_size(bandwidth: Values, latency: Values) -> Values:
+    """The message size that reaches half of the bandwidth.
+
+    >>> round(half_bandwidth_size("50 GB/s", "2 us"))
+    100000
+    """
+    return bandwidth * latency

@@ -1,0 +1,55 @@
+"""How much of a step is useful work."""
+
+from icmodel.formulas._core import formula, maximum, minimum, unchecked
+from icmodel.units import Values
+
+
+@formula("T_exposed", "time")
+def exposed_communication(
+    compute_time: Values, communication_time: Values, overlap: Values = 0
+) -> Values:
+    """The communication that compute does not hide.
+
+    >>> exposed_communication(1, 3, 0.5)
+    2.5
+    """
+    return communication_time - overlap * minimum(communication_time, compute_time)
+
+
+@formula("R", "share")
+def acceleration_ratio(
+    compute_time: Values, communication_time: Values, overlap: Values = 0
+) -> Values:
+    """Compute as a share of compute plus exposed communication: 1 is perfect scaling.
+
+    >>> acceleration_ratio("300 ms", "100 ms")
+    0.75
+    """
+    exposed = unchecked(exposed_communication)(compute_time, communication_time, overlap)
+    return compute_time / (compute_time + exposed)
+
+
+@formula("T_step", "time")
+def step_time(
+    compute_time: Values, communication_time: Values, overlap: Values = 0, input_time: Values = 0
+) -> Values:
+    """A training step. Data loads alongside it, so the step takes at least that long.
+
+    >>> step_time(3, 1), step_time(3, 1, input_time=5)
+    (4.0, 5.0)
+    """
+    exposed = unchecked(exposed_communication)(compute_time, communication_time, overlap)
+    return maximum(compute_time + exposed, input_time)
+
+
+@formula("T_comm", "time")
+def communication_budget(compute_time: Values, target: Values, overlap: Values = 0) -> Values:
+    """The most communication that still gives the target acceleration ratio.
+
+    >>> communication_budget(1, 0.5), communication_budget(1, 0.5, overlap=1)
+    (1.0, 2.0)
+    """
+    exposed = 1 / target - 1
+    # The divisor is 1 - overlap while communication is shorter than compute; the floor avoids 0/0.
+    hidden_share = minimum((exposed + 1e-300) / maximum(1 - overlap, exposed + 1e-300), 1)
+    return compute_time * (exposed + overlap * hidden_share)

@@ -1,0 +1,1 @@
+"""Tables, the parts that they describe, and clusters of those parts, as plain data."""
