@@ -1,0 +1,1 @@
+"""Algorithm choice, time and bottleneck of collective operations."""

@@ -1,0 +1,1 @@
+"""Transports, spine-leaf networks, fabric sizing and cost."""
