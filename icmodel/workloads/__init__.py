@@ -1,0 +1,1 @@
+"""Data-parallel scaling, transformers, training and inference."""
