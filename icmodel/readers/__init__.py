@@ -1,0 +1,1 @@
+"""Users' logs and dumps, read into benchmarks, topologies and fabrics."""

@@ -1,0 +1,1 @@
+"""Dumps of one machine: its devices, links and network ports."""
