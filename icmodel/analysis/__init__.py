@@ -1,0 +1,1 @@
+"""Sweeps, plan search, comparison, diagnosis, calibration and validation."""

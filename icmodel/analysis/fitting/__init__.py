@@ -1,0 +1,1 @@
+"""Refits `data/fitted/`: run `python -m icmodel.analysis.fitting` in a checkout."""
