@@ -131,7 +131,9 @@ class Result:
         return html_table([self._title(), ""], self._rows()) + html_list(self._notes())
 
 
-def html_table(header: Sequence[str], rows: Iterable[Sequence[str]]) -> str:
+def html_table(
+    header: Sequence[str], rows: Iterable[Sequence[str]], *, headings: Sequence[int] = ()
+) -> str:
     """A table whose cells stay text. A header of a title and a blank spans both columns."""
     style = 'style="text-align:left;vertical-align:top;padding:2px 10px;line-height:1.4"'
 
@@ -142,7 +144,7 @@ def html_table(header: Sequence[str], rows: Iterable[Sequence[str]]) -> str:
         return f"<tr>{row}</tr>"
 
     head = line("th", header[:1], 2) if list(header[1:]) == [""] else line("th", header)
-    body = "".join(line("td", row) for row in rows)
+    body = "".join(line("th" if i in headings else "td", row) for i, row in enumerate(rows))
     return (
         '<table class="mathjax_ignore tex2jax_ignore" style="margin:4px 0;table-layout:auto">'
         f"<thead>{head}</thead><tbody>{body}</tbody></table>"

@@ -158,6 +158,20 @@ def share(value: object, name: str, *, positive: bool = False) -> float:
     return scalar(fraction(value, name, positive=positive), "number", name)
 
 
+def indices(text: str, name: str) -> list[int]:
+    """Device numbers as people type them: "0,1" or "0-3 6"."""
+    found: list[int] = []
+    for part in filter(None, re.split(r"[,;\s]+", text)):
+        if not (match := re.fullmatch(r"(\d{1,4})(?:-(\d{1,4}))?", part)) or int(
+            match[2] or match[1]
+        ) < int(match[1]):
+            raise InputError(
+                f"{name}: cannot read {part!r}. List device numbers, such as 0,1 or 0-3."
+            )
+        found += range(int(match[1]), int(match[2] or match[1]) + 1)
+    return found
+
+
 def broadcastable(**arguments: Values) -> None:
     """Refuse arrays whose shapes do not broadcast."""
     shapes = {name: np.shape(value) for name, value in arguments.items() if np.ndim(value)}

@@ -293,7 +293,7 @@ def rank_hosts(benchmarks: Iterable[Benchmark] | files.Source, cluster: Cluster)
     for run in runs.as_benchmarks(benchmarks):
         if not run.hosts:
             raise InputError("A log does not list its hosts. Keep its '# Using devices' lines.")
-        result = diagnose(run, runs.resized(cluster, run.replace(groups=1)))
+        result = diagnose(run, runs.launched_on(cluster, run))
         if result.contradictions:
             raise InputError(f"The run on {', '.join(run.hosts[:4])}: {result.contradictions[0]}")
         for host in run.hosts:

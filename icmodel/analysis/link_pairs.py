@@ -35,7 +35,10 @@ def _step_time(row: dict[str, Any]) -> float | None:
         return training_step(row["model"], Cluster("dgx-h100", nodes, network=network), plan).time
     if row["single_gpu_throughput"]:
         node = Node(
-            "four Pascal cards", accelerator=accelerator("p100-sxm"), gpus=row["gpus_per_node"], topology="pcie"
+            "four Pascal cards",
+            accelerator=accelerator("p100-sxm"),
+            gpus=row["gpus_per_node"],
+            topology="pcie",
         )
         cluster = Cluster(node, nodes, network=network)
         return float(

@@ -9,7 +9,7 @@ from icmodel.collectives.algorithms import ALGORITHMS
 from icmodel.collectives.predict import line_rate_time
 from icmodel.errors import InputError, instance
 from icmodel.hardware.cluster import Cluster, describe, layout
-from icmodel.readers.logs.benchmark import Benchmark
+from icmodel.readers.logs.benchmark import POINT_TO_POINT, Benchmark
 from icmodel.readers.logs.read import read_benchmarks
 from icmodel.units import MIB, Values, show
 
@@ -72,6 +72,15 @@ def resized(cluster: Cluster, run: Benchmark) -> Cluster:
             )
         )
     return cluster
+
+
+def launched_on(cluster: Cluster, run: Benchmark) -> Cluster:
+    """The same hardware at the size of the whole job, all of its split groups included."""
+    if run.collective in POINT_TO_POINT:
+        return cluster
+    if run.groups > 1:
+        run = run.replace(groups=1, ranks=run.ranks and run.ranks * run.groups, nodes=None)
+    return resized(cluster, run)
 
 
 def other_size(run: Benchmark, cluster: Cluster) -> str | None:

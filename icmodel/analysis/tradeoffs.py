@@ -86,7 +86,11 @@ def break_even_premium(
 
     Negative where it must be the cheaper network. Other keywords go to `compare`.
     """
-    work: dict[str, Any] = {"seq_len": seq_len, "global_batch": global_batch, "tokens": 1e12}  # the tokens cancel
+    work: dict[str, Any] = {
+        "seq_len": seq_len,
+        "global_batch": global_batch,
+        "tokens": 1e12,
+    }  # the tokens cancel
     return premium(*assess_all(model, {"first": first, "second": second}, **(work | options)))
 
 

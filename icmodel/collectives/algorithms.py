@@ -120,7 +120,9 @@ class Candidates:
         )
 
     def _fill(self, kind: str) -> Values:
-        fill: Values = np.where(self.spans, self.constant("fill", kind), self.constant("fill", "local"))
+        fill: Values = np.where(
+            self.spans, self.constant("fill", kind), self.constant("fill", "local")
+        )
         return fill * self.machine.layout.calibration.pipeline_fill
 
     def _with_copy(self, bandwidth: Values, passes: Values) -> Values:

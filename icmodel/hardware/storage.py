@@ -52,7 +52,9 @@ def _from_table(name: str, table: dict[str, Any]) -> Any:
 def as_toml(cluster: Cluster) -> str:
     import tomli_w
 
-    return _HEADER + tomli_w.dumps({"format_version": FORMAT_VERSION, "cluster": _as_table(cluster)})
+    return _HEADER + tomli_w.dumps(
+        {"format_version": FORMAT_VERSION, "cluster": _as_table(cluster)}
+    )
 
 
 def save_cluster(cluster: Cluster, path: str | os.PathLike[str]) -> None:

@@ -188,10 +188,10 @@ def break_even_size(
     staff: tuple[float, float] | None = None,
     prices: PriceSource = None,
 ) -> int | None:
-    """The endpoints from which a fabric of `second` costs no more to own than one of `first`.
+    """The fewest endpoints at which a fabric of `second` costs no more to own than one of `first`.
 
-    Sizes up to 65,536 are compared in steps of 2%, and the last crossing is then narrowed to 8
-    endpoints. None means that `first` is cheaper at the largest size. `staff` is each one's engineers.
+    Sizes up to 65,536 are tried, to the nearest 8; None means that `first` is always cheaper. The
+    order can flip again where `second` needs another tier. `staff` is each network's engineers.
     """
     own = as_prices(prices, [UNLISTED_OPTICS])
     links = (as_network(first, "first"), as_network(second, "second"))
@@ -208,11 +208,11 @@ def break_even_size(
         return a < b
 
     radix = min(parts.radix(usual_switch(link), link) for link in links)
-    high = low = min(_LARGEST_COMPARED, radix**3 // 4 // 256 * 256)
-    if first_is_cheaper(high):
-        return None
-    while (low := int(high / 1.02) // 8 * 8) and not first_is_cheaper(low):
-        high = low
+    low, high = 0, 8
+    while first_is_cheaper(high):
+        low, high = high, int(high * 1.02) // 8 * 8 + 8
+        if high > min(_LARGEST_COMPARED, radix**3 // 4 - 8 * radix):
+            return None
     while high - low > 8:
         middle = (low + high) // 16 * 8
         low, high = (middle, high) if first_is_cheaper(middle) else (low, middle)

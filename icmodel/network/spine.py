@@ -15,6 +15,8 @@ from icmodel.network.routing import busiest_uplink
 from icmodel.network.sizing import split_ports
 from icmodel.units import Values
 
+_CONCURRENT_PEERS = 32  # an all-to-all works through its peers, one on each of NCCL's channels
+
 
 @dataclass(frozen=True)
 class Tier:
@@ -51,7 +53,7 @@ class Spine:
             peers = np.maximum(domains - 1, 1)
             outside = np.maximum(domains - together, 0)
             if pattern == "all":
-                share, flows_each = outside / peers, outside
+                share, flows_each = outside / peers, np.minimum(outside, _CONCURRENT_PEERS)
             elif pattern == "tree":
                 share, flows_each = np.minimum(2 / together, 1), np.minimum(2 / together, 1) * 2
             elif pattern == "ring":

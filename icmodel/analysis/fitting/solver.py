@@ -55,9 +55,7 @@ def fit(model: str, observations: Sequence[Observation]) -> Constants:
         return (rows[1:] - rows[0]).T / _STEP
 
     bounds = np.log(table["low"].to_numpy()), np.log(table["high"].to_numpy())
-    best = least_squares(
-        at, start, jacobian, bounds, ftol=1e-4, max_nfev=40
-    )
+    best = least_squares(at, start, jacobian, bounds, ftol=1e-4, max_nfev=40)
     return Constants(
         {key: float(f"{value:.4g}") for key, value in zip(keys, np.exp(best.x), strict=True)}
     )

@@ -103,9 +103,7 @@ class Wiring:
             return min(
                 self.graph[a][b]["weight"], *(self.active_links.get(end, 10**9) for end in (a, b))
             ), 1
-        for least in sorted(
-            {edge["weight"] for edge in self.graph.edges.values()}, reverse=True
-        ):
+        for least in sorted({edge["weight"] for edge in self.graph.edges.values()}, reverse=True):
             wide = self.graph.edge_subgraph(
                 edge for edge in self.graph.edges if self.graph.edges[edge]["weight"] >= least
             )

@@ -1,0 +1,125 @@
+"""Explorers of the models' errors."""
+
+import polars as pl
+
+from icmodel.analysis import measurements
+from icmodel.analysis.validation import validation
+from icmodel.charts._results import SIZE_AXIS
+from icmodel.charts._spec import Axis, bars, lines, stacked
+from icmodel.collectives.predict import collective
+from icmodel.hardware.cluster import describe
+from icmodel.results import html_table
+from icmodel.units import show
+from icmodel.widgets._controls import pick
+from icmodel.widgets._explorer import Explorer, View
+
+_PEERS = {"calculon_error": "Calculon", "llm_analysis_error": "llm-analysis"}
+
+
+def collective_accuracy() -> Explorer:
+    """Every published series against its prediction, the worst healthy ones first."""
+    frame = validation("collectives").sort(
+        pl.col("health") != "healthy", -pl.col("error").round(6), "series"
+    )
+    errors, known = (
+        frame.rows_by_key("series", named=True, unique=True),
+        {each.name: each for each in measurements.collective_series()},
+    )
+    by_origin = (
+        frame.filter(health="healthy")
+        .group_by("origin")
+        .agg(pl.col("error").mean())
+        .sort("error", descending=True)
+    )
+    overview = bars(
+        dict(by_origin.iter_rows()),
+        Axis("Mean error, all sizes", "share"),
+        category="Origin",
+        title="Healthy series by origin",
+    )
+
+    def view(name: str) -> View:
+        series, row = known[name], errors[name]
+        result = collective(
+            series.collective, series.sizes, series.cluster, algorithm=series.algorithm
+        )
+        points = {"measured": (series.sizes, series.times)} | (
+            {"predicted": (series.sizes, result.time)} if len(series.sizes) < 3 else {}
+        )
+        chart = lines(
+            {"predicted": (series.sizes, result.time)},
+            SIZE_AXIS,
+            Axis("Time", "time", log=True),
+            points=points,
+            band=(series.sizes, *result.interval),
+        )
+        text = f"{series.collective} on {describe(series.cluster)}, model-labelled {series.health}: the error is {show(row['error'], 'share')}"
+        text += (
+            "."
+            if row["left_out_error"] is None
+            else f", and {show(row['left_out_error'], 'share')} with its origin left out of the fit."
+        )
+        return View(stacked(chart, overview), text, notes=[f"Source: {series.source}"])
+
+    return Explorer(
+        view,
+        {
+            "name": pick(
+                "Series",
+                {
+                    f"{name} ({row['health']}, {show(row['error'], 'share')})": name
+                    for name, row in errors.items()
+                },
+            )
+        },
+    )
+
+
+def workload_accuracy() -> Explorer:
+    """Predicted against measured time for training runs, single layers and inference."""
+
+    def view(topic: str) -> View:
+        frame = validation(topic)
+        columns = {"error": "icmodel", "left_out_error": "Left out of the fit"} | (
+            _PEERS if topic == "training" else {}
+        )
+        families = frame.group_by("family", maintain_order=True).agg(
+            pl.len(), pl.col(list(columns)).mean()
+        )
+        rows = [
+            [
+                name,
+                str(count),
+                *("no prediction" if each is None else show(each, "share") for each in errors),
+            ]
+            for name, count, *errors in families.iter_rows()
+        ]
+        means = [show(families[column].mean(), "share") for column in columns]
+        ends = [frame["measured"].min(), frame["measured"].max()]
+        axes = Axis("Measured", "time", log=True), Axis("Predicted", "time", log=True)
+        return View(
+            lines(
+                {"exact": (ends, ends)},
+                *axes,
+                points={"a run": (frame["measured"], frame["predicted"])},
+                height=320,
+            ),
+            f"Over {frame.height} measurements the mean error is {means[0]}, and {means[1]} with each family left out of the fit.",
+            html_table(
+                ["Family", "Runs", *columns.values()], [*rows, ["Mean of the families", "", *means]]
+            ),
+        )
+
+    return Explorer(
+        view,
+        {
+            "topic": pick(
+                "Measurements",
+                {
+                    "training steps": "training",
+                    "one layer on an H100": "layers",
+                    "time per token": "inference",
+                },
+            )
+        },
+    )

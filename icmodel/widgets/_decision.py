@@ -1,0 +1,118 @@
+"""The explorer that compares whole clusters."""
+
+from collections.abc import Callable, Iterable, Mapping
+from typing import Any
+
+import ipywidgets
+import traitlets
+
+from icmodel import files
+from icmodel.analysis.comparison import assess_all
+from icmodel.analysis.decision import decide
+from icmodel.charts import _report
+from icmodel.errors import InputError
+from icmodel.hardware.cluster import Cluster
+from icmodel.results import html_list
+from icmodel.widgets._controls import ClusterPick, Paste, slider, tick, words
+from icmodel.widgets._explorer import Explorer, View
+from icmodel.widgets._fabrics import PRICES_HINT
+from icmodel.widgets._training import TOKENS, workload_controls
+from icmodel.workloads.transformer import Transformer
+
+
+class _Candidates(ipywidgets.Tab):  # type: ignore[misc]
+    """A tab per candidate. `value` lists each one's name, builder and whether its network is owned."""
+
+    value = traitlets.Any()
+
+    def __init__(self, clusters: Mapping[str, Cluster], owned: Iterable[str]) -> None:
+        paid = set(owned)
+        self.entries = [
+            (
+                words("Name", name, "blank leaves it out"),
+                ClusterPick(cluster, fabric=True, upload=True),
+                tick("Its network is already owned", value=name in paid),
+            )
+            for name, cluster in clusters.items()
+        ]
+        pages = [
+            ipywidgets.VBox([ipywidgets.HBox([name, own]), build])
+            for name, build, own in self.entries
+        ]
+        super().__init__(pages, layout={"width": "860px"})
+        for entry in self.entries:
+            for each in entry[1].children:
+                if isinstance(each, ipywidgets.SelectionSlider):
+                    each.continuous_update = False
+            for control in entry:
+                control.observe(lambda _: self._changed(), "value")
+        self._changed()
+
+    def _changed(self) -> None:
+        self.titles = [name.value or "unused" for name, _, _ in self.entries]
+        self.value = [
+            (name.value.strip(), build.value, own.value)
+            for name, build, own in self.entries
+            if name.value.strip()
+        ]
+
+
+def decision(
+    clusters: Mapping[str, Cluster],
+    *,
+    model: Transformer | str = "llama3-70b",
+    owned: Iterable[str] = (),
+) -> Explorer:
+    """Candidate clusters for one training run: cost against time, upgrades, break-evens and a report."""
+    shown: list[Explorer] = []
+
+    def progress(text: str) -> None:
+        for explorer in shown:
+            explorer.progress(text)
+
+    def view(
+        candidates: list[tuple[str, Callable[[], Cluster], bool]],
+        stack: dict[str, Any],
+        target: float,
+        prices: list[files.Source],
+        **terms: Any,
+    ) -> View:
+        chosen = {name: build() for name, build, _ in candidates}
+        if not chosen or len(chosen) < len(candidates):
+            raise InputError("Give at least one candidate a name, and no two the same.")
+        paid = [name for name, _, own in candidates if own]
+        options = assess_all(
+            clusters=chosen,
+            owned=paid,
+            progress=progress,
+            prices=prices[0] if prices else None,
+            **stack,
+            **terms,
+        )
+        result = decide(options, target, progress)
+        details = (
+            _report.decision_table(result)
+            + "<b>Break-even points</b>"
+            + html_list(result.break_evens)
+            + "<b>Caveats</b>"
+        )
+        report = ("Make the HTML report", "cluster_comparison.html", lambda: _report.page(result))
+        return View(
+            _report.decision_chart(result),
+            result.verdict,
+            details,
+            _report.decision_caveats(result),
+            report,
+        )
+
+    controls = workload_controls(model) | {
+        "tokens": slider("Tokens", TOKENS, 15e12),
+        "years": slider("Years of service", range(1, 9), 5),
+        "electricity": slider("USD per kWh", (0.05, 0.1, 0.15, 0.2, 0.3), 0.1),
+        "salary": slider("Cost of an engineer", range(50_000, 400_001, 50_000), 200_000, "money"),
+        "target": slider("Target ratio", (0.5, 0.6, 0.7, 0.8, 0.85, 0.9, 0.95), 0.85),
+        "candidates": _Candidates(clusters, owned),
+        "prices": Paste("Your own prices, as CSV:", hint=PRICES_HINT, rows=2, multiple=False),
+    }
+    shown.append(Explorer(view, controls, slow=True))
+    return shown[0]

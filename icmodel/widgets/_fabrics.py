@@ -1,0 +1,191 @@
+"""Explorers of spine-leaf networks and designed fabrics."""
+
+from collections.abc import Callable
+
+from icmodel import files
+from icmodel.charts import _drawings
+from icmodel.charts._spec import Axis, bars, stacked
+from icmodel.collectives.predict import collective
+from icmodel.hardware import parts, tables
+from icmodel.hardware.cluster import FABRIC_KINDS, Cluster
+from icmodel.hardware.parts import Switch
+from icmodel.network.design import design_fabric, fabric_of
+from icmodel.network.spine_leaf import SpineLeaf
+from icmodel.results import html_table
+from icmodel.units import GIB, show
+from icmodel.widgets._controls import (
+    OVERSUBSCRIPTIONS,
+    ClusterPick,
+    Paste,
+    networks,
+    number,
+    pick,
+    powers,
+    slider,
+)
+from icmodel.widgets._explorer import Explorer, View
+
+PRICES_HINT = "item,price_usd\nqm9700,25000"
+
+
+def spine_leaf() -> Explorer:
+    """A two-tier network: its drawing, its bisection and what limits a path across it."""
+
+    def view(
+        leaves: int, spines: int, endpoints: int, parallel: int, link: str, backplane: float | None
+    ) -> View:
+        net = SpineLeaf(
+            leaves=leaves,
+            spines=spines,
+            endpoints_per_leaf=endpoints,
+            link=link,
+            uplinks_per_leaf=spines * parallel,
+            leaf_backplane=backplane,
+        )
+        alone, loaded = (net.path(0, net.endpoints - 1, loaded=each) for each in (False, True))
+        limits = bars(
+            loaded.limits,
+            Axis("Bandwidth per flow", "bandwidth"),
+            title="Across leaves, with every endpoint sending",
+        )
+        return View(
+            stacked(_drawings.fabric(net), limits),
+            f"{net.endpoints:,} endpoints at {show(net.oversubscription)}:1 have a bisection of {show(net.bisection_bandwidth, 'bandwidth')}. "
+            f"Across {alone.hops} switches one flow gets {show(alone.bandwidth, 'bandwidth')} alone, and "
+            f"{show(loaded.bandwidth, 'bandwidth')} when all send, limited by the {loaded.bottleneck}.",
+            notes=[
+                f"Each spine needs {leaves * parallel} ports and each leaf {endpoints + spines * parallel}.",
+                *net.caveats,
+            ],
+        )
+
+    controls = {
+        "leaves": slider("Leaves", range(2, 65), 8),
+        "spines": slider("Spines", range(1, 33), 4),
+        "endpoints": slider("Endpoints per leaf", range(2, 65), 32),
+        "parallel": slider("Links to each spine", range(1, 17), 4),
+        "link": pick("Link", networks(), "ib-ndr"),
+        "backplane": pick(
+            "Leaf backplane",
+            {"as fast as its ports": None}
+            | {f"{rate} Tb/s": rate * 1e3 * tables.GBPS for rate in (3.2, 6.4, 12.8)},
+        ),
+    }
+    return Explorer(view, controls)
+
+
+def fabric_designer(switch: str | Switch | None = None) -> Explorer:
+    """Size and price a fabric. A `switch` of your own joins the listed ones."""
+    own = {} if switch is None else {parts.switch(switch).id: parts.switch(switch)}
+
+    def view(
+        endpoints: float,
+        link: str | None,
+        device: Switch | None,
+        kind: str,
+        leaf: int,
+        core: int,
+        prices: list[files.Source],
+        **counts: int,
+    ) -> View:
+        fabric = design_fabric(
+            endpoints,
+            device,
+            link=link,
+            kind=kind,
+            oversubscription=(leaf, core),
+            prices=prices[0] if prices else None,
+            **counts,
+        )  # type: ignore[arg-type]
+        rows = [
+            [
+                row["item"],
+                row["description"],
+                f"{row['quantity']:,}",
+                show(row["unit_price_usd"], "money"),
+                show(row["cost_usd"], "money"),
+                f"{row['price_status']} {row['price_date'] or ''}",
+            ]
+            for row in fabric.bill_of_materials().iter_rows(named=True)
+        ]
+        return View(
+            _drawings.fabric(fabric),
+            f"Switches: {fabric.switches:,} {fabric.switch.id}, with {fabric.switch_links:,} links between them. Bisection: "
+            f"{show(fabric.bisection_bandwidth, 'bandwidth')}. Cost: {show(fabric.cost, 'money')}. Power: {show(fabric.power, 'power')}.",
+            html_table(["Item", "Part", "Quantity", "Each", "Cost", "Price"], rows),
+            fabric.caveats,
+            ("Make the bill of materials as CSV", "bill_of_materials.csv", fabric.to_csv),
+        )
+
+    controls = {
+        "endpoints": number("Endpoints (NIC ports)", 1024),
+        "kind": pick("Kind", FABRIC_KINDS, "rail-optimized"),
+        "link": pick(
+            "Link",
+            {"the switch's own rate": None} | {key: key for key in networks()},
+            None if own else "ib-ndr",
+        ),
+        "device": pick(
+            "Switch",
+            own
+            | {"the usual for the link": None}
+            | {key: parts.switch(key) for key in tables.rows("switches")},
+        ),
+        "leaf": slider("Leaf oversubscription", OVERSUBSCRIPTIONS, 1),
+        "core": slider("Core oversubscription", OVERSUBSCRIPTIONS, 1),
+        "rails": slider("Rails (NICs per node)", powers(0, 8), 8),
+        "planes": slider("Planes", powers(0, 4), 1),
+        "reserved_ports": slider("Storage ports per leaf", range(17), 0),
+        "prices": Paste("Your own prices, as CSV:", hint=PRICES_HINT, rows=2, multiple=False),
+    }
+    return Explorer(view, controls)
+
+
+def fabric_effects(cluster: Cluster | None = None) -> Explorer:
+    """What each kind of fabric saves, and what it, failures and other tenants cost a collective."""
+
+    def view(
+        build: Callable[[], Cluster], name: str, background: float, spines: int, uplinks: int
+    ) -> View:
+        times, rows, notes = {}, [], []
+        for kind in FABRIC_KINDS:
+            chosen = build().replace(fabric_kind=kind)
+            fabric = fabric_of(chosen)
+            hit = (
+                fabric.attach(chosen, failed_spines=spines, failed_uplinks=uplinks)
+                if fabric and fabric.tiers > 1
+                else chosen
+            )
+            whole, result = (
+                collective(name, GIB, chosen),
+                collective(name, GIB, hit.replace(background_load=background)),
+            )
+            times[kind] = {
+                "whole and idle": whole.time * 1e3,
+                "failures and tenants": max(result.time - whole.time, 0) * 1e3,
+            }
+            rows.append(
+                [
+                    kind,
+                    f"{fabric.switches:,}" if fabric else "0",
+                    show(fabric.cost if fabric else 0, "money"),
+                    show(result.time, "time"),
+                    result.bottleneck,
+                ]
+            )
+            notes += result.caveats
+        return View(
+            bars(times, Axis(f"{name} of 1 GiB (ms)"), category="Fabric"),
+            f"Rail-only costs {rows[2][2]} and takes {rows[2][3]}; rail-optimized costs {rows[1][2]} and takes {rows[1][3]}.",
+            html_table(["Fabric", "Switches", "Cost", "Time", "Bottleneck"], rows),
+            notes,
+        )
+
+    controls = {
+        "build": ClusterPick(cluster or Cluster("dgx-h100", 512), fabric=True),
+        "name": pick("Collective", ("all_to_all", "all_reduce", "all_gather", "send_recv")),
+        "background": slider("Other tenants' load", [step / 10 for step in range(10)], 0, "share"),
+        "spines": slider("Failed spines", range(5), 1),
+        "uplinks": slider("Failed uplinks of a leaf", range(9), 0),
+    }
+    return Explorer(view, controls)

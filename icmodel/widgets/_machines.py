@@ -1,0 +1,125 @@
+"""Explorers of the user's own machine and fabric."""
+
+import functools
+
+from icmodel import files
+from icmodel.charts import _drawings
+from icmodel.charts._spec import Axis, bars, stacked
+from icmodel.errors import InputError
+from icmodel.hardware import tables
+from icmodel.readers.fabrics.read import read_fabric
+from icmodel.readers.machines.read import read_topology
+from icmodel.results import html_table
+from icmodel.units import indices, show
+from icmodel.widgets import _examples
+from icmodel.widgets._controls import Paste, pick, slider, words
+from icmodel.widgets._explorer import Explorer, View
+
+_MOST_BARS = 24
+
+
+def _as_assumed(kind: str) -> dict[str, str | None]:
+    return {"as assumed": None} | {
+        key: key for key, row in tables.rows("links").items() if row["kind"] == kind
+    }
+
+
+def topology() -> Explorer:
+    """Paste or upload a machine's dumps, see the machine, and place a job on it."""
+    read = functools.lru_cache(maxsize=1)(read_topology)
+
+    def view(
+        dumps: list[files.Source],
+        n: int,
+        busy: str,
+        link: str | None,
+        pcie: str | None,
+        switched: bool | None,
+    ) -> View:
+        if not dumps:
+            raise InputError(
+                "Paste the output of `nvidia-smi topo -m` or its like into the box, or upload it."
+            )
+        machine, taken = (
+            read(*dumps, link=link, pcie=pcie, switched=switched),
+            indices(busy, "Busy devices"),
+        )
+        free = len(set(machine.devices) - set(taken))
+        placed = machine.place(max(min(n, free), 1), busy=taken)
+        text = (
+            f"Only {free} devices are free. " * (n > free)
+            + f"Use {', '.join(map(str, placed.devices))}. "
+        )
+        worst = f"The worst choice, {', '.join(map(str, placed.worst_devices))}, makes an all-reduce {show(placed.worst_slowdown)} times as slow."
+        names = machine.nic_names
+        rows = [
+            [
+                label,
+                ", ".join(names.get(nic, nic) for nic in machine.nearest_nics(device)),
+                cpus or "unknown",
+            ]
+            for device, label, cpus in zip(
+                machine.devices, machine.labels, machine.cpu_affinity, strict=True
+            )
+        ]
+        details = html_table(["Run with", ""], [[line, ""] for line in placed.shell.split("\n")])
+        details += html_table(["Device", "Nearest NICs", "CPUs"], rows) if machine.nics else ""
+        chart = stacked(
+            _drawings.islands(machine, placed.devices, taken), _drawings.heat_map(machine)
+        )
+        return View(
+            chart,
+            text + (worst if placed.worst_slowdown > 1 else "No other choice is slower."),
+            details,
+            [*machine.warnings, *placed.caveats],
+        )
+
+    controls = {
+        "dumps": Paste(
+            "Paste your dumps over this generated example, or upload them:",
+            _examples.two_board_matrix(),
+        ),
+        "n": slider("Devices for the job", range(1, 17), 8),
+        "busy": words("Busy devices", hint="such as 0,1 or 0-3"),
+        "link": pick("Scale-up link", _as_assumed("scale-up")),
+        "pcie": pick("PCIe", _as_assumed("pcie")),
+        "switched": pick("Wiring", {"as assumed": None, "through a switch": True, "direct": False}),
+    }
+    return Explorer(view, controls, slow=True)
+
+
+def site_fabric() -> Explorer:
+    """Paste or upload `ibnetdiscover` output or a `topology.conf`, and see its leaves."""
+
+    def view(dumps: list[files.Source]) -> View:
+        if not dumps:
+            raise InputError(
+                "Paste the output of `ibnetdiscover` or a topology.conf into the box, or upload it."
+            )
+        fabric = read_fabric(dumps[0])
+        ratios = {leaf: ratio for leaf, ratio in fabric.oversubscription.items() if ratio}
+        values: dict[str, float] = ratios or dict(fabric.endpoints_per_leaf)
+        worst = dict(sorted(values.items(), key=lambda pair: -pair[1])[:_MOST_BARS])
+        title = (
+            f"The highest {_MOST_BARS} of {len(values):,} leaves"
+            if len(values) > _MOST_BARS
+            else None
+        )
+        chart = bars(
+            worst,
+            Axis("Oversubscription (downlinks over uplinks)" if ratios else "Endpoints"),
+            category="Leaf",
+            title=title,
+        )
+        return View(
+            chart, fabric._title() + ".", html_table(["Found", ""], fabric._rows()), fabric.caveats
+        )
+
+    return Explorer(
+        view,
+        {
+            "dumps": Paste(
+                "Paste a fabric dump, or upload it:", _examples.small_fabric(), multiple=False
+            )
+        },
+    )

@@ -1,0 +1,136 @@
+"""Explorers of NVLink against PCIe."""
+
+import functools
+
+from icmodel.analysis.scale_up import SEQ_LEN, WORKS, best_deployment, crossover, pcie_share
+from icmodel.charts._spec import Axis, bars, lines, stacked
+from icmodel.hardware import parts, tables
+from icmodel.hardware.cluster import Cluster
+from icmodel.hardware.parts import Node
+from icmodel.network.ownership import YEARS
+from icmodel.results import html_table
+from icmodel.units import show
+from icmodel.widgets._controls import model_pick, pick, powers, slider
+from icmodel.widgets._explorer import Explorer, View
+from icmodel.workloads.transformer import Transformer
+
+
+def nvlink_or_pcie() -> Explorer:
+    """The same GPUs with and without their scale-up links, and where PCIe stops being enough."""
+
+    def view(enough: float, kind: str, model: Transformer, node: str) -> View:
+        work = WORKS[kind]
+        share = functools.cache(functools.partial(pcie_share, work, model, Cluster(node)))
+        edge, shares = crossover(work, share, enough), [share(setting) for setting in work.settings]
+        goal = f"{show(enough, 'share')} of NVLink's throughput"
+        if edge is None:
+            text = f"For {kind}, PCIe {'always' if shares[0] >= enough else 'never'} reaches {goal} in this range."
+        else:
+            text = f"For {kind}, PCIe reaches {goal} {'up to' if shares[0] >= enough else 'from'} {edge} {work.knob[0].lower()}{work.knob[1:]}."
+        curves = {"PCIe": (work.settings, shares), "enough": (work.settings, enough)}
+        return View(
+            lines(
+                curves,
+                Axis(work.knob, log=True, base=2),
+                Axis("Share of NVLink's throughput", "share"),
+                rule=edge,
+            ),
+            text,
+            notes=[
+                f"Only the link differs, and memory limits are ignored. Training uses sequences of {SEQ_LEN:,} tokens. No run on PCIe was measured."
+            ],
+        )
+
+    eights = [
+        key
+        for key, row in tables.rows("nodes").items()
+        if row["topology"] == "switch" and row["gpus"] == 8
+    ]
+    controls = {
+        "enough": slider("Enough is", (0.5, 0.6, 0.7, 0.8, 0.9, 0.95), 0.8, "share"),
+        "kind": pick("Work", WORKS.keys(), "data-parallel training"),
+    }
+    return Explorer(
+        view,
+        controls | {"model": model_pick("llama3-8b"), "node": pick("GPUs of", eights, "dgx-h100")},
+    )
+
+
+def serving(node: str | Node = "pcie-l40s", *, model: Transformer | str = "llama3-70b") -> Explorer:
+    """Two servers for one model and load: speed, memory and cost per million tokens."""
+    own = parts.node(node)
+    nodes = {key: parts.node(key) for key in tables.rows("nodes")} | {own.id: own}
+
+    def view(
+        requests: int,
+        model: Transformer,
+        first: Node,
+        second: Node,
+        input_len: int,
+        output_len: int,
+        precision: str,
+    ) -> View:
+        best = {
+            each.id: best_deployment(
+                model, Cluster(each), requests, input_len, output_len, precision
+            )
+            for each in (first, second)
+        }
+        times = {
+            name: {part: time * 1e3 for part, time in each.replica.breakdown.items()}
+            for name, each in best.items()
+        }
+        costs = {
+            name: each.cost_per_million_tokens
+            for name, each in best.items()
+            if each.cost_per_million_tokens is not None
+        }
+        rows = [
+            [
+                name,
+                f"{each.replicas} x (tp {each.tp}, pp {each.pp})",
+                show(each.replica.time_to_first_token, "time"),
+                show(each.replica.memory, "size"),
+                show(nodes[name].price, "money"),
+            ]
+            for name, each in best.items()
+        ]
+        return View(
+            stacked(
+                bars(times, Axis("Time per token (ms)")),
+                bars(costs, Axis("USD per million output tokens")),
+            ),
+            " ".join(
+                f"{name}: {show(each.replica.time_per_token, 'time')} a token, {show(each.cost_per_million_tokens, 'money')} a million."
+                for name, each in best.items()
+            ),
+            html_table(
+                [
+                    "Server",
+                    "Fastest replicas that fit",
+                    "First token",
+                    "Memory per GPU",
+                    "Estimated price",
+                ],
+                rows,
+            ),
+            [
+                f"Cost is purchase and electricity over {show(YEARS)} years at this load.",
+                *(
+                    f"{name}: {note}"
+                    for name, each in best.items()
+                    for note in each.replica.caveats
+                ),
+            ],
+        )
+
+    controls = {
+        "requests": slider("Concurrent requests", powers(0, 9), 32),
+        "model": model_pick(model),
+        "first": pick("First server", nodes, own),
+        "second": pick("Second server", nodes, nodes["dgx-h100"]),
+        "input_len": slider("Prompt tokens", powers(7, 15), 2048),
+        "output_len": slider("Output tokens", powers(5, 13), 512),
+        "precision": pick("Precision", ("fp8", "bf16")),
+    }
+    return Explorer(view, controls, slow=True)

@@ -1,0 +1,96 @@
+"""Explorers of data-parallel scaling."""
+
+from collections.abc import Callable
+
+from icmodel.charts._spec import Axis, lines, stacked
+from icmodel.errors import InputError
+from icmodel.hardware import tables
+from icmodel.hardware.cluster import Cluster, layout
+from icmodel.units import show
+from icmodel.widgets._controls import ClusterPick, pick, powers, slider
+from icmodel.widgets._explorer import Explorer, View
+from icmodel.workloads.data_parallel import data_parallel, preset, required_bandwidth
+
+
+def _needed(size: float, compute: float, cluster: Cluster, target: float, overlap: float) -> str:
+    try:
+        return f"it needs {show(required_bandwidth(size, compute, cluster, target=target, overlap=overlap) / tables.GBPS)} Gb/s per node."
+    except InputError as error:
+        return "the " + str(error).removeprefix("cluster: ")
+
+
+def scaling(cluster: Cluster | None = None) -> Explorer:
+    """Acceleration ratio and speed-up against cluster size, and the bandwidth that a target needs."""
+
+    def view(
+        build: Callable[[], Cluster],
+        workload: str,
+        overlap: float,
+        target: float,
+        mode: str,
+        loading: float,
+    ) -> View:
+        chosen = build()
+        size, compute = preset(workload, chosen)
+        ends = {"no overlap": 0.0, "full overlap": 1.0} | (
+            {f"{show(overlap, 'share')} overlap": overlap} if 0 < overlap < 1 else {}
+        )
+        counts = sorted({*powers(0, 10), chosen.nodes}) if layout(chosen).network else [1]
+        clusters = [chosen.replace(nodes=nodes) for nodes in counts]
+        steps = [
+            data_parallel(
+                size,
+                compute,
+                each,
+                overlap=list(ends.values()),
+                input_time=loading * compute,
+                scaling=mode,
+            )
+            for each in clusters
+        ]
+        gpus, across = [each.gpus for each in clusters], Axis("GPUs", log=True, base=2)
+        ratios, speedups = (
+            [getattr(step, name) for step in steps] for name in ("acceleration_ratio", "speedup")
+        )
+        charts = (
+            lines(
+                {name: (gpus, [row[i] for row in rows]) for i, name in enumerate(ends)},
+                across,
+                axis,
+                rule=chosen.gpus,
+                height=170,
+            )
+            for rows, axis in (
+                (ratios, Axis("Acceleration ratio")),
+                (speedups, Axis("Speed-up over one GPU", log=True)),
+            )
+        )
+        now = data_parallel(
+            size, compute, chosen, overlap=overlap, input_time=loading * compute, scaling=mode
+        )
+        needs = [
+            f"For a ratio of {show(target)} with {name}, {_needed(size, now.compute_time, chosen, target, ends[name])}"
+            for name in list(ends)[:2]
+        ]
+        return View(
+            stacked(*charts),
+            f"With {show(size, 'size')} of gradients and {show(now.compute_time, 'time')} of compute, {chosen.gpus:,} GPUs reach a ratio of "
+            f"{show(now.acceleration_ratio)} and a speed-up of {show(now.speedup)}. The largest part of the step is {now.bottleneck}.",
+            notes=[*needs, *now.caveats],
+        )
+
+    controls = {
+        "build": ClusterPick(
+            cluster or Cluster("dgx-h100", 16, network="roce-100", nics_per_node=2)
+        ),
+        "workload": pick(
+            "Workload", {row["name"]: key for key, row in tables.rows("workloads").items()}, "vit-l"
+        ),
+        "mode": pick(
+            "Scaling", {"weak: same work per GPU": "weak", "strong: same work in all": "strong"}
+        ),
+        "overlap": slider("Overlap", [step / 10 for step in range(11)], 0.5, "share"),
+        "target": slider("Target ratio", (0.5, 0.7, 0.8, 0.9, 0.95, 0.99), 0.9),
+        "loading": slider("Loading / compute time", (0, 0.5, 1, 1.5, 2, 4), 0),
+    }
+    return Explorer(view, controls)

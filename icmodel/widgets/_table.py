@@ -1,0 +1,60 @@
+"""A frame shown whole, with units instead of exponents."""
+
+from dataclasses import dataclass
+
+import polars as pl
+
+from icmodel import units
+from icmodel.errors import instance
+from icmodel.results import html_table
+
+_KINDS = {
+    "time": "time",
+    "memory": "size",
+    "cost": "money",
+    "usd": "money",
+    "power": "power",
+    "busbw": "bandwidth",
+    "algbw": "bandwidth",
+}
+_KINDS |= {
+    "bandwidth": "bandwidth",
+    "size": "size",
+    "error": "share",
+    "gain": "share",
+    "regret": "share",
+    "efficiency": "share",
+}
+_MOST_ROWS = 300
+
+
+@dataclass(frozen=True, repr=False)
+class Table:
+    header: list[str]
+    rows: list[list[str]]
+
+    def __repr__(self) -> str:
+        return "\n".join(" | ".join(row) for row in (self.header, *self.rows))
+
+    def _repr_html_(self) -> str:
+        return html_table(self.header, self.rows)
+
+
+def _cell(column: str, value: object) -> str:
+    if isinstance(value, list):
+        return " ".join(map(str, value))
+    return (
+        "" if value is None else units.show(value, _KINDS.get(column.rpartition("_")[2], "number"))
+    )
+
+
+def table(frame: pl.DataFrame) -> Table:
+    """A frame for reading: its first 300 rows, with the units that its column names imply."""
+    columns = instance(frame, pl.DataFrame, "frame").columns
+    rows = [
+        [_cell(*pair) for pair in zip(columns, row, strict=True)]
+        for row in frame.head(_MOST_ROWS).iter_rows()
+    ]
+    if frame.height > _MOST_ROWS:
+        rows.append([f"... {frame.height - _MOST_ROWS:,} more rows", *[""] * (len(columns) - 1)])
+    return Table([column.replace("_", " ") for column in columns], rows)

@@ -1,0 +1,249 @@
+"""Explorers that set InfiniBand against RoCE, Spectrum-X and TCP."""
+
+import numpy as np
+
+from icmodel.charts._spec import Axis, bars, lines, stacked
+from icmodel.collectives.predict import collective
+from icmodel.errors import InputError
+from icmodel.hardware import parts, tables
+from icmodel.hardware.cluster import Cluster
+from icmodel.hardware.links import link
+from icmodel.network.design import break_even_size, design_fabric, fabric_of
+from icmodel.network.routing import route
+from icmodel.network.transports import connection
+from icmodel.results import html_table
+from icmodel.units import GIB, KIB, MIB, show
+from icmodel.widgets._controls import OVERSUBSCRIPTIONS, pick, powers, slider
+from icmodel.widgets._explorer import Explorer, View
+
+_RATES = {"400G": 400, "800G": 800}
+_PRESETS = {
+    "H100 at 400G": ("dgx-h100", 400),
+    "H200 at 800G": ("dgx-h200", 800),
+    "GB200 at 800G": ("gb200-nvl72", 800),
+}
+
+
+def _rivals(rate: int) -> dict[str, str]:
+    return {
+        "InfiniBand": "ib-ndr" if rate == 400 else "ib-xdr",
+        "RoCEv2": f"roce-{rate}",
+        "Spectrum-X": f"spectrum-x-{rate}",
+        "TCP": f"tcp-{rate}",
+    }
+
+
+def transports() -> Explorer:
+    """One flow on each transport: latency, headers, buffers, loss and distance."""
+    losses = np.geomspace(1e-7, 0.1, 25)
+
+    def view(distance: float, hops: int, rate: int, mtu: int, window: float | None) -> View:
+        rivals = {name: key for name, key in _rivals(rate).items() if name != "Spectrum-X"} | {
+            "RoCEv1": f"rocev1-{rate}",
+            "iWARP": f"iwarp-{rate}",
+        }
+        path = {"hops": hops, "distance": distance, "mtu": mtu, "window": window}
+        flows = {name: connection(key, **path) for name, key in rivals.items()}  # type: ignore[arg-type]
+        curves = {
+            name: (losses, connection(key, loss_rate=losses, **path).bandwidth)
+            for name, key in rivals.items()
+        }  # type: ignore[arg-type]
+        rows = []
+        for name, flow in flows.items():
+            thumb = tables.rows("transports")[flow.link.family]["rule_of_thumb_us"]
+            rows.append(
+                [name, *(text for _, text in flow._rows()), f"{thumb} µs" if thumb else "none"]
+            )
+        per_million = {name: (x * 1e6, y) for name, (x, y) in curves.items()}
+        first, second = flows["InfiniBand"], flows["RoCEv2"]
+        return View(
+            lines(
+                per_million,
+                Axis("Packets lost per million", log=True),
+                Axis("One flow", "bandwidth"),
+            ),
+            f"Over {hops} switch(es) and {show(distance)} m, InfiniBand takes {show(first.latency, 'time')} and RoCEv2 {show(second.latency, 'time')}. "
+            f"To stay lossless a port needs {show(first.buffer, 'size')} of credits or {show(second.buffer, 'size')} of PFC headroom.",
+            html_table(
+                [
+                    "Transport",
+                    "Latency",
+                    "Goodput",
+                    "One flow, no loss",
+                    "Lossless buffer",
+                    "Rule of thumb",
+                ],
+                rows,
+            ),
+        )
+
+    controls = {
+        "distance": slider("Cable in all (m)", (6, 30, 66, 100, 300, 1000, 10_000, 100_000), 66),
+        "hops": slider("Switches crossed", (1, 3, 5), 3),
+        "rate": pick("Link rate", _RATES),
+        "mtu": pick("MTU (bytes)", (9000, 4200, 1500)),
+        "window": pick(
+            "Window",
+            {"unlimited": None} | {show(size, "size"): size for size in (256 * KIB, MIB, 16 * MIB)},
+        ),
+    }
+    return Explorer(view, controls)
+
+
+def routing() -> Explorer:
+    """ECMP against adaptive routing, as queue pairs are added."""
+
+    def view(flows: int, uplinks: int, local: float, pairs: int) -> View:
+        counts = powers(0, 6)
+        hashed = [route(flows, uplinks, queue_pairs=each, local_share=local) for each in counts]
+        now, sprayed = (
+            hashed[counts.index(pairs)],
+            route(flows, uplinks, routing="adaptive", local_share=local),
+        )
+        curves = {
+            "ECMP, mean flow": (counts, [each.mean_throughput for each in hashed]),
+            "ECMP, slowest flow": (counts, [each.slowest_flow for each in hashed]),
+            "adaptive routing": (counts, sprayed.slowest_flow),
+        }
+        return View(
+            lines(
+                curves,
+                Axis("Queue pairs per connection", log=True, base=2),
+                Axis("Share of line rate", "share"),
+                rule=pairs,
+            ),
+            f"With {pairs} queue pair(s), ECMP gives the mean flow {show(now.mean_throughput, 'share')} of line rate and the slowest, "
+            f"which paces a collective, {show(now.slowest_flow, 'share')}. Adaptive routing gives every flow {show(sprayed.slowest_flow, 'share')}.",
+            notes=now.caveats,
+        )
+
+    controls = {
+        "flows": slider("Flows from a leaf", powers(2, 8), 32),
+        "uplinks": slider("Uplinks", powers(2, 7), 32),
+        "local": slider("Staying on the rail", (0, 0.25, 0.5, 0.75, 0.875), 0, "share"),
+        "pairs": slider("Queue pairs", powers(0, 6), 1),
+    }
+    return Explorer(view, controls)
+
+
+def ownership() -> Explorer:
+    """Cost of ownership of InfiniBand and RoCE against cluster size, and where they break even."""
+
+    def view(
+        extra: float, rate: int, years: int, salary: float, electricity: float, pue: float
+    ) -> View:
+        rivals, sizes = _rivals(rate), [round(8 * 2 ** (half / 2)) * 8 for half in range(21)]
+        staff, terms = (
+            {"InfiniBand": 1.0, "RoCEv2": 1 + extra},
+            {"years": years, "salary": salary, "electricity": electricity, "pue": pue},
+        )
+        curves = {
+            name: (
+                sizes,
+                [
+                    design_fabric(size, link=rivals[name], kind="rail-optimized")
+                    .ownership(staff=people, **terms)
+                    .total
+                    / size
+                    for size in sizes
+                ],
+            )
+            for name, people in staff.items()
+        }
+        even = break_even_size(
+            rivals["InfiniBand"], rivals["RoCEv2"], staff=(1, 1 + extra), **terms
+        )  # type: ignore[arg-type]
+        return View(
+            lines(
+                curves,
+                Axis("Endpoints", log=True, base=2),
+                Axis(f"Cost per endpoint over {years} years", "money", log=True),
+                rule=even,
+            ),
+            f"With {show(extra)} more engineer(s), RoCE "
+            + (
+                f"first costs no more than InfiniBand at {even:,} endpoints."
+                if even
+                else "costs more at every size."
+            ),
+            notes=[
+                "The steps are where a fabric needs another tier. Staff numbers are your assumption, not a measurement."
+            ],
+        )
+
+    controls = {
+        "extra": slider("Extra staff for RoCE", (0, 0.25, 0.5, 1, 2, 4), 1),
+        "rate": pick("Link rate", _RATES),
+        "years": slider("Years", range(1, 9), 5),
+        "salary": slider("Cost of an engineer", range(50_000, 400_001, 50_000), 200_000, "money"),
+        "electricity": slider("USD per kWh", (0.05, 0.1, 0.15, 0.2, 0.3), 0.1),
+        "pue": slider("PUE", (1.1, 1.2, 1.3, 1.5, 1.8), 1.3),
+    }
+    return Explorer(view, controls, slow=True)
+
+
+def side_by_side() -> Explorer:
+    """The four networks on one cluster: what is computed, then what is reported or opinion."""
+
+    def view(gpus: int, preset: tuple[str, int], ratio: int, placement: str) -> View:
+        node, rivals = parts.node(preset[0]), _rivals(preset[1])
+        columns, speeds, notes = {}, {"all_reduce": {}, "all_to_all": {}}, []  # type: ignore[var-annotated]
+        for name, key in rivals.items():
+            cluster = Cluster(
+                node,
+                gpus // node.gpus,
+                network=key,
+                nics_per_node=node.nics,
+                oversubscription=ratio,
+                placement=placement,
+            )
+            if (fabric := fabric_of(cluster)) is None:
+                raise InputError(
+                    f"{gpus} GPUs of {node.id} share one NVLink domain and need no network. Add GPUs."
+                )
+            results = {kind: collective(kind, GIB, fabric.attach(cluster)) for kind in speeds}
+            for kind, result in results.items():
+                speeds[kind][name] = result.busbw
+            notes += results["all_reduce"].caveats
+            columns[name] = {
+                "All-reduce of 1 GiB": show(results["all_reduce"].time, "time"),
+                "All-to-all of 1 GiB": f"{show(results['all_to_all'].time, 'time')}, limited by the {results['all_to_all'].bottleneck}",
+                "Latency across the spine": show(connection(key, hops=3).latency, "time"),
+                "Most endpoints in two tiers": f"{fabric.radix**2 // 2:,}",
+                "Switches": f"{fabric.switches:,} {fabric.switch.id}",
+                "Purchase": show(fabric.cost, "money"),
+                "Power": show(fabric.power, "power"),
+                "Five years, with assumed staff": show(fabric.ownership().total, "money"),
+            }
+        computed = [[row, *(column[row] for column in columns.values())] for row in columns["TCP"]]
+        opinion = [
+            [feature, *(row[link(key).family] for key in rivals.values())]
+            for feature, row in tables.rows("transport_features").items()
+        ]
+        charts = (
+            bars(rates, Axis("Bus bandwidth", "bandwidth"), title=f"{kind} of 1 GiB")
+            for kind, rates in speeds.items()
+        )
+        shares = ", ".join(
+            f"{name} {show(rate / speeds['all_to_all']['InfiniBand'], 'share')}"
+            for name, rate in list(speeds["all_to_all"].items())[1:]
+        )
+        table = html_table(
+            ["Computed", *rivals],
+            [*computed, ["Reported, or opinion", *rivals], *opinion],
+            headings=[len(computed)],
+        )
+        return View(
+            stacked(*charts),
+            f"All-to-all on {gpus:,} GPUs, as a share of InfiniBand's bandwidth: {shares}.",
+            table,
+            notes,
+        )
+
+    controls = {
+        "gpus": slider("GPUs", powers(7, 15), 1024),
+        "preset": pick("Preset", _PRESETS),
+        "ratio": slider("Oversubscription", OVERSUBSCRIPTIONS, 1),
+        "placement": pick("Placement", ("packed", "scattered")),
+    }
+    return Explorer(view, controls)

@@ -1,0 +1,30 @@
+"""Run notebooks (all of them, unless some are named) and save their outputs for readers and nbval."""
+
+import sys
+from pathlib import Path
+
+import nbformat
+from nbclient import NotebookClient
+
+WIDGET = "application/vnd.jupyter.widget-view+json"
+
+
+def save(path: Path) -> None:
+    notebook = nbformat.read(path, as_version=4)
+    NotebookClient(notebook, store_widget_state=False, record_timing=False).execute()
+    for cell in notebook.cells:
+        for output in cell.get("outputs", ()):
+            output.get("data", {}).pop(
+                WIDGET, None
+            )  # without a kernel it shows "Loading widget..."
+        if "outputs" in cell:
+            cell.outputs = [output for output in cell.outputs if output.get("data", True)]
+    notebook.metadata.language_info = {"name": "python"}
+    nbformat.write(notebook, path)
+
+
+if __name__ == "__main__":
+    for each in [Path(name) for name in sys.argv[1:]] or sorted(
+        (Path(__file__).parents[1] / "notebooks").glob("*.ipynb")
+    ):
+        save(each)
