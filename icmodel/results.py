@@ -135,13 +135,20 @@ def html_table(
     header: Sequence[str], rows: Iterable[Sequence[str]], *, headings: Sequence[int] = ()
 ) -> str:
     """A table whose cells stay text. A header of a title and a blank spans both columns."""
-    style = 'style="text-align:left;vertical-align:top;padding:2px 10px;line-height:1.4"'
+
+    def cell(tag: str, text: str, span: int) -> str:
+        wrap = (
+            "nowrap"
+            if tag == "td" and len(text) <= 20 and len(header) > 2 and text[:1] in "$0123456789"
+            else "normal"
+        )
+        style = (
+            f"text-align:left;vertical-align:top;padding:2px 8px;line-height:1.4;white-space:{wrap}"
+        )
+        return f'<{tag} colspan="{span}" style="{style}">{html.escape(text)}</{tag}>'
 
     def line(tag: str, cells: Iterable[str], span: int = 1) -> str:
-        row = "".join(
-            f'<{tag} colspan="{span}" {style}>{html.escape(cell)}</{tag}>' for cell in cells
-        )
-        return f"<tr>{row}</tr>"
+        return f"<tr>{''.join(cell(tag, text, span) for text in cells)}</tr>"
 
     head = line("th", header[:1], 2) if list(header[1:]) == [""] else line("th", header)
     body = "".join(line("th" if i in headings else "td", row) for i, row in enumerate(rows))

@@ -245,6 +245,8 @@ def show(value: Values, kind: str = "number") -> str:
         return f"{digits(round(100 * value, 1))}%"
     if kind == "size" and value >= KIB and math.frexp(value)[0] in (0.5, 0.75):
         kind = "binary size"
+    if kind == "money" and 0.1 <= value < 100:
+        return f"${value:.2f}"
     ladder = _LADDERS[kind]
     reached = [rung for rung in ladder if abs(value) >= rung[0] * 0.9995]
     scale, unit = (

@@ -29,7 +29,16 @@ def decision_chart(decision: Decision) -> Spec:
         Axis("Gain in throughput", "share"),
         title=f"What to upgrade next on {decision.baseline.name}",
     )
-    return stacked(_results.cost_against_time(decision.frame), upgrades)
+    return stacked(
+        *filter(
+            None,
+            (
+                _results.cost_against_time(decision.frame),
+                _results.close_up(decision.frame),
+                upgrades,
+            ),
+        )
+    )
 
 
 def decision_table(decision: Decision) -> str:

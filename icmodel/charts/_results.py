@@ -95,8 +95,43 @@ def cost_against_time(frame: pl.DataFrame) -> Spec:
     chart = {
         "data": {"values": rows},
         "width": WIDTH,
-        "height": 300,
+        "height": 220,
         "encoding": {"x": across, "y": up},
         "layer": layers,
     }
     return framed(chart, "Cost against time; rings mark the Pareto front")
+
+
+def close_up(frame: pl.DataFrame) -> Spec | None:
+    """The candidates near the fastest, by name, where a slow one would squeeze them into a dot."""
+    known = frame.drop_nulls(["days", "run_cost"])
+    near = known.filter(pl.col("days") < 1.3 * pl.col("days").min())
+    if near.height < 2:
+        return None
+    rows = [
+        {"series": name, "x": days, "y": cost / 1e6}
+        for name, days, cost in near.select("name", "days", "run_cost").iter_rows()
+    ]
+    zoom = {"scale": {"zero": False, "padding": 30}}
+    place = {
+        "x": Axis("Days to train").encoding("x", []) | zoom,
+        "y": Axis("Cost of the run", "money").encoding("y", []) | zoom,
+    }
+    layers = [
+        {
+            "mark": {"type": "circle", "size": 90, "opacity": 1},
+            "encoding": {"color": colour(known["name"].to_list(), legend=False)},
+        },
+        {
+            "mark": {"type": "text", "align": "left", "dx": 9},
+            "encoding": {"text": {"field": "series"}},
+        },
+    ]
+    chart = {
+        "data": {"values": rows},
+        "width": WIDTH - 60,
+        "height": 170,
+        "encoding": place,
+        "layer": layers,
+    }
+    return framed(chart, "Close-up of the fastest; the axes do not start at zero")

@@ -10,7 +10,7 @@ from icmodel.network.spine import spine
 
 @functools.cache
 def _measured() -> tuple[dict[str, int], set[str]]:
-    """The most nodes measured on each network family, and the accelerators measured."""
+    """The most nodes or NVLink domains measured on each network family, and the accelerators measured."""
     most: dict[str, int] = defaultdict(int)
     accelerators = set()
     for series in tables.rows("measurements/collective_series").values():
@@ -18,7 +18,10 @@ def _measured() -> tuple[dict[str, int], set[str]]:
             accelerators.add(tables.rows("nodes")[series["node"]]["accelerator"])
             if series["network"]:
                 family = tables.rows("links")[series["network"]]["family"]
-                most[family] = max(most[family], series["nodes"])
+                per_domain = (series["domain_gpus"] or series["gpus_per_node"]) // series[
+                    "gpus_per_node"
+                ]
+                most[family] = max(most[family], series["nodes"] // per_domain)
     return dict(most), accelerators
 
 
@@ -52,7 +55,7 @@ def cluster_caveats(cluster: Cluster) -> list[str]:
         )
     elif family not in most_nodes:
         notes.append(f"{name} was not measured: the efficiency of other RDMA networks stands in.")
-    elif cluster.nodes > most_nodes[family]:
+    elif parts.domains > most_nodes[family]:
         notes.append(
             f"{name} was measured on up to {most_nodes[family]} nodes; this larger fabric is extrapolated."
         )

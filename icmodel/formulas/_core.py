@@ -37,11 +37,18 @@ sqrt = _dual(np.sqrt, "sqrt")
 exp = _dual(np.exp, "exp")
 
 
+def quotient(top: Values, bottom: Values) -> Values:
+    """`top / bottom`, and infinite wherever `bottom` is zero."""
+    if _symbolic(top, bottom):
+        return top / bottom
+    return np.where(bottom == 0, np.inf, top / np.where(bottom == 0, 1, bottom))
+
+
 def log2(value: Values) -> Values:
     if _symbolic(value):
-        import sympy
+        from sympy.codegen import cfunctions
 
-        return sympy.log(value, 2)
+        return cfunctions.log2(value)
     return np.log2(value)
 
 

@@ -3,6 +3,7 @@
 from icmodel.formulas._core import ceil, floor, formula, minimum
 from icmodel.units import HOUR, YEAR, Values
 
+KWH_PER_WATT_YEAR = YEAR / HOUR / 1000
 SIGNAL_SPEED = 198_000_000  # m/s in cable, as in SONiC's buffer_headroom_mellanox.lua
 
 
@@ -123,6 +124,4 @@ def ownership_cost(
     >>> round(ownership_cost(1000, 1000, 1, 0.1, 0, 1))
     1877
     """
-    return capital_cost + years * (
-        round(YEAR / HOUR) * power * pue * electricity / 1000 + staff_cost
-    )
+    return capital_cost + years * (KWH_PER_WATT_YEAR * power * pue * electricity + staff_cost)

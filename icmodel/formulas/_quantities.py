@@ -38,7 +38,7 @@ QUANTITIES = {
     "launch_time": Quantity("T_0", "time", "launch time"),
     "step_latency": Quantity("A", "time", "latency of all steps"),
     "wire_time": Quantity("W", "time", "time that the bytes take"),
-    "local_time": Quantity("W_local", "time", "time that the bytes take inside a domain"),
+    "local_time": Quantity("W_inside", "time", "time that the bytes take inside a domain"),
     "network_time": Quantity("W_net", "time", "time that the bytes take on the network"),
     "sharpness": Quantity("k", "number", "how fully the two stages overlap (1: not at all)", True),
     "fill": Quantity("phi", "number", "pipeline fill"),

@@ -1,6 +1,6 @@
 """How much of a step is useful work."""
 
-from icmodel.formulas._core import formula, maximum, minimum, unchecked
+from icmodel.formulas._core import formula, maximum, minimum, quotient, unchecked
 from icmodel.units import Values
 
 
@@ -22,7 +22,7 @@ def acceleration_ratio(
 ) -> Values:
     """Compute as a share of compute plus exposed communication: 1 is perfect scaling.
 
-    >>> acceleration_ratio("300 ms", "100 ms")
+    >>> acceleration_ratio("3 s", "1 s")
     0.75
     """
     exposed = unchecked(exposed_communication)(compute_time, communication_time, overlap)
@@ -50,6 +50,4 @@ def communication_budget(compute_time: Values, target: Values, overlap: Values =
     (1.0, 2.0)
     """
     exposed = 1 / target - 1
-    # The divisor is 1 - overlap while communication is shorter than compute; the floor avoids 0/0.
-    hidden_share = minimum((exposed + 1e-300) / maximum(1 - overlap, exposed + 1e-300), 1)
-    return compute_time * (exposed + overlap * hidden_share)
+    return compute_time * (exposed + overlap * minimum(quotient(exposed, 1 - overlap), 1))

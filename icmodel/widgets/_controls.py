@@ -14,6 +14,7 @@ from icmodel.units import show
 from icmodel.workloads.model_config import transformer
 from icmodel.workloads.transformer import Transformer
 
+_UNSET = object()  # stands for None, which a dropdown would show as a blank
 NODE_COUNTS = (1, 2, 3, 4, 8, 16, 32, 64, 128, 256, 512, 1024, 2048, 4096)
 OVERSUBSCRIPTIONS = {f"{ratio}:1": ratio for ratio in (1, 2, 3, 4, 7, 15)}
 
@@ -31,11 +32,13 @@ def powers(first: int, last: int) -> list[int]:
 
 
 def _labelled(options: Iterable[Any] | Mapping[str, Any], kind: str) -> list[tuple[str, Any]]:
-    return (
-        list(options.items())
-        if isinstance(options, Mapping)
-        else [(show(each, kind), each) for each in options]
-    )
+    if isinstance(options, Mapping):
+        return [(label, _UNSET if value is None else value) for label, value in options.items()]
+    return [(show(each, kind), each) for each in options]
+
+
+def value_of(control: Any) -> Any:
+    return None if control.value is _UNSET else control.value
 
 
 def slider(
@@ -159,7 +162,7 @@ class ClusterPick(ipywidgets.Box):  # type: ignore[misc]
     def _load(self, cluster: Cluster) -> None:
         self._base, self._loading = cluster, True
         for name, control in self.fields.items():
-            own = getattr(cluster, name)
+            own = getattr(cluster, name) or _UNSET
             if own not in [value for _, value in control.options]:
                 options = [
                     *control.options,
@@ -176,7 +179,7 @@ class ClusterPick(ipywidgets.Box):  # type: ignore[misc]
 
     def _changed(self) -> None:
         if not self._loading:
-            chosen = {name: control.value for name, control in self.fields.items()}
+            chosen = {name: value_of(control) for name, control in self.fields.items()}
             # What suited the old node or network need not suit the new one.
             chosen |= (
                 {"gpus_per_node": None, "domain_gpus": None}

@@ -39,7 +39,7 @@ class _Candidates(ipywidgets.Tab):  # type: ignore[misc]
             ipywidgets.VBox([ipywidgets.HBox([name, own]), build])
             for name, build, own in self.entries
         ]
-        super().__init__(pages, layout={"width": "860px"})
+        super().__init__(pages, layout={"width": "100%"})
         for entry in self.entries:
             for each in entry[1].children:
                 if isinstance(each, ipywidgets.SelectionSlider):

@@ -20,6 +20,7 @@ from IPython.display import display
 from icmodel.charts._spec import Spec
 from icmodel.errors import InputError
 from icmodel.results import html_list
+from icmodel.widgets._controls import value_of
 
 _WIDGET = "application/vnd.jupyter.widget-view+json"
 _TEXT = "line-height:1.45;margin:6px 0;max-width:820px;color:var(--jp-content-font-color1)"
@@ -113,7 +114,7 @@ class Explorer(ipywidgets.VBox):  # type: ignore[misc]
         self._button = ipywidgets.Button(layout={"width": "auto", "display": "none"})
         self._button.on_click(lambda _: self._prepare_download())
         panel = ipywidgets.Box(
-            list(controls.values()), layout={"flex_flow": "row wrap", "max_width": "860px"}
+            list(controls.values()), layout={"flex_flow": "row wrap", "max_width": "880px"}
         )
         super().__init__(
             [
@@ -149,7 +150,7 @@ class Explorer(ipywidgets.VBox):  # type: ignore[misc]
     def refresh(self) -> None:
         if self._slow:
             self.progress("updating")
-        values = {name: control.value for name, control in self.controls.items()}
+        values = {name: value_of(control) for name, control in self.controls.items()}
         try:
             view = self._view_of(**values)
         except InputError as error:

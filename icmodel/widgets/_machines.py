@@ -48,9 +48,9 @@ def topology() -> Explorer:
         placed = machine.place(max(min(n, free), 1), busy=taken)
         text = (
             f"Only {free} devices are free. " * (n > free)
-            + f"Use {', '.join(map(str, placed.devices))}. "
+            + f"Use {', '.join(map(str, placed.devices))}: an all-reduce of 1 GiB takes {show(placed.time, 'time')}. "
         )
-        worst = f"The worst choice, {', '.join(map(str, placed.worst_devices))}, makes an all-reduce {show(placed.worst_slowdown)} times as slow."
+        worst = f"The worst choice, {', '.join(map(str, placed.worst_devices))}, is {show(placed.worst_slowdown)} times as slow."
         names = machine.nic_names
         rows = [
             [

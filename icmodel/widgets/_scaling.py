@@ -81,16 +81,18 @@ def scaling(cluster: Cluster | None = None) -> Explorer:
 
     controls = {
         "build": ClusterPick(
-            cluster or Cluster("dgx-h100", 16, network="roce-100", nics_per_node=2)
+            cluster or Cluster("dgx-h100", 16, network="roce-100", nics_per_node=8)
         ),
         "workload": pick(
-            "Workload", {row["name"]: key for key, row in tables.rows("workloads").items()}, "vit-l"
+            "Workload",
+            {row["name"]: key for key, row in tables.rows("workloads").items()},
+            "llama3-8b",
         ),
         "mode": pick(
             "Scaling", {"weak: same work per GPU": "weak", "strong: same work in all": "strong"}
         ),
         "overlap": slider("Overlap", [step / 10 for step in range(11)], 0.5, "share"),
         "target": slider("Target ratio", (0.5, 0.7, 0.8, 0.9, 0.95, 0.99), 0.9),
-        "loading": slider("Loading / compute time", (0, 0.5, 1, 1.5, 2, 4), 0),
+        "loading": slider("Loading (x compute)", (0, 0.5, 1, 1.5, 2, 4), 0),
     }
     return Explorer(view, controls)

@@ -178,8 +178,8 @@ def training_scale(*, model: Transformer | str = "llama3-70b") -> Explorer:
     """The best plan's acceleration ratio against cluster size, on each network."""
     networks: dict[str, dict[str, Any]] = {
         "InfiniBand NDR": {"network": "ib-ndr"},
-        "RoCE 400G, 3:1": {"network": "roce-400", "oversubscription": 3},
-        "RoCE, 2 x 100G": {"network": "roce-100", "nics_per_node": 2},
+        "RoCE 400G at 3:1": {"network": "roce-400", "oversubscription": 3},
+        "RoCE 2 x 100G": {"network": "roce-100", "nics_per_node": 2},
         "TCP 100G": {"network": "tcp-100"},
     }
 

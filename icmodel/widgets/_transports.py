@@ -38,10 +38,8 @@ def transports() -> Explorer:
     losses = np.geomspace(1e-7, 0.1, 25)
 
     def view(distance: float, hops: int, rate: int, mtu: int, window: float | None) -> View:
-        rivals = {name: key for name, key in _rivals(rate).items() if name != "Spectrum-X"} | {
-            "RoCEv1": f"rocev1-{rate}",
-            "iWARP": f"iwarp-{rate}",
-        }
+        rivals = {"RoCEv1": f"rocev1-{rate}", **_rivals(rate), "iWARP": f"iwarp-{rate}"}
+        del rivals["Spectrum-X"]  # one flow fares as on RoCEv2
         path = {"hops": hops, "distance": distance, "mtu": mtu, "window": window}
         flows = {name: connection(key, **path) for name, key in rivals.items()}  # type: ignore[arg-type]
         curves = {
@@ -75,6 +73,7 @@ def transports() -> Explorer:
                 ],
                 rows,
             ),
+            [f"{name}: {note}" for name, flow in flows.items() for note in flow.caveats],
         )
 
     controls = {
@@ -241,7 +240,7 @@ def side_by_side() -> Explorer:
         )
 
     controls = {
-        "gpus": slider("GPUs", powers(7, 15), 1024),
+        "gpus": slider("GPUs", powers(7, 15), 4096),
         "preset": pick("Preset", _PRESETS),
         "ratio": slider("Oversubscription", OVERSUBSCRIPTIONS, 1),
         "placement": pick("Placement", ("packed", "scattered")),

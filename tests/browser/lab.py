@@ -18,7 +18,12 @@ LAPTOP = {"width": 1366, "height": 768}
 
 
 def find_chromium():
-    names = (os.environ.get("ICMODEL_CHROMIUM", ""), "chromium", "chromium-browser", "google-chrome")
+    names = (
+        os.environ.get("ICMODEL_CHROMIUM", ""),
+        "chromium",
+        "chromium-browser",
+        "google-chrome",
+    )
     return next(filter(None, map(shutil.which, names)), None)
 
 
@@ -35,7 +40,9 @@ class Lab:
 
     def _api(self, path, method="GET"):
         request = urllib.request.Request(f"{self.url}/api/{path}?token={self.token}", method=method)
-        with urllib.request.build_opener(urllib.request.ProxyHandler({})).open(request, timeout=30) as reply:
+        with urllib.request.build_opener(urllib.request.ProxyHandler({})).open(
+            request, timeout=30
+        ) as reply:
             return json.loads(reply.read() or "null")
 
     def wait(self, server):
@@ -90,14 +97,31 @@ def running_lab(folder: Path, theme="JupyterLab Light"):
         file.parent.mkdir(parents=True, exist_ok=True)
         file.write_text(json.dumps(values))
     homes = ("JUPYTERLAB_WORKSPACES_DIR", "JUPYTER_CONFIG_DIR", "JUPYTER_DATA_DIR", "IPYTHONDIR")
-    environment = os.environ | {name: str(folder / name) for name in homes} | {"JUPYTERLAB_SETTINGS_DIR": str(folder / "settings")}
+    environment = (
+        os.environ
+        | {name: str(folder / name) for name in homes}
+        | {"JUPYTERLAB_SETTINGS_DIR": str(folder / "settings")}
+    )
     port, token = _free_port(), secrets.token_hex(16)
-    command = [sys.executable, "-m", "icmodel", "lab", str(folder / "notebooks"), "--no-browser", "--ip=127.0.0.1", f"--port={port}"]
+    command = [
+        sys.executable,
+        "-m",
+        "icmodel",
+        "lab",
+        str(folder / "notebooks"),
+        "--no-browser",
+        "--ip=127.0.0.1",
+        f"--port={port}",
+    ]
     command += [f"--IdentityProvider.token={token}", "--LabApp.extension_manager=readonly"]
     with (folder / "server.log").open("w") as log, sync_playwright() as playwright:
-        server = subprocess.Popen(command, env=environment, stdout=log, stderr=log, stdin=subprocess.DEVNULL)
+        server = subprocess.Popen(
+            command, env=environment, stdout=log, stderr=log, stdin=subprocess.DEVNULL
+        )
         try:
-            browser = playwright.chromium.launch(executable_path=find_chromium(), args=["--disable-gpu", "--disable-quic"])
+            browser = playwright.chromium.launch(
+                executable_path=find_chromium(), args=["--disable-gpu", "--disable-quic"]
+            )
             lab = Lab(browser, f"http://127.0.0.1:{port}", token)
             lab.wait(server)
             yield lab
@@ -108,12 +132,17 @@ def running_lab(folder: Path, theme="JupyterLab Light"):
 
 
 def control(explorer, label):
-    return explorer.locator(".jupyter-widget:has(> .widget-label)", has=explorer.page.locator(f".widget-label:text-is('{label}')")).last
+    return explorer.locator(
+        ".jupyter-widget:has(> .widget-label)",
+        has=explorer.page.locator(f".widget-label:text-is('{label}')"),
+    ).last
 
 
 def drawing(explorer):
     """The chart's marks and text, without the ids that change at every redraw."""
-    return explorer.evaluate("(box) => [...box.querySelectorAll('.vega-embed svg path, .vega-embed svg text')].map((e) => e.getAttribute('d') + e.getAttribute('transform') + e.textContent).join()")
+    return explorer.evaluate(
+        "(box) => [...box.querySelectorAll('.vega-embed svg path, .vega-embed svg text')].map((e) => e.getAttribute('d') + e.getAttribute('transform') + e.textContent).join()"
+    )
 
 
 def wait_for_change(explorer, before):
