@@ -153,5 +153,5 @@ def wait_for_change(explorer, before):
     raise AssertionError(f"The chart did not change. It says: {explorer.inner_text()[-600:]}")
 
 
-def nudge(slider, key="ArrowLeft"):
-    slider.locator(".noUi-handle").press(key)
+def nudge(widget, key):
+    widget.locator(".noUi-handle, select").press(key)

@@ -1,0 +1,96 @@
+import os
+import tomllib
+from pathlib import Path
+
+import pytest
+
+import icmodel as ic
+from icmodel.hardware.cluster import layout
+
+VERSION_1 = Path(__file__).with_name("cluster_v1.toml")
+
+
+@pytest.mark.parametrize(
+    ("node", "fields"),
+    [
+        ("dgx-h100", {"nodes": 1.5}),
+        ("dgx-h100", {"nodes": 0}),
+        ("dgx-h100", {"gpus_per_node": 9}),
+        ("dgx-h100", {"network": "nvlink4"}),
+        ("dgx-h100", {"switch": "sn5600"}),
+        ("dgx-h100", {"oversubscription": 0.5}),
+        ("dgx-h100", {"background_load": 1}),
+        ("dgx-h100", {"routing": "random"}),
+        ("gb200-nvl72", {"domain_gpus": 76}),
+        ("pcie-l40s", {"nodes": 2, "network": None}),
+    ],
+)
+def test_bad_cluster_names_the_argument(node, fields):
+    with pytest.raises(ic.InputError, match=list(fields)[-1]):
+        ic.Cluster(node, **fields)
+
+
+def test_replacing_leaves_nothing_stale():
+    tuned = ic.Cluster("dgx-h100", 2, calibration=ic.Calibration(network_bandwidth=0.5, compute_speed=0.8))
+    assert tuned.replace(node="dgx-1-v100") == ic.Cluster("dgx-1-v100", 2)
+    assert layout(tuned.replace(node="dgx-1-v100")).nics_per_node == 4
+    assert tuned.replace(network="roce-400").calibration == ic.Calibration(compute_speed=0.8)
+    assert tuned.replace(nodes=8, network="IB-NDR").calibration == tuned.calibration
+
+
+@pytest.mark.parametrize(("nodes", "domains", "gpus"), [(18, 1, 72), (19, 2, 40), (32, 2, 64), (36, 2, 72)])
+def test_the_fewest_domains_are_evenly_filled(nodes, domains, gpus):
+    parts = layout(ic.Cluster("gb200-nvl72", nodes))
+    assert (parts.domains, parts.domain_gpus) == (domains, gpus)
+
+
+def test_format_1_opens_whole():
+    def check(loaded, table):
+        for key, value in table.items():
+            field = getattr(loaded, key)
+            if isinstance(value, dict):
+                check(field, value)
+            else:
+                assert getattr(field, "id", field) == value, key
+
+    check(ic.load_cluster(VERSION_1), tomllib.loads(VERSION_1.read_text())["cluster"])
+
+
+def test_saving_round_trips_custom_hardware(tmp_path):
+    for cluster in (ic.load_cluster(VERSION_1), ic.Cluster("gb200-nvl72", 32, domain_gpus=64, oversubscription="3:1")):
+        cluster.save(tmp_path / "ours.toml")
+        assert ic.load_cluster(tmp_path / "ours.toml") == cluster
+
+
+def test_failed_save_leaves_the_old_file_whole(tmp_path, monkeypatch):
+    def disk_full(_):
+        raise OSError(28, "No space left on device")
+
+    ic.Cluster("dgx-h100").save(tmp_path / "ours.toml")
+    monkeypatch.setattr(os, "fsync", disk_full)
+    with pytest.raises(ic.InputError, match="No space"):
+        ic.Cluster("dgx-a100").save(tmp_path / "ours.toml")
+    assert ic.load_cluster(tmp_path / "ours.toml").node == "dgx-h100"
+    assert len(list(tmp_path.iterdir())) == 1
+
+
+def test_saving_does_not_replace_another_kind_of_file(tmp_path):
+    (tmp_path / "notes.toml").write_text("mine = 1")
+    with pytest.raises(ic.InputError, match="not replaced"):
+        ic.Cluster("dgx-h100").save(tmp_path / "notes.toml")
+    assert (tmp_path / "notes.toml").read_text() == "mine = 1"
+
+
+@pytest.mark.parametrize(
+    ("text", "message"),
+    [
+        ("format_version = 2\n[cluster]\n", "Upgrade"),
+        ("format_version = 1\n[cluster]\nnode = 'dgx-h100'\nnodez = 2", "Did you mean 'nodes'"),
+        ("format_version = 1\n[cluster]\nnodes = 2", "incomplete"),
+        ("format_version = 1\nx = " + "[" * 5000, "not valid TOML"),
+    ],
+    ids=["newer", "typo", "incomplete", "nested"],
+)
+def test_bad_file_says_why(text, message):
+    with pytest.raises(ic.InputError, match=message):
+        ic.load_cluster(text)
