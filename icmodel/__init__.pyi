@@ -5,6 +5,7 @@ from . import formulas as formulas
 from . import widgets as widgets
 from .analysis.calibration import calibrate as calibrate
 from .analysis.calibration import calibrate_step as calibrate_step
+from .analysis.causes import Cause as Cause
 from .analysis.comparison import compare as compare
 from .analysis.diagnosis import Diagnosis as Diagnosis
 from .analysis.diagnosis import diagnose as diagnose
@@ -39,14 +40,16 @@ from .network.fabric import Fabric as Fabric
 from .network.ownership import Ownership as Ownership
 from .network.routing import Routing as Routing
 from .network.routing import route as route
-from .network.spine_leaf import Path as Path
+from .network.spine_leaf import NetworkPath as NetworkPath
 from .network.spine_leaf import SpineLeaf as SpineLeaf
 from .network.transports import Connection as Connection
 from .network.transports import connection as connection
 from .readers.fabrics.read import SiteFabric as SiteFabric
 from .readers.fabrics.read import read_fabric as read_fabric
+from .readers.fabrics.survey import DegradedLink as DegradedLink
 from .readers.logs.benchmark import Benchmark as Benchmark
 from .readers.logs.read import read_benchmarks as read_benchmarks
+from .readers.machines.dump import Port as Port
 from .readers.machines.placement import Placement as Placement
 from .readers.machines.read import read_topology as read_topology
 from .readers.machines.topology import Topology as Topology

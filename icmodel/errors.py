@@ -23,12 +23,12 @@ def choice(value: object, options: Iterable[str], name: str) -> str:
     >>> choice("Ring", ["ring", "tree"], "algorithm")
     'ring'
     """
-    known = {_folded(option): option for option in options}
+    known = {folded(option): option for option in options}
     near: list[str] = []
     if isinstance(value, str):
-        if _folded(value) in known:
-            return known[_folded(value)]
-        near = difflib.get_close_matches(_folded(value)[:80], known, n=3, cutoff=0.5)
+        if folded(value) in known:
+            return known[folded(value)]
+        near = difflib.get_close_matches(folded(value)[:80], known, n=3, cutoff=0.5)
     hint = f" Did you mean {' or '.join(repr(known[key]) for key in near)}?" if near else ""
     listing = f" Choose from: {', '.join(known.values())}." if len(known) <= 30 or not near else ""
     raise InputError(f"{name}: {shown(value)} is unknown.{hint}{listing}")
@@ -48,5 +48,6 @@ def flag(value: object, name: str) -> bool:
     return bool(value)
 
 
-def _folded(text: str) -> str:
+def folded(text: str) -> str:
+    """A name as it is compared: without case, and with one kind of dash."""
     return text.strip().lower().replace("_", "-")

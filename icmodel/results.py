@@ -72,12 +72,12 @@ class Step:
 class Explanation:
     """The equations behind a result, the numbers put into them, and what limits it."""
 
-    steps: tuple[Step, ...]
+    _steps: tuple[Step, ...]
     conclusion: str
 
     def __repr__(self) -> str:
         lines = []
-        for step in self.steps:
+        for step in self._steps:
             lines.append(f"{step.title}: {step.formula!r}")
             lines += [
                 f"  {symbol} = {value} ({meaning})" for symbol, meaning, value in step.legend()
@@ -88,7 +88,7 @@ class Explanation:
         import sympy
 
         parts = []
-        for step in self.steps:
+        for step in self._steps:
             *inputs, result = (
                 (f"${sympy.latex(sympy.Symbol(symbol))}$ = {_markdown(value)}", meaning)
                 for symbol, meaning, value in step.legend()

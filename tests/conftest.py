@@ -4,7 +4,14 @@ from pathlib import Path
 import pytest
 from hypothesis import HealthCheck, settings
 
-settings.register_profile("seeded", derandomize=True, deadline=None, max_examples=60, database=None, suppress_health_check=list(HealthCheck))
+settings.register_profile(
+    "seeded",
+    derandomize=True,
+    deadline=None,
+    max_examples=60,
+    database=None,
+    suppress_health_check=list(HealthCheck),
+)
 settings.load_profile("seeded")
 
 SHARED = Path(__file__).parents[2] / "shared"
@@ -19,4 +26,6 @@ def shared():
 
 @pytest.fixture(scope="session")
 def shared_rows(shared):
-    return lambda name: list(csv.DictReader((shared / name).read_text(encoding="utf-8").splitlines()))
+    return lambda name: list(
+        csv.DictReader((shared / name).read_text(encoding="utf-8").splitlines())
+    )

@@ -15,18 +15,39 @@ from icmodel.formulas._quantities import QUANTITIES
 def test_the_equation_shown_is_the_code_that_ran(name):
     formula = getattr(formulas, name)
     names = list(inspect.signature(formula).parameters)
-    values = {each: {"count": 3 + 2 * i, "share": 0.3 + 0.1 * i}.get(QUANTITIES[each].kind, 1.7 + i) for i, each in enumerate(names)}
-    symbolic = formula.equation().rhs.subs({sympy.Symbol(QUANTITIES[key].symbol): value for key, value in values.items()})
+    values = {
+        each: {"count": 3 + 2 * i, "share": 0.3 + 0.1 * i}.get(QUANTITIES[each].kind, 1.7 + i)
+        for i, each in enumerate(names)
+    }
+    symbolic = formula.equation().rhs.subs(
+        {sympy.Symbol(QUANTITIES[key].symbol): value for key, value in values.items()}
+    )
     assert float(symbolic) == pytest.approx(formula(**values))
-    assert formula(**(values | {names[0]: np.full(2, values[names[0]])})) == pytest.approx([float(symbolic)] * 2)
+    assert formula(**(values | {names[0]: np.full(2, values[names[0]])})) == pytest.approx(
+        [float(symbolic)] * 2
+    )
 
 
 def test_ring_is_the_textbook_formula():
     size, p, bandwidth, latency = sympy.symbols("S p B a")
-    assert sympy.simplify(formulas.ring_all_reduce(size, p, bandwidth, latency) - 2 * (p - 1) * (latency + size / (p * bandwidth))) == 0
+    assert (
+        sympy.simplify(
+            formulas.ring_all_reduce(size, p, bandwidth, latency)
+            - 2 * (p - 1) * (latency + size / (p * bandwidth))
+        )
+        == 0
+    )
 
 
-@pytest.mark.parametrize(("arguments", "name"), [((1, 2.5, 1, 0), "ranks"), ((1, 2, 0, 0), "bandwidth"), ((1, 2, 1, -1), "latency"), (([1, 2], [2, 3, 4], 1, 0), "shapes")])
+@pytest.mark.parametrize(
+    ("arguments", "name"),
+    [
+        ((1, 2.5, 1, 0), "ranks"),
+        ((1, 2, 0, 0), "bandwidth"),
+        ((1, 2, 1, -1), "latency"),
+        (([1, 2], [2, 3, 4], 1, 0), "shapes"),
+    ],
+)
 def test_formulas_check_their_input(arguments, name):
     with pytest.raises(ic.InputError, match=name):
         formulas.ring_all_reduce(*arguments)

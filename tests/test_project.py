@@ -16,7 +16,10 @@ ROOT = Path(__file__).parents[1]
 
 
 def test_no_public_name_or_argument_has_gone_and_new_ones_are_recorded():
-    recorded, now = set((ROOT / "tests/public_api.txt").read_text().splitlines()), write_docs.surface()
+    recorded, now = (
+        set((ROOT / "tests/public_api.txt").read_text().splitlines()),
+        write_docs.surface(),
+    )
     assert not recorded - now, "Users' programs depend on these. Keep them working."
     assert not now - recorded, "If these are meant to be public for good, run tools/write_docs.py."
 
@@ -28,31 +31,66 @@ def test_generated_docs_are_current(page):
 
 def test_architecture_page_lists_every_part():
     listed = set(re.findall(r"`(\w+(?:\.py|/))`", (ROOT / "docs/architecture.md").read_text()))
-    assert {path.name + "/" * path.is_dir() for path in (ROOT / "icmodel").glob("[a-z]*") if path.name != "py.typed"} <= listed
+    assert {
+        path.name + "/" * path.is_dir()
+        for path in (ROOT / "icmodel").glob("[a-z]*")
+        if path.name != "py.typed"
+    } <= listed
 
 
 def test_heavy_libraries_load_only_when_used():
     code = "import sys; from icmodel import *; print(*{'polars', 'sympy', 'scipy', 'altair', 'ipywidgets', 'networkx'} & set(sys.modules))"
-    assert subprocess.run([sys.executable, "-c", code], capture_output=True, text=True, check=True).stdout.strip() == ""
+    assert (
+        subprocess.run(
+            [sys.executable, "-c", code], capture_output=True, text=True, check=True
+        ).stdout.strip()
+        == ""
+    )
 
 
-@pytest.mark.parametrize("path", sorted((ROOT / "notebooks").glob("*.ipynb")), ids=lambda path: path.stem)
+@pytest.mark.parametrize(
+    "path", sorted((ROOT / "notebooks").glob("*.ipynb")), ids=lambda path: path.stem
+)
 def test_saved_notebook_is_run_and_shows_its_charts(path):
     text = path.read_text(encoding="utf-8")
     cells = [cell for cell in json.loads(text)["cells"] if cell["cell_type"] == "code"]
     assert all(cell["execution_count"] and cell["outputs"] for cell in cells)
     assert any("image/png" in output["data"] for cell in cells for output in cell["outputs"])
     assert "widget-view" not in text
-    assert all((path.parent / target).exists() for target in re.findall(r"\]\((\w+\.ipynb)\)", text))
+    assert all(
+        (path.parent / target).exists() for target in re.findall(r"\]\((\w+\.ipynb)\)", text)
+    )
 
 
 def _results():
-    cluster, net = ic.Cluster("dgx-h100", 2), ic.SpineLeaf(leaves=2, spines=2, endpoints_per_leaf=4, link="ib-ndr")
+    cluster, net = (
+        ic.Cluster("dgx-h100", 2),
+        ic.SpineLeaf(leaves=2, spines=2, endpoints_per_leaf=4, link="ib-ndr"),
+    )
     step = ic.training_step("llama3-8b", cluster, ic.Plan(seq_len=4096, global_batch=32, pp=2))
-    machine, fabric = ic.read_topology("GPU0 GPU1\nGPU0 X NV4\nGPU1 NV4 X"), ic.design_fabric(4096, "qm9700")
-    yield from (ic.all_reduce("1 GiB", cluster), ic.all_reduce([1, 1e9], cluster), ic.data_parallel("1 GB", 1, cluster), net, net.path(0, 7))
-    yield from (step, step.train(1e12), ic.inference("llama3-8b", cluster, tp=2), fabric, fabric.ownership(), ic.route(8, 8))
-    yield from (ic.connection("roce-400", loss_rate=1e-4), ic.diagnose(size="1 GiB", busbw="9 GB/s", cluster=cluster))
+    machine, fabric = (
+        ic.read_topology("GPU0 GPU1\nGPU0 X NV4\nGPU1 NV4 X"),
+        ic.design_fabric(4096, "qm9700"),
+    )
+    yield from (
+        ic.all_reduce("1 GiB", cluster),
+        ic.all_reduce([1, 1e9], cluster),
+        ic.data_parallel("1 GB", 1, cluster),
+        net,
+        net.path(0, 7),
+    )
+    yield from (
+        step,
+        step.train(1e12),
+        ic.inference("llama3-8b", cluster, tp=2),
+        fabric,
+        fabric.ownership(),
+        ic.route(8, 8),
+    )
+    yield from (
+        ic.connection("roce-400", loss_rate=1e-4),
+        ic.diagnose(size="1 GiB", busbw="9 GB/s", cluster=cluster),
+    )
     yield from (machine, machine.place(2), ic.read_fabric("SwitchName=a Nodes=n[1-2]\n"))
 
 

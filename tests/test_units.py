@@ -30,7 +30,24 @@ def test_ambiguous_unit_is_refused_with_both_readings():
         units.quantity("400 gb/s", "bandwidth", "x")
 
 
-@pytest.mark.parametrize("bad", [-1, float("nan"), float("inf"), "5 us", "1G", "1024", None, True, [1, -1], [[1], [1, 2]], 1j, 10**400, {}])
+@pytest.mark.parametrize(
+    "bad",
+    [
+        -1,
+        float("nan"),
+        float("inf"),
+        "5 us",
+        "1G",
+        "1024",
+        None,
+        True,
+        [1, -1],
+        [[1], [1, 2]],
+        1j,
+        10**400,
+        {},
+    ],
+)
 def test_bad_size_names_the_argument(bad):
     with pytest.raises(ic.InputError, match="size"):
         ic.all_reduce(bad, ic.Cluster("dgx-h100"))

@@ -32,7 +32,16 @@ def selections(widget):
 
 def upload(button, *texts):
     stamp = datetime.datetime(2026, 1, 1, tzinfo=datetime.UTC)
-    button.value = [{"name": "file", "type": "", "size": 1, "content": memoryview(text.encode()), "last_modified": stamp} for text in texts]
+    button.value = [
+        {
+            "name": "file",
+            "type": "",
+            "size": 1,
+            "content": memoryview(text.encode()),
+            "last_modified": stamp,
+        }
+        for text in texts
+    ]
 
 
 def download(explorer):
@@ -47,7 +56,11 @@ def test_both_ends_of_every_control_give_a_chart_or_a_message(name):
     first, messages = explorer.message, set()
     controls = list(selections(explorer))
     for control in controls[:: 4 if name in ARGUMENTS else 1]:
-        trait, ends = ("value", [not control.value]) if isinstance(control, ipywidgets.Checkbox) else ("index", [0, len(control.options) - 1])
+        trait, ends = (
+            ("value", [not control.value])
+            if isinstance(control, ipywidgets.Checkbox)
+            else ("index", [0, len(control.options) - 1])
+        )
         before = getattr(control, trait)
         for end in ends:
             setattr(control, trait, end)
@@ -69,7 +82,11 @@ def test_an_impossible_choice_shows_its_message_in_place():
 
 def test_upload_calibrate_and_carry_into_the_planner():
     diagnosis = ic.widgets.diagnosis()
-    upload(diagnosis.controls["logs"].upload, nccl_log([4 * time for time in TIMES_US], ("<i>a", "b")), nccl_log(hosts=("b", "c")))
+    upload(
+        diagnosis.controls["logs"].upload,
+        nccl_log([4 * time for time in TIMES_US], ("<i>a", "b")),
+        nccl_log(hosts=("b", "c")),
+    )
     assert "&lt;i&gt;a" in diagnosis._details.value
     upload(diagnosis.controls["logs"].upload, nccl_log([4 * time for time in TIMES_US]))
     saved, planner = download(diagnosis), ic.widgets.training_plan()
@@ -99,11 +116,16 @@ def test_pasted_dump_and_downloaded_bill():
 
 def test_digest_notices_a_tenth_of_a_percent():
     slower = SMALL.replace(calibration=ic.Calibration(launch_time=1.001))
-    assert digest(ic.widgets.collectives(SMALL).view.chart) != digest(ic.widgets.collectives(slower).view.chart)
+    assert digest(ic.widgets.collectives(SMALL).view.chart) != digest(
+        ic.widgets.collectives(slower).view.chart
+    )
 
 
 def test_public_charts_are_valid_altair():
-    machine, step = ic.read_topology(MATRIX), ic.training_step("gpt2", SMALL, ic.Plan(seq_len=1024, global_batch=16))
+    machine, step = (
+        ic.read_topology(MATRIX),
+        ic.training_step("gpt2", SMALL, ic.Plan(seq_len=1024, global_batch=16)),
+    )
     charts = [
         ic.charts.bus_bandwidth("all_reduce", SMALL),
         ic.charts.diagnosis(ic.diagnose(nccl_log(), SMALL)),
@@ -111,7 +133,9 @@ def test_public_charts_are_valid_altair():
         ic.charts.breakdown(step),
         ic.charts.heat_map(machine),
         ic.charts.islands(machine, chosen=[0]),
-        ic.charts.cost_against_time(ic.compare("gpt2", {"a": SMALL}, seq_len=1024, global_batch=16, tokens=1e9)),
+        ic.charts.cost_against_time(
+            ic.compare("gpt2", {"a": SMALL}, seq_len=1024, global_batch=16, tokens=1e9)
+        ),
     ]
     for chart in charts:
         assert isinstance(chart, alt.LayerChart)

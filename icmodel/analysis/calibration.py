@@ -19,6 +19,7 @@ from icmodel.workloads.training import training_step
 from icmodel.workloads.transformer import Transformer
 
 _PULL = 0.01  # towards the uncalibrated model, for parameters that the runs leave open
+_WORST_FIT = 1.0  # median log error
 _LOCAL = ("scale_up_bandwidth", "scale_up_latency")
 _NETWORK = ("network_bandwidth", "network_latency")
 
@@ -60,7 +61,7 @@ def calibrate(
     before, plain, cases = layout(cluster).calibration, cluster.replace(calibration=None), []
     for run in runs.as_benchmarks(benchmarks):
         name, part = runs.collective_of(run), runs.resized(plain, run)
-        if problem := runs.too_fast(run, part):
+        if problem := runs.other_gpu(run, part) or runs.too_fast(run, part):
             raise InputError(problem)
         if part.gpus > 1:
             cases.append((name, part, runs.whole_sizes(run, part), run.times))
@@ -75,7 +76,7 @@ def calibrate(
     )
     pulls = np.full(len(names), _PULL)
     if _LOCAL[0] in names and all(part.domains > 1 for part in parts):
-        pulls[names.index(_LOCAL[0])] = 30 * _PULL
+        pulls[np.isin(names, _LOCAL)] = 30 * _PULL
 
     def tuned(logs: Values, base: Calibration) -> Calibration:
         return base.replace(
@@ -121,6 +122,10 @@ def calibrate(
         max_nfev=40,
     )
     best = min((solve(start) for start in starts), key=lambda result: result.cost)
+    if np.median(np.abs(best.fun[: -len(names)])) > _WORST_FIT:
+        raise InputError(
+            "benchmarks: no calibration comes near these times. Check their units (seconds) and the cluster."
+        )
     return cluster.replace(
         calibration=before.replace(
             **{

@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING, Any
 
 from icmodel import units
 from icmodel.analysis.search import NoPlanFits, Space, best_plan
-from icmodel.errors import InputError, choice
+from icmodel.errors import InputError, choice, instance
 from icmodel.hardware import tables
 from icmodel.hardware.cluster import Cluster, layout
 from icmodel.network.design import fabric_of
@@ -106,6 +106,7 @@ class Option:
             notes.append(f"No price is known for {node.id}, so there is no total. Pass prices=.")
         elif self.node_price.status == "estimate":
             notes.append(f"The price of {node.id} is an estimate, dated {self.node_price.date}.")
+        notes += self.terms.prices.caveats
         if self.power is None:
             notes.append(
                 "The power of the node or the switch is unknown, so there is no run cost. Give it power=."
@@ -116,7 +117,7 @@ class Option:
                 if self.owned
                 else self.fabric.caveats
             )
-        return notes
+        return list(dict.fromkeys(notes))
 
 
 def terms_for(
@@ -150,8 +151,12 @@ def terms_for(
     )
 
 
-def assess(name: str, cluster: Cluster, terms: Terms, *, owned: bool = False) -> Option:
-    fabric = fabric_of(cluster, terms.prices)
+def assess(
+    name: str, cluster: Cluster, terms: Terms, fabric: Fabric | None, *, owned: bool
+) -> Option:
+    fabric = (
+        fabric_of(cluster, terms.prices) if fabric is None else instance(fabric, Fabric, "fabrics")
+    )
     if fabric:
         cluster = fabric.attach(cluster).replace(failed_uplinks=cluster.failed_uplinks)
     try:
@@ -166,6 +171,7 @@ def assess_all(
     clusters: Mapping[str, Cluster],
     *,
     owned: Iterable[str] = (),
+    fabrics: Mapping[str, Fabric] | None = None,
     progress: Callable[[str], object] | None = None,
     **arguments: Any,
 ) -> list[Option]:
@@ -179,14 +185,19 @@ def assess_all(
         )
     terms = terms_for(model, clusters.values(), **arguments)
     paid = {
-        choice(name, clusters, "owned") for name in ([owned] if isinstance(owned, str) else owned)
+        choice(name, clusters, "owned")
+        for name in ([owned] if isinstance(owned, str) else owned or ())
+    }
+    built = {
+        choice(name, clusters, "fabrics"): fabric
+        for name, fabric in instance({} if fabrics is None else fabrics, dict, "fabrics").items()
     }
     options = []
     for name, cluster in clusters.items():
         if progress:
             progress(name)
         try:
-            options.append(assess(name, cluster, terms, owned=name in paid))
+            options.append(assess(name, cluster, terms, built.get(name), owned=name in paid))
         except InputError as error:
             raise InputError(f"{name}: {error}") from None
     if all(option.problem for option in options):
@@ -266,6 +277,7 @@ def compare(
     tokens: float,
     prices: PriceSource = None,
     owned: Iterable[str] = (),
+    fabrics: Mapping[str, Fabric] | None = None,
     years: float = YEARS,
     electricity: float = ELECTRICITY,
     pue: float = PUE,
@@ -279,7 +291,8 @@ def compare(
     range), capital_cost (nodes and network), network_cost, power, run_cost, pareto, plan and
     caveats. `run_cost` is the run's share of purchase, electricity and network staff over `years`.
     What is unknown is null, and the caveats say why. `owned` names clusters whose network is paid
-    for. `progress` is called with each name in turn. Other keywords go to `search_plans`.
+    for. A fabric is the smallest that the cluster's fields describe, unless `fabrics` gives one of
+    `design_fabric`, with its own prices, under that name. `progress` is called with each name in turn. Other keywords go to `search_plans`.
     """
     money = {
         "prices": prices,
@@ -290,5 +303,14 @@ def compare(
     }
     work = {"seq_len": seq_len, "global_batch": global_batch, "tokens": tokens}
     return as_frame(
-        assess_all(model, clusters, owned=owned, progress=progress, **work, **money, **options)
+        assess_all(
+            model,
+            clusters,
+            owned=owned,
+            fabrics=fabrics,
+            progress=progress,
+            **work,
+            **money,
+            **options,
+        )
     )

@@ -1,6 +1,5 @@
 """Is this bandwidth normal?"""
 
-import re
 from collections import defaultdict
 from collections.abc import Iterable
 from dataclasses import dataclass
@@ -25,8 +24,8 @@ if TYPE_CHECKING:
 
 HEALTHY, DEGRADED = 0.82, 0.70  # shares of the expected bandwidth; between them it is inconclusive
 _DEGRADED_AT_ANY_SIZE = 0.1  # no healthy sweep is this slow even at its small sizes
+_SURPRISING = 1.3
 _DEGRADED_SEND = 0.25  # with default channels, healthy send_recv across nodes has measured 30%
-_GPU_MODEL = re.compile(r"(?i)(?<![a-z0-9])(?:G?[ABHV][123]00|L40S?|MI\d{3}X|4090)(?![a-z0-9])")
 
 
 @dataclass(frozen=True, repr=False, eq=False)
@@ -116,23 +115,17 @@ def _one_link(run: Benchmark, cluster: Cluster) -> Step:
     )
 
 
-def _other_gpu(run: Benchmark, cluster: Cluster) -> str | None:
-    gpu = layout(cluster).node.accelerator
-    logged, ours = _GPU_MODEL.search(run.device or ""), _GPU_MODEL.search(gpu.id)
-    if logged and ours and logged[0].upper() != ours[0].upper():
-        return f"The log's GPUs are {run.device}, but the cluster's are {gpu.id}."
-    return None
-
-
 def diagnose(
     benchmark: Benchmark | files.Source | None = None,
     cluster: Cluster | None = None,
     *,
     size: Values = None,
     busbw: Values = None,
-    collective: str = "all_reduce",
+    collective: str | None = None,
 ) -> Diagnosis:
     """Compare a benchmark, a log with one run, or a bare `size` and `busbw`, with what is expected.
+
+    `collective` is for a log that does not name its own; a bare figure is an all-reduce's by default.
 
     >>> diagnose(size="1 GiB", busbw="178 GB/s", cluster=Cluster("dgx-h100", nodes=2)).verdict
     'degraded'
@@ -145,9 +138,9 @@ def diagnose(
     if benchmark is not None and (size is not None or busbw is not None):
         raise InputError("Give a benchmark, or size and busbw, not both.")
     run, *others = (
-        [_bare(size, busbw, collective, cluster)]
+        [_bare(size, busbw, collective or "all_reduce", cluster)]
         if benchmark is None
-        else runs.as_benchmarks(benchmark)
+        else runs.as_benchmarks(benchmark, collective)
     )
     if others:
         raise InputError(
@@ -174,11 +167,11 @@ def diagnose(
             mismatch = mismatch or str(error)
         sizes = runs.whole_sizes(run, cluster)
         prediction = predict.collective(name, sizes, cluster)
-        expected, steps = prediction.time, prediction.explain().steps  # type: ignore[assignment]
+        expected, steps = prediction.time, prediction.explain()._steps  # type: ignore[assignment]
         judged = (sizes >= max(16 * MIB, sizes.max() / 4)) & (
             expected >= 8 * predict.collective(name, 0, cluster).time
         )
-        found = [mismatch, _other_gpu(run, cluster), runs.too_fast(run, cluster)]
+        found = [mismatch, runs.other_gpu(run, cluster), runs.too_fast(run, cluster)]
         notes += prediction.caveats
         if run.tool == "osu":
             notes.append("OSU measures MPI, and the model is of NCCL.")
@@ -187,6 +180,10 @@ def diagnose(
     efficiency = float(np.median(expected[used] / run.times[used]))
 
     verdict = _verdict(run, cluster, efficiency, bool(judged.any()), notes)
+    if efficiency > _SURPRISING and verdict == "healthy":
+        notes.append(
+            "This is well above what the model expects. Check that the cluster is the right one."
+        )
     if contradictions:
         verdict = "degraded" if run.wrong else "inconclusive"
     elif verdict != "healthy" and 0 < efficiency < HEALTHY:

@@ -1,5 +1,6 @@
 """A user's benchmark set against a cluster: the part of it that ran, and whether the two agree."""
 
+import re
 from collections.abc import Iterable
 
 import numpy as np
@@ -14,13 +15,16 @@ from icmodel.readers.logs.read import read_benchmarks
 from icmodel.units import MIB, Values, show
 
 _TIMER_SLACK = 0.97
+_GPU_MODEL = re.compile(r"(?i)(?<![a-z0-9])(?:G?[ABHV][123]00|L40S?|MI\d{3}X|4090)(?![a-z0-9])")
 
 
-def as_benchmarks(runs: Benchmark | files.Source | Iterable[Benchmark]) -> list[Benchmark]:
+def as_benchmarks(
+    runs: Benchmark | files.Source | Iterable[Benchmark], collective: str | None = None
+) -> list[Benchmark]:
     if isinstance(runs, Benchmark):
-        return [runs]
+        return [runs if runs.collective or not collective else runs.replace(collective=collective)]
     if isinstance(runs, str | bytes) or not isinstance(runs, Iterable):
-        return read_benchmarks(runs)
+        return read_benchmarks(runs, collective=collective)
     found = [instance(run, Benchmark, "Each of the benchmarks") for run in runs]
     if not found:
         raise InputError("benchmarks is empty. Give at least one, from read_benchmarks.")
@@ -91,6 +95,14 @@ def other_size(run: Benchmark, cluster: Cluster) -> str | None:
         )
     if run.nodes and run.groups == 1 and run.nodes != cluster.nodes:
         return f"The log has {run.nodes:,} node(s), but the cluster is {describe(cluster)}."
+    return None
+
+
+def other_gpu(run: Benchmark, cluster: Cluster) -> str | None:
+    gpu = layout(cluster).node.accelerator
+    logged, ours = _GPU_MODEL.search(run.device or ""), _GPU_MODEL.search(gpu.id)
+    if logged and ours and logged[0].upper() != ours[0].upper():
+        return f"The log's GPUs are {run.device}, but the cluster's are {gpu.id}."
     return None
 
 

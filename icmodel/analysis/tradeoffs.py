@@ -53,8 +53,7 @@ def upgrades(
 ) -> "pl.DataFrame":
     """The gain in throughput from doubling NVLink, the NICs or compute, or halving latency.
 
-    A row per upgrade, largest gain first, each with its own best plan. A faster NIC comes with a
-    PCIe slot and a fabric to match, and faster compute with faster memory. Other keywords go to
+    A row per upgrade, largest gain first, each with its own best plan. Doubling the NICs is like installing twice as many, with a fabric to match, and faster compute with faster memory. Other keywords go to
     `search_plans`.
     """
     return gains(Space(model, seq_len, global_batch, options), cluster)

@@ -134,13 +134,13 @@ def fabric(network: SpineLeaf | Fabric) -> Spec:
         joins,
         f"up to {clos.down} endpoints per leaf",
         title,
-        clos.spines // clos.up if clos.cores else 1,
+        clos.pods,
     )
 
 
 def heat_map(machine: Topology) -> Spec:
     labels = dict(zip(machine.devices, machine.labels, strict=True))
-    cells = [
+    cells: list[Spec] = [
         {
             "from": labels[a],
             "to": labels[b],

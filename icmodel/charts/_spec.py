@@ -57,7 +57,7 @@ class Axis:
         channel = {"field": field, "type": "quantitative", "title": self.title}
         if not self.log:
             unit = _LINEAR_UNITS.get(self.kind)
-            axis = {"format": ".1~%" if self.kind == "share" else ",.6~f", "tickCount": 6}
+            axis: Spec = {"format": ".1~%" if self.kind == "share" else ",.6~f", "tickCount": 6}
             return channel | {
                 "title": f"{self.title} ({unit[1]})" if unit else self.title,
                 "axis": axis,

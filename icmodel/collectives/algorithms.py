@@ -96,7 +96,7 @@ class Candidates:
     def _network(self, pattern: str) -> tuple[Values, Values, Values]:
         """Bandwidth per domain, latency per step and the spine's slow-down."""
         slowdown, added = self.machine.spine.crossing(
-            self.group.domains, self.group.domain_stride, pattern
+            self.group.domains, self.group.domain_stride, pattern, self.machine.utilisation()
         )
         added = added * self.machine.layout.calibration.network_latency
         return self.nics / slowdown, self.machine.network_latency + added, slowdown
@@ -274,7 +274,7 @@ class Candidates:
         # A rank keeps 1/domains of its bytes inside its domain. Without a spine between the rails
         # the rest must first hop to the right rail too, and the two stages take turns.
         forwards = self.spans & (self.machine.layout.fabric_kind == "rail-only")
-        bandwidth = self._with_copy(self.local.bandwidth, ranks - 1) * np.where(
+        bandwidth = self._with_copy(self.local.spread_bandwidth, ranks - 1) * np.where(
             forwards, 1, group.domains
         )
         latency = latency * self.constant("network_step_factor", "Simple") + self.post_time * (

@@ -5,6 +5,7 @@ from collections import defaultdict
 
 from icmodel.hardware import tables
 from icmodel.hardware.cluster import Cluster, layout
+from icmodel.hardware.parts import radix
 from icmodel.network.spine import spine
 
 
@@ -45,8 +46,26 @@ def cluster_caveats(cluster: Cluster) -> list[str]:
         notes.append(
             "Beyond two cards PCIe depends on the server's wiring: some deliver a tenth of this."
         )
-    if parts.domains == 1 or parts.network is None:
+    island = node.island_gpus or node.gpus
+    if (
+        node.topology == "mesh"
+        and parts.gpus_per_node < island
+        and node.scale_up.width % (island - 1)
+    ):
+        notes.append(
+            "This mesh's pairs have unequal links, and the average is used. Topology.place times a given set."
+        )
+    if parts.domains == 1 or parts.network is None or parts.switch is None:
         return notes
+    ports = radix(parts.switch, parts.network)
+    if (cluster.endpoints_per_leaf or 0) > ports:
+        notes.append(
+            f"A leaf of {parts.switch.id} has only {ports} ports; endpoints_per_leaf is taken as given."
+        )
+    elif cluster.nodes * parts.nics_per_node > ports**3 / 4:
+        notes.append(
+            f"No non-blocking three-tier fabric of {parts.switch.id} is this large; see design_fabric."
+        )
     family = parts.network.family
     name = tables.rows("transports")[family]["name"]
     if family == "tcp":

@@ -39,6 +39,7 @@ class Local:
 
     bandwidth: Values  # round a ring
     pair_bandwidth: Values
+    spread_bandwidth: Values  # to all other ranks at once
     latency: Values  # of one low-latency step
     on_pcie: Values
 
@@ -103,14 +104,30 @@ class Machine:
             np.maximum(stride / size, 1),
         )
 
+    def _port_rate(self) -> Values:
+        return (
+            functools.reduce(np.minimum, self.port_limits().values())
+            * self.layout.calibration.network_bandwidth
+        )
+
+    def utilisation(self) -> Values:
+        """How fully a port loads its link: a NIC that is held back also spares the uplinks."""
+        return (
+            np.minimum(self._port_rate() / self.port_limits()["network"], 1)
+            if self.layout.network
+            else 1.0
+        )
+
     def network_bandwidth(self, group: Group) -> Values:
         """Bytes/s from one of the group's domains into the network."""
         parts = self.layout
-        port = (
-            functools.reduce(np.minimum, self.port_limits().values())
-            * parts.calibration.network_bandwidth
+        return (
+            self._port_rate()
+            * max(parts.nics_in_use, 1)
+            * group.nic_share
+            * parts.nodes
+            / parts.domains
         )
-        return port * max(parts.nics_in_use, 1) * group.nic_share * parts.nodes / parts.domains
 
     def launch_time(self, group: Group) -> Values:
         ranks_on_host = np.minimum(group.local_ranks, self.layout.gpus_per_node)
@@ -130,6 +147,7 @@ class Machine:
         )
         latency = slot.latency * constant("local_step", "pcie" if node.peer_to_peer else "staged")
         on_pcie: Values = np.True_
+        spread = ring
         if node.topology != "pcie":
             link = node.scale_up
             island = node.island_gpus or node.domain_gpus or node.gpus
@@ -142,10 +160,17 @@ class Machine:
             between = np.where(
                 members > 1, np.minimum(inside, slot.effective_bandwidth * members / 2), ring
             )
+            # What a rank sends to other islands all goes through its own slot.
+            elsewhere = np.maximum(group.local_ranks - members, 1) / np.maximum(
+                group.local_ranks - 1, 1
+            )
+            spread = np.where(on_pcie, ring / elsewhere, inside)
             ring = np.where(on_pcie, between, inside)
             pair = np.where(on_pcie, pair, one_peer)
             latency = np.where(
                 on_pcie, latency, link.latency * constant("local_step", self.generation)
             )
         scale = tuned.scale_up_bandwidth
-        return Local(ring * scale, pair * scale, latency * tuned.scale_up_latency, on_pcie)
+        return Local(
+            ring * scale, pair * scale, spread * scale, latency * tuned.scale_up_latency, on_pcie
+        )

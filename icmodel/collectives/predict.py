@@ -226,11 +226,14 @@ def line_rate_time(name: str, size: Values, cluster: Cluster) -> Values:
         if parts.network
         else np.inf
     )
-    leaving = min(bus_factor(name, ranks), 1)  # every GPU sends or receives at least this share
+    # Only a switch that reduces lets an all-reduce send its buffer less than about twice.
+    sharp = domains > 1 and parts.network is not None and parts.network.family == "infiniband"
+    leaving, between = bus_factor(name, ranks), bus_factor(name, domains)
+    leaving = min(leaving, 1) if sharp or parts.node.nvls else leaving
     inside = leaving / (
         parts.node.scale_up.bandwidth + (network if domains > 1 else 0) * domains / ranks
     )
-    between = min(bus_factor(name, domains), 1) / network
+    between = (min(between, 1) if sharp else between) / network
     if name == "all_to_all":
         between *= ranks / domains
     return size * max(inside, between)

@@ -58,6 +58,8 @@ def as_toml(cluster: Cluster) -> str:
 
 
 def save_cluster(cluster: Cluster, path: str | os.PathLike[str]) -> None:
+    if not isinstance(path, str | os.PathLike):
+        raise InputError(f"path must be a file name, such as 'ours.toml', not {path!r:.80}.")
     if os.path.isfile(path) and os.path.getsize(path):
         try:
             _document(path)

@@ -71,6 +71,7 @@ def design_fabric(
     rails: int = 8,
     reserved_ports: int = 0,
     endpoints_per_leaf: int | None = None,
+    endpoints_per_pod: int | None = None,
     even_uplinks: bool = True,
     nic: str | None = None,
     cable_lengths: Sequence[float] | None = None,
@@ -84,6 +85,7 @@ def design_fabric(
     domain. The endpoints are shared out over `planes` separate networks. `oversubscription` is at
     the leaves, or a pair: at the leaves and at the spines. `reserved_ports` stay free on each leaf.
     `even_uplinks` gives every spine as many links from a leaf, as NVIDIA's designs do.
+    `endpoints_per_leaf` and `endpoints_per_pod` make leaves and pods smaller than they could be.
 
     `nic` is an id of `table("nics")` or "none". `cable_lengths` are metres per tier from the
     endpoints up; `optics_only` rules out DAC and AOC. `prices` overrides USD by item: a mapping, or
@@ -116,6 +118,7 @@ def design_fabric(
         None
         if endpoints_per_leaf is None
         else units.count(endpoints_per_leaf, "endpoints_per_leaf"),
+        None if endpoints_per_pod is None else units.count(endpoints_per_pod, "endpoints_per_pod"),
         flag(even_uplinks, "even_uplinks"),
     )
 
@@ -172,6 +175,7 @@ def fabric_of(cluster: Cluster, prices: PriceSource = None) -> Fabric | None:
         rails=parts_.nics_per_node,
         oversubscription=(cluster.oversubscription, cluster.core_oversubscription),
         endpoints_per_leaf=cluster.endpoints_per_leaf,
+        endpoints_per_pod=cluster.endpoints_per_pod,
         prices=prices,
     )
 

@@ -86,7 +86,7 @@ class Fabric(Result):
     @property
     def core_oversubscription(self) -> float:
         """At the spines of a three-tier fabric, on top of the leaves'."""
-        return self._clos.pod_leaves / self._clos.spine_up if self._clos.spine_up else 1.0
+        return self._clos.pod_leaves * self._clos.up / self._clos.pod_uplinks if self.cores else 1.0
 
     @property
     def bisection_bandwidth(self) -> float:
@@ -119,10 +119,7 @@ class Fabric(Result):
             line.item for line in self._lines if line.price.status == "estimate"
         ):
             notes.append(f"Estimated prices: {', '.join(estimated)}.")
-        if self._prices.unknown:
-            notes.append(
-                f"Unknown items in your price list were not used: {', '.join(self._prices.unknown[:10])}."
-            )
+        notes += self._prices.caveats
         if self._copies > 1:
             notes.append(
                 "No switch joins two planes or rails: traffic between them is forwarded inside the nodes."
@@ -211,7 +208,7 @@ class Fabric(Result):
             * self.planes,
             core_oversubscription=self.core_oversubscription,
             failed_uplinks=failed_share(
-                min(clos.spines, clos.up), clos.up, failed_spines, failed_uplinks
+                clos.spines // clos.pods, clos.up, failed_spines, failed_uplinks
             ),
         )
         nics = layout(attached).nics_per_node
@@ -256,9 +253,9 @@ class Fabric(Result):
             cuts.append(
                 cut(
                     "The same between pods",
-                    clos.spines // clos.up,
+                    clos.pods,
                     per_endpoint,
-                    clos.up * clos.spine_up,
+                    clos.pod_uplinks,
                 )
             )
         return cuts

@@ -6,7 +6,7 @@ from dataclasses import dataclass, field
 from typing import NamedTuple, TypeAlias
 
 from icmodel import files, spreadsheet, units
-from icmodel.errors import InputError, choice, shown
+from icmodel.errors import InputError, choice, folded, shown
 from icmodel.hardware import tables
 
 _ITEM_COLUMNS = ("item", "id", "part", "name")
@@ -37,10 +37,15 @@ class Prices:
     own: dict[str, Price] = field(default_factory=dict)
     unknown: tuple[str, ...] = ()
 
+    @property
+    def caveats(self) -> list[str]:
+        listed = ", ".join(self.unknown[:10])
+        return [f"Unknown items in your price list were not used: {listed}."] if listed else []
+
     def of(self, item: str, carried: float | None = None) -> Price:
         """An item's price. `carried` is the one that a node or switch object holds."""
-        if item.lower() in self.own:
-            return self.own[item.lower()]
+        if folded(item) in self.own:
+            return self.own[folded(item)]
         row = tables.rows("prices").get(item)
         if row and carried in (None, row["price_usd"]):
             return Price(row["price_usd"], row["price_date"], row["price_status"], row["source"])
@@ -65,20 +70,20 @@ def as_prices(source: PriceSource, custom: Iterable[str] = ()) -> Prices:
     if isinstance(source, Mapping):
         return Prices(
             {
-                choice(item, known, "prices").lower(): Price(
+                folded(choice(item, known, "prices")): Price(
                     units.amount(usd, f"prices[{item!r}]"), None, "user", "your own price"
                 )
                 for item, usd in source.items()
             }
         )
     own = read_prices(source)
-    unknown = tuple(sorted(set(own) - {item.lower() for item in known}))
+    unknown = tuple(sorted(set(own) - set(map(folded, known))))
     if len(unknown) == len(own):
         choice(unknown[0], known, "No item of the price list is known. The first")
     return Prices(own, unknown)
 
 
-def _header(lines: list[str]) -> tuple[int, str, list[int | None]]:
+def _header(lines: list[str]) -> tuple[int, str, tuple[int, int, int | None, int]]:
     for index, line in enumerate(lines):
         for separator in (*spreadsheet.SEPARATORS, " "):
             names = [
@@ -93,11 +98,17 @@ def _header(lines: list[str]) -> tuple[int, str, list[int | None]]:
                     raise InputError(
                         f"Line {index + 1}: two columns are called {names[price]}. Keep one."
                     )
+                if names[price] in ("cost", "costusd") and {"quantity", "qty", "count"} & set(
+                    names
+                ):
+                    raise InputError(
+                        f"Line {index + 1}: beside a quantity, a cost could be for one or for all. Name the price of one price_usd."
+                    )
                 if re.search(r"[€£¥]", line):
                     raise InputError(
                         f"Line {index + 1}: prices must be in US dollars. Convert them."
                     )
-                return index, separator, [item, price, date, len(names)]
+                return index, separator, (item, price, date, len(names))
     raise InputError("The price list needs a header with the columns item and price_usd.")
 
 
@@ -106,12 +117,24 @@ def read_prices(source: files.Source) -> dict[str, Price]:
     lines = files.read_text(source, "price list", limit=files.SMALL_FILE_BYTES).split("\n")
     start, separator, (item, price, date, width) = _header(lines)
     header, entries = spreadsheet.cells(lines[start], separator), []
+    currency = next((i for i, cell in enumerate(header) if "currency" in cell.lower()), None)
     for number, line in enumerate(lines[start + 1 :], start + 2):
         cells = spreadsheet.cells(line, separator)
-        if any(cells[width:]):
+        spilled = (
+            separator == ","
+            and any(re.fullmatch(r"\d{3}(\.\d+)?", cell) for cell in cells[price + 1 : price + 2])
+            and price + 1 == date
+        )
+        if any(cells[width:]) or spilled:
             raise InputError(
                 f"Line {number} has more cells than the header. Quote prices that hold {separator!r}."
             )
+        if (
+            currency is not None
+            and cells != header
+            and "".join(cells[currency : currency + 1]).upper() not in ("", "USD", "$", "US$")
+        ):
+            raise InputError(f"Line {number}: prices must be in US dollars. Convert them.")
         name, usd, dated = (
             cells[i] if i is not None and i < len(cells) else "" for i in (item, price, date)
         )
@@ -122,7 +145,7 @@ def read_prices(source: files.Source) -> dict[str, Price]:
             and name.lower() not in ("total", "sum")
         ):
             entries.append(
-                (number, name.lower(), re.sub(r"(?i)us\$|usd|\$", "", usd).strip(), dated)
+                (number, folded(name), re.sub(r"(?i)us\$|usd|\$", "", usd).strip(), dated)
             )
     mark = spreadsheet.decimal_mark((usd for _, _, usd, _ in entries), separator)
     own: dict[str, Price] = {}

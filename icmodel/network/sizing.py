@@ -18,6 +18,11 @@ class Clos:
     pod_leaves: int = 0
     spine_up: int = 0
     cores: int = 0
+    pods: int = 1
+
+    @property
+    def pod_uplinks(self) -> int:
+        return self.spines // self.pods * self.spine_up
 
 
 def split_ports(ports: int, oversubscription: float) -> tuple[int, int]:
@@ -54,6 +59,7 @@ class Ports:
     reserved: int  # on each leaf
     oversubscription: tuple[float, float]  # at the leaves, and at the spines of three tiers
     endpoints_per_leaf: int | None
+    endpoints_per_pod: int | None
     even_uplinks: bool
 
     def leaf(self) -> tuple[int, int]:
@@ -67,14 +73,22 @@ class Ports:
             )
         return down, _uplinks(down, self.oversubscription[0])
 
+    def pod_leaves(self) -> int:
+        down, most = self.leaf()[0], split_ports(self.radix, self.oversubscription[1])[0]
+        leaves = divide_up(self.endpoints_per_pod or most * down, down)
+        if leaves > most:
+            raise InputError(
+                f"endpoints_per_pod: a pod takes at most {most * down:,} endpoints with these settings."
+            )
+        return leaves
+
     def largest(self, tiers: int, rails: int) -> int:
         """The most endpoints in one plane of so many tiers."""
-        if tiers == 1:
-            return min(self.radix - self.reserved, self.endpoints_per_leaf or self.radix)
-        leaves = self.radix * (
-            split_ports(self.radix, self.oversubscription[1])[0] if tiers == 3 else 1
-        )
-        return leaves // rails * rails * self.leaf()[0]
+        if tiers == 3:
+            return self.radix * self.pod_leaves() // rails * rails * self.leaf()[0]
+        one = min(self.radix - self.reserved, self.endpoints_per_leaf or self.radix)
+        most = one if tiers == 1 else self.radix // rails * rails * self.leaf()[0]
+        return min(most, self.endpoints_per_pod or most)
 
     def size(self, endpoints: int, tiers: int, rails: int) -> Clos:
         """The plane for `endpoints`, which must not exceed `largest(tiers, rails)`."""
@@ -83,15 +97,17 @@ class Ports:
         down, up = self.leaf()
         leaves = rails * divide_up(divide_up(endpoints, rails), down)
         if tiers == 2:
-            return Clos(
-                2,
-                leaves,
-                down,
-                up,
-                _upper_switches(leaves, up, self.radix, self.even_uplinks),
-                leaves,
-            )
-        pod_leaves, spine_up = split_ports(self.radix, self.oversubscription[1])
-        pods = divide_up(leaves, pod_leaves)
-        cores = up * _upper_switches(pods, spine_up, self.radix, self.even_uplinks)
-        return Clos(3, leaves, down, up, pods * up, pod_leaves, spine_up, cores)
+            spines = _upper_switches(leaves, up, self.radix, self.even_uplinks)
+            return Clos(2, leaves, down, up, spines, leaves)
+        pod_leaves = self.pod_leaves()
+        pods, per_link = (
+            divide_up(leaves, pod_leaves),
+            _uplinks(pod_leaves, self.oversubscription[1]),
+        )
+        # A small pod needs fewer spines, each with several links from every leaf.
+        parallel = max(
+            n for n in range(1, up + 1) if up % n == 0 and n * (pod_leaves + per_link) <= self.radix
+        )
+        pod_spines, spine_up = up // parallel, per_link * parallel
+        cores = pod_spines * _upper_switches(pods, spine_up, self.radix, self.even_uplinks)
+        return Clos(3, leaves, down, up, pods * pod_spines, pod_leaves, spine_up, cores, pods)

@@ -38,10 +38,13 @@ class Spine:
     queue_pairs: int | None = None  # None for adaptive routing
     tier_latency: float = 0.0
 
-    def crossing(self, domains: Values, stride: Values, pattern: str) -> tuple[Values, Values]:
+    def crossing(
+        self, domains: Values, stride: Values, pattern: str, utilisation: Values
+    ) -> tuple[Values, Values]:
         """The slow-down of a group's network bytes, and the latency added to its average step.
 
-        The group has one member in every `stride`-th domain, and all such groups run at once.
+        The group has one member in every `stride`-th domain, and all such groups run at once,
+        each port at `utilisation` of its link's rate.
         In a "ring" each member sends to the next; in a "tree" to two others; in "pairs" to one at
         a distance that doubles; and in "all" to every other.
         """
@@ -60,7 +63,7 @@ class Spine:
                 share = flows_each = 1 / together
             else:
                 share = flows_each = 1.0
-            load = self._load(tier, share * spans, flows_each * spans)
+            load = self._load(tier, share * spans * utilisation, flows_each * spans)
             if pattern == "pairs":  # only the late, short rounds cross, but all flows do so at once
                 load = 1 + (np.maximum(load, 1) - 1) * outside / (together * peers)
             slowdown = np.maximum(slowdown, load)
@@ -141,7 +144,7 @@ def on_fabric(cluster: Cluster, network: Link, endpoints: int, **settings: objec
     needed = attached.nodes * layout(attached).nics_per_node
     if needed > endpoints:
         raise InputError(
-            f"cluster: its {attached.nodes:,} nodes have {needed:,} ports, and the fabric only {endpoints:,}. "
+            f"cluster: its {attached.nodes:,} nodes have {needed:,} ports, and the fabric joins only {endpoints:,}. "
             "Use fewer nodes, lower nics_per_node, or enlarge the fabric."
         )
     return attached

@@ -13,7 +13,7 @@ from icmodel.units import show
 
 
 @dataclass(frozen=True, repr=False)
-class Path(Result):
+class NetworkPath(Result):
     """The way between two endpoints, and what each part of it could carry."""
 
     hops: int
@@ -123,7 +123,7 @@ class SpineLeaf(Result, Input):
             else 3
         )
 
-    def path(self, source: int, destination: int, *, loaded: bool = False) -> Path:
+    def path(self, source: int, destination: int, *, loaded: bool = False) -> NetworkPath:
         """One flow's limits: alone, or `loaded` with every endpoint sending as far at once."""
         hops = self.hops(source, destination)
         if hops == 0:
@@ -137,7 +137,7 @@ class SpineLeaf(Result, Input):
             limits["spine port"] = self._leaf["uplink_bandwidth"] / self._uplinks
             per_spine = math.ceil(self.endpoints / self.spines) if loaded else 1
             limits["spine backplane"] = (self.spine_backplane or math.inf) / per_spine
-        return Path(hops, {part: rate for part, rate in limits.items() if rate < math.inf})
+        return NetworkPath(hops, {part: rate for part, rate in limits.items() if rate < math.inf})
 
     def path_bandwidth(self, source: int, destination: int, *, loaded: bool = False) -> float:
         """Bytes/s between two endpoints. `path` also names the limit."""
@@ -159,7 +159,6 @@ class SpineLeaf(Result, Input):
             self.endpoints,
             fabric_kind=cluster.fabric_kind or "fat-tree",
             endpoints_per_leaf=self.endpoints_per_leaf,
-            endpoints_per_pod=self.endpoints,
             oversubscription=max(self.oversubscription, 1),
             failed_uplinks=failed_share(self.spines, self._uplinks, failed_spines, failed_uplinks),
         )

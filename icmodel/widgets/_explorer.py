@@ -110,7 +110,9 @@ class Explorer(ipywidgets.VBox):  # type: ignore[misc]
         self.view: View | None = None
         self.message = ""
         self._headline, self._details, self._link = (ipywidgets.HTML() for _ in range(3))
-        self._chart = alt.JupyterChart(None, embed_options={"actions": False, "renderer": "svg"})  # type: ignore[arg-type]
+        self._chart: Any = alt.JupyterChart(
+            None, embed_options={"actions": False, "renderer": "svg"}
+        )  # type: ignore[arg-type]
         self._button = ipywidgets.Button(layout={"width": "auto", "display": "none"})
         self._button.on_click(lambda _: self._prepare_download())
         panel = ipywidgets.Box(

@@ -1,6 +1,7 @@
 """Explorers of spine-leaf networks and designed fabrics."""
 
 from collections.abc import Callable
+from typing import Any
 
 from icmodel import files
 from icmodel.charts import _drawings
@@ -79,14 +80,14 @@ def fabric_designer(switch: str | Switch | None = None) -> Explorer:
     own = {} if switch is None else {parts.switch(switch).id: parts.switch(switch)}
 
     def view(
-        endpoints: float,
+        endpoints: int,
         link: str | None,
         device: Switch | None,
         kind: str,
         leaf: int,
         core: int,
         prices: list[files.Source],
-        **counts: int,
+        **counts: Any,
     ) -> View:
         fabric = design_fabric(
             endpoints,
@@ -96,7 +97,7 @@ def fabric_designer(switch: str | Switch | None = None) -> Explorer:
             oversubscription=(leaf, core),
             prices=prices[0] if prices else None,
             **counts,
-        )  # type: ignore[arg-type]
+        )
         rows = [
             [
                 row["item"],
@@ -147,7 +148,8 @@ def fabric_effects(cluster: Cluster | None = None) -> Explorer:
     def view(
         build: Callable[[], Cluster], name: str, background: float, spines: int, uplinks: int
     ) -> View:
-        times, rows, notes = {}, [], []
+        times, rows = {}, []
+        notes: list[str] = []
         for kind in FABRIC_KINDS:
             chosen = build().replace(fabric_kind=kind)
             fabric = fabric_of(chosen)

@@ -29,7 +29,7 @@ def topology() -> Explorer:
     read = functools.lru_cache(maxsize=1)(read_topology)
 
     def view(
-        dumps: list[files.Source],
+        dumps: list[str | bytes],
         n: int,
         busy: str,
         link: str | None,

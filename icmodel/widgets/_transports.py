@@ -1,5 +1,7 @@
 """Explorers that set InfiniBand against RoCE, Spectrum-X and TCP."""
 
+from typing import Any
+
 import numpy as np
 
 from icmodel.charts._spec import Axis, bars, lines, stacked
@@ -40,12 +42,12 @@ def transports() -> Explorer:
     def view(distance: float, hops: int, rate: int, mtu: int, window: float | None) -> View:
         rivals = {"RoCEv1": f"rocev1-{rate}", **_rivals(rate), "iWARP": f"iwarp-{rate}"}
         del rivals["Spectrum-X"]  # one flow fares as on RoCEv2
-        path = {"hops": hops, "distance": distance, "mtu": mtu, "window": window}
-        flows = {name: connection(key, **path) for name, key in rivals.items()}  # type: ignore[arg-type]
+        path: dict[str, Any] = {"hops": hops, "distance": distance, "mtu": mtu, "window": window}
+        flows = {name: connection(key, **path) for name, key in rivals.items()}
         curves = {
             name: (losses, connection(key, loss_rate=losses, **path).bandwidth)
             for name, key in rivals.items()
-        }  # type: ignore[arg-type]
+        }
         rows = []
         for name, flow in flows.items():
             thumb = tables.rows("transports")[flow.link.family]["rule_of_thumb_us"]
@@ -132,10 +134,13 @@ def ownership() -> Explorer:
         extra: float, rate: int, years: int, salary: float, electricity: float, pue: float
     ) -> View:
         rivals, sizes = _rivals(rate), [round(8 * 2 ** (half / 2)) * 8 for half in range(21)]
-        staff, terms = (
-            {"InfiniBand": 1.0, "RoCEv2": 1 + extra},
-            {"years": years, "salary": salary, "electricity": electricity, "pue": pue},
-        )
+        staff = {"InfiniBand": 1.0, "RoCEv2": 1 + extra}
+        terms: dict[str, Any] = {
+            "years": years,
+            "salary": salary,
+            "electricity": electricity,
+            "pue": pue,
+        }
         curves = {
             name: (
                 sizes,
@@ -151,7 +156,7 @@ def ownership() -> Explorer:
         }
         even = break_even_size(
             rivals["InfiniBand"], rivals["RoCEv2"], staff=(1, 1 + extra), **terms
-        )  # type: ignore[arg-type]
+        )
         return View(
             lines(
                 curves,
@@ -186,7 +191,9 @@ def side_by_side() -> Explorer:
 
     def view(gpus: int, preset: tuple[str, int], ratio: int, placement: str) -> View:
         node, rivals = parts.node(preset[0]), _rivals(preset[1])
-        columns, speeds, notes = {}, {"all_reduce": {}, "all_to_all": {}}, []  # type: ignore[var-annotated]
+        columns = {}
+        speeds: dict[str, dict[str, float]] = {"all_reduce": {}, "all_to_all": {}}
+        notes: list[str] = []
         for name, key in rivals.items():
             cluster = Cluster(
                 node,

@@ -128,7 +128,8 @@ def required_bandwidth(
     budget = formulas.communication_budget(compute_time, target, overlap)
     units.broadcastable(gradient_size=size, compute_time=budget)
     machine = Machine(cluster)
-    if machine.layout.domains == 1:
+    network = machine.layout.network
+    if network is None or machine.layout.domains == 1:
         raise InputError(
             f"cluster: {describe(cluster)} sends nothing over a network. Give it more nodes."
         )
@@ -140,8 +141,8 @@ def required_bandwidth(
     if np.any(time_at(_UNLIMITED) > budget):
         floor, allowed, sizes = np.broadcast_arrays(time_at(_UNLIMITED), budget, size)
         worst = np.argmax(floor - allowed)
-        reason = all_reduce(sizes.flat[worst], cluster).bottleneck
-        reason = machine.nic_limit if reason in ("network", "spine") else reason
+        ideal = cluster.replace(network=network.replace(bandwidth=_UNLIMITED), switch=None)
+        reason = all_reduce(sizes.flat[worst], ideal).bottleneck
         raise InputError(
             f"target is out of reach: it allows {show(allowed.flat[worst], 'time')} of all-reduce, which takes "
             f"{show(floor.flat[worst], 'time')} even on infinitely fast links. The limit is: {reason}. "

@@ -37,6 +37,13 @@ class Serving:
     precision: str
 
     @property
+    def hosts(self) -> Cluster:
+        """The nodes that this one replica fills."""
+        return self.cluster.replace(
+            nodes=math.ceil(self.tp * self.pp * self.ep / layout(self.cluster).gpus_per_node)
+        )
+
+    @property
     def value_bytes(self) -> int:
         return 1 if self.precision == "fp8" else VALUE_BYTES
 
@@ -57,7 +64,7 @@ class Serving:
 
     def communication(self, tokens: float) -> float:
         """Seconds that a pass of so many tokens per data rank spends in collectives."""
-        machine, model = Machine(self.cluster), self.model
+        machine, model = Machine(self.hosts), self.model
 
         def timed(collective: str, size: float, group: Group) -> float:
             # Serving engines replay CUDA graphs and bring their own all-reduce of few steps.
@@ -95,7 +102,7 @@ class Serving:
         head = model.hidden * model.vocab
         weights = (model.layers * (parts.dense + parts.routed * touched / self.ep) + head) / self.tp
         attention = parts.attention_width * min(context, model.window or context)
-        peak_memory = cluster.node.accelerator.memory_bandwidth * cluster.calibration.compute_speed
+        peak_memory = cluster.node.accelerator.memory_bandwidth
         given = {
             "flop": 2 * requests * (model.layers * (parts.active + attention) + head) / self.tp,
             "flops": self._device().product_flops,
@@ -183,21 +190,17 @@ class Inference(Result):
     @property
     def caveats(self) -> tuple[str, ...]:
         job, notes = self._serving, []
-        parts = layout(job.cluster)
+        parts = layout(job.hosts)
         gpu, node = parts.node.accelerator, parts.node
         if not self.fits:
             notes.append(
                 f"It does not fit: {show(self.memory, 'size')} per GPU of {show(gpu.memory, 'size')}."
             )
-        if (
-            node.topology != "switch"
-            or node.scale_up.family != "nvlink"
-            or self.gpus > parts.domain_gpus
-        ):
+        if node.topology != "switch" or node.scale_up.family != "nvlink" or parts.domains > 1:
             notes.append(
                 "Inference was measured within NVLink nodes only; other links, PCIe and the network were not."
             )
-            notes += cluster_caveats(job.cluster)
+            notes += cluster_caveats(job.hosts)
         if job.pp > 1 or job.model.experts > 1:
             notes.append("Pipelines and mixtures of experts were not measured for inference.")
         if job.precision == "fp8" and not gpu.fp8_flops:

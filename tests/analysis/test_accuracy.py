@@ -35,14 +35,18 @@ def test_error_bounds_and_the_figures_in_the_docs():
 
 
 def test_a_big_source_drowns_no_other():
-    assert measurements.mean_by_source([("big", 0.1), ("big", 0.1), ("big", 0.4), ("small", 0.4)]) == pytest.approx(0.3)
+    assert measurements.mean_by_source(
+        [("big", 0.1), ("big", 0.1), ("big", 0.4), ("small", 0.4)]
+    ) == pytest.approx(0.3)
 
 
 @pytest.mark.parametrize("model", ["collectives", "training", "inference"])
 def test_the_fit_reproduces_the_stored_constants(model):
     found = getattr(observations, model)()
     again, stored = solver.fit(model, found), fitted(model)
-    change = np.concatenate([np.ravel(each.predict(again) / each.predict(stored) - 1) for each in found])
+    change = np.concatenate(
+        [np.ravel(each.predict(again) / each.predict(stored) - 1) for each in found]
+    )
     assert np.abs(change).mean() < 0.005
     table = tables.read(f"fitted/{model}")
     assert table["value"].is_between(table["low"], table["high"]).all()
@@ -65,7 +69,15 @@ def test_intervals_hold_most_measurements():
 
 
 def test_verdicts():
-    verdicts = Counter((each.health, ic.diagnose(ic.Benchmark(each.collective, each.sizes, each.times), each.cluster).verdict) for each in measurements.collective_series())
+    verdicts = Counter(
+        (
+            each.health,
+            ic.diagnose(
+                ic.Benchmark(each.collective, each.sizes, each.times), each.cluster
+            ).verdict,
+        )
+        for each in measurements.collective_series()
+    )
     healthy = len(measurements.healthy_series())
     assert verdicts["faulty", "degraded"] >= 9
     assert verdicts["faulty", "healthy"] == 0
@@ -76,8 +88,15 @@ def test_verdicts():
 def test_calibration_on_alternate_sizes_predicts_the_rest():
     errors = []
     for each in (each for each in measurements.healthy_series() if len(each.sizes) >= 10):
-        cluster = ic.calibrate([ic.Benchmark(each.collective, each.sizes[::2], each.times[::2])], each.cluster)
-        errors.append(np.abs(ic.collective(each.collective, each.sizes[1::2], cluster).time / each.times[1::2] - 1).mean())
+        cluster = ic.calibrate(
+            [ic.Benchmark(each.collective, each.sizes[::2], each.times[::2])], each.cluster
+        )
+        errors.append(
+            np.abs(
+                ic.collective(each.collective, each.sizes[1::2], cluster).time / each.times[1::2]
+                - 1
+            ).mean()
+        )
     assert np.median(errors) <= 0.07
 
 

@@ -33,7 +33,9 @@ def lab(tmp_path_factory):
 
 
 def test_every_notebook_is_covered():
-    assert sorted(path.stem for path in (Path(__file__).parents[2] / "notebooks").glob("*.ipynb")) == list(MOVES)
+    assert sorted(
+        path.stem for path in (Path(__file__).parents[2] / "notebooks").glob("*.ipynb")
+    ) == list(MOVES)
 
 
 def test_lab_opens_on_the_start_page_with_its_saved_chart(lab):
@@ -51,6 +53,14 @@ def test_moving_a_control_changes_the_chart(lab, name):
         before = drawing(explorers.first)
         nudge(control(explorers.first, label), key)
         wait_for_change(explorers.first, before)
-        assert page.locator("[data-mime-type*=stderr], [data-mime-type*=error], mjx-merror").count() == 0
-        assert page.evaluate("[...document.querySelectorAll('.widget-label')].filter((e) => e.scrollWidth > e.clientWidth).map((e) => e.textContent)") == []
+        assert (
+            page.locator("[data-mime-type*=stderr], [data-mime-type*=error], mjx-merror").count()
+            == 0
+        )
+        assert (
+            page.evaluate(
+                "[...document.querySelectorAll('.widget-label')].filter((e) => e.scrollWidth > e.clientWidth).map((e) => e.textContent)"
+            )
+            == []
+        )
     assert lab.outside == []

@@ -41,15 +41,26 @@ def test_time_never_rises_as_bandwidth_grows(name, cluster, share):
     network, node = ic.link(cluster.network), cluster.node
     slower = [fixed.replace(network=network.replace(bandwidth=network.bandwidth * share))]
     if node.topology != "pcie":
-        slower.append(fixed.replace(node=node.replace(link=node.scale_up.replace(bandwidth=node.scale_up.bandwidth * share))))
+        slower.append(
+            fixed.replace(
+                node=node.replace(
+                    link=node.scale_up.replace(bandwidth=node.scale_up.bandwidth * share)
+                )
+            )
+        )
     for each in slower:
-        assert np.all(ic.collective(name, SIZES, each).time >= ic.collective(name, SIZES, fixed).time * (1 - 1e-12))
+        assert np.all(
+            ic.collective(name, SIZES, each).time
+            >= ic.collective(name, SIZES, fixed).time * (1 - 1e-12)
+        )
 
 
 @given(NAMES, clusters(), st.sampled_from(SIZES.tolist()))
 def test_explanation_ends_in_the_time(name, cluster, size):
     result = ic.collective(name, size, cluster)
-    assert (result.explain().steps[-1].value if cluster.gpus > 1 else 0) == pytest.approx(result.time)
+    assert (result.explain()._steps[-1].value if cluster.gpus > 1 else 0) == pytest.approx(
+        result.time
+    )
 
 
 @pytest.mark.parametrize("name", ALGORITHMS)
@@ -60,16 +71,30 @@ def test_one_gpu_takes_no_time(name):
 
 def test_arrays_give_what_scalars_give():
     many, one = (ic.all_reduce(size, H100.replace(nodes=4)) for size in ([[8], [2**30]], 2**30))
-    assert (many.time[1, 0], many.algorithm[1, 0], many.bottleneck[1, 0]) == (one.time, one.algorithm, one.bottleneck)
+    assert (many.time[1, 0], many.algorithm[1, 0], many.bottleneck[1, 0]) == (
+        one.time,
+        one.algorithm,
+        one.bottleneck,
+    )
     assert (type(one.time), type(one.algorithm), many.bottleneck[0, 0]) == (float, str, "latency")
 
 
 @pytest.mark.parametrize(
     ("algorithm", "nodes", "passes"),
-    [("ring", 8, 2 * 63 / 64), ("tree", 8, 2), ("tree", 2, 1), ("hierarchical", 8, 2 * 7 / 8), ("halving-doubling", 8, 2 * 7 / 8), ("sharp", 8, 1), ("nvls", 2, 1)],
+    [
+        ("ring", 8, 2 * 63 / 64),
+        ("tree", 8, 2),
+        ("tree", 2, 1),
+        ("hierarchical", 8, 2 * 7 / 8),
+        ("halving-doubling", 8, 2 * 7 / 8),
+        ("sharp", 8, 1),
+        ("nvls", 2, 1),
+    ],
 )
 def test_each_algorithm_sends_its_textbook_bytes_over_a_slow_network(algorithm, nodes, passes):
-    result = ic.all_reduce(1e12, H100.replace(nodes=nodes, network="ib-sdr", nics_per_node=1), algorithm=algorithm)
+    result = ic.all_reduce(
+        1e12, H100.replace(nodes=nodes, network="ib-sdr", nics_per_node=1), algorithm=algorithm
+    )
     assert result.time == pytest.approx(passes * 1e12 / 1e9, rel=0.04)
     assert (result.algorithm, result.bottleneck) == (algorithm, "network")
 
@@ -94,10 +119,20 @@ def test_pcie_5_caps_an_800g_nic():
 
 
 def test_bridged_pairs_fall_to_pcie_beyond_two():
-    assert [ic.all_reduce("1 GiB", ic.Cluster("pcie-h100-bridged", gpus_per_node=n)).bottleneck for n in (2, 4)] == ["NVLink", "PCIe"]
+    assert [
+        ic.all_reduce("1 GiB", ic.Cluster("pcie-h100-bridged", gpus_per_node=n)).bottleneck
+        for n in (2, 4)
+    ] == ["NVLink", "PCIe"]
 
 
-@pytest.mark.parametrize(("algorithm", "cluster"), [("nvls", ic.Cluster("dgx-a100")), ("sharp", H100.replace(nodes=2, network="roce-400")), ("rung", H100)])
+@pytest.mark.parametrize(
+    ("algorithm", "cluster"),
+    [
+        ("nvls", ic.Cluster("dgx-a100")),
+        ("sharp", H100.replace(nodes=2, network="roce-400")),
+        ("rung", H100),
+    ],
+)
 def test_unavailable_algorithm_is_refused(algorithm, cluster):
     with pytest.raises(ic.InputError, match="algorithm"):
         ic.all_reduce("1 GiB", cluster, algorithm=algorithm)
@@ -117,3 +152,19 @@ def test_unavailable_algorithm_is_refused(algorithm, cluster):
 def test_caveats_name_what_was_not_measured(word, cluster, algorithm):
     assert word in " ".join(ic.all_reduce("1 GiB", cluster, algorithm=algorithm).caveats)
     assert not ic.all_reduce("1 GiB", H100.replace(nodes=4)).caveats
+
+
+def test_all_to_all_between_boards_is_bound_by_each_devices_slot():
+    assert ic.collective("all_to_all", 8e9, ic.Cluster("atlas-910b-16")).time > 4e9 / 31.5e9
+
+
+def test_hierarchical_stages_add_up_to_the_formula():
+    inside, between, *_ = (
+        ic.all_reduce(1e9, H100.replace(nodes=4), algorithm="hierarchical").explain()._steps
+    )
+    rates = [
+        step.arguments[name] for step in (inside, between) for name in ("bandwidth", "latency")
+    ]
+    assert inside.value + between.value == pytest.approx(
+        ic.formulas.hierarchical_all_reduce(1e9, 8, 4, *rates)
+    )

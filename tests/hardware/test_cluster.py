@@ -31,14 +31,18 @@ def test_bad_cluster_names_the_argument(node, fields):
 
 
 def test_replacing_leaves_nothing_stale():
-    tuned = ic.Cluster("dgx-h100", 2, calibration=ic.Calibration(network_bandwidth=0.5, compute_speed=0.8))
+    tuned = ic.Cluster(
+        "dgx-h100", 2, calibration=ic.Calibration(network_bandwidth=0.5, compute_speed=0.8)
+    )
     assert tuned.replace(node="dgx-1-v100") == ic.Cluster("dgx-1-v100", 2)
     assert layout(tuned.replace(node="dgx-1-v100")).nics_per_node == 4
     assert tuned.replace(network="roce-400").calibration == ic.Calibration(compute_speed=0.8)
     assert tuned.replace(nodes=8, network="IB-NDR").calibration == tuned.calibration
 
 
-@pytest.mark.parametrize(("nodes", "domains", "gpus"), [(18, 1, 72), (19, 2, 40), (32, 2, 64), (36, 2, 72)])
+@pytest.mark.parametrize(
+    ("nodes", "domains", "gpus"), [(18, 1, 72), (19, 2, 40), (32, 2, 64), (36, 2, 72)]
+)
 def test_the_fewest_domains_are_evenly_filled(nodes, domains, gpus):
     parts = layout(ic.Cluster("gb200-nvl72", nodes))
     assert (parts.domains, parts.domain_gpus) == (domains, gpus)
@@ -57,7 +61,10 @@ def test_format_1_opens_whole():
 
 
 def test_saving_round_trips_custom_hardware(tmp_path):
-    for cluster in (ic.load_cluster(VERSION_1), ic.Cluster("gb200-nvl72", 32, domain_gpus=64, oversubscription="3:1")):
+    for cluster in (
+        ic.load_cluster(VERSION_1),
+        ic.Cluster("gb200-nvl72", 32, domain_gpus=64, oversubscription="3:1"),
+    ):
         cluster.save(tmp_path / "ours.toml")
         assert ic.load_cluster(tmp_path / "ours.toml") == cluster
 
@@ -85,7 +92,10 @@ def test_saving_does_not_replace_another_kind_of_file(tmp_path):
     ("text", "message"),
     [
         ("format_version = 2\n[cluster]\n", "Upgrade"),
-        ("format_version = 1\n[cluster]\nnode = 'dgx-h100'\nnodez = 2", "Did you mean 'nodes'"),
+        (
+            "format_version = 1\n[cluster]\nnode = 'dgx-h100'\nnodez = 2",
+            "Did you mean 'node' or 'nodes'",
+        ),
         ("format_version = 1\n[cluster]\nnodes = 2", "incomplete"),
         ("format_version = 1\nx = " + "[" * 5000, "not valid TOML"),
     ],

@@ -13,7 +13,9 @@ def brute_force_bisection(leaves, spines, endpoints, parallel):
     for leaf, spine in itertools.product(range(leaves), range(spines)):
         graph.add_edge(("leaf", leaf), ("spine", spine), capacity=parallel)
     cuts = []
-    for near in itertools.product(range(endpoints + 1), repeat=leaves):  # endpoints of each leaf on one side
+    for near in itertools.product(
+        range(endpoints + 1), repeat=leaves
+    ):  # endpoints of each leaf on one side
         if sum(near) == leaves * endpoints // 2 and list(near) == sorted(near):
             for leaf, count in enumerate(near):
                 graph.add_edge("a", ("leaf", leaf), capacity=count)
@@ -23,9 +25,19 @@ def brute_force_bisection(leaves, spines, endpoints, parallel):
 
 
 def test_bisection_is_the_minimum_cut():
-    for leaves, spines, endpoints, parallel in itertools.product(range(1, 6), (1, 2, 3), range(1, 6), (1, 2)):
-        net = ic.SpineLeaf(leaves=leaves, spines=spines, endpoints_per_leaf=endpoints, link="ib-ndr", uplinks_per_leaf=spines * parallel)
-        assert net.bisection_bandwidth == PORT * brute_force_bisection(leaves, spines, endpoints, parallel), net
+    for leaves, spines, endpoints, parallel in itertools.product(
+        range(1, 6), (1, 2, 3), range(1, 6), (1, 2)
+    ):
+        net = ic.SpineLeaf(
+            leaves=leaves,
+            spines=spines,
+            endpoints_per_leaf=endpoints,
+            link="ib-ndr",
+            uplinks_per_leaf=spines * parallel,
+        )
+        assert net.bisection_bandwidth == PORT * brute_force_bisection(
+            leaves, spines, endpoints, parallel
+        ), net
 
 
 NET = ic.SpineLeaf(leaves=4, spines=2, endpoints_per_leaf=8, link="ib-ndr")
@@ -50,9 +62,16 @@ def test_hops():
 )
 def test_path_names_its_limit(change, loaded, limit, bandwidth):
     net = NET.replace(**change)
-    assert (net.path(0, 31, loaded=loaded).bottleneck, net.path_bandwidth(0, 31, loaded=loaded)) == (limit, bandwidth)
+    assert (
+        net.path(0, 31, loaded=loaded).bottleneck,
+        net.path_bandwidth(0, 31, loaded=loaded),
+    ) == (limit, bandwidth)
 
 
 def test_attach():
     cluster = NET.attach(ic.Cluster("dgx-h100", 4, network="roce-100"))
-    assert (cluster.network, cluster.oversubscription, cluster.endpoints_per_leaf) == ("ib-ndr", 4, 8)
+    assert (cluster.network, cluster.oversubscription, cluster.endpoints_per_leaf) == (
+        "ib-ndr",
+        4,
+        8,
+    )

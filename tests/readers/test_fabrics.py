@@ -8,15 +8,33 @@ from icmodel.widgets._examples import small_fabric
 
 
 def test_every_sample(shared):
-    for name, expected in json.loads((shared / "samples/topology/expected.json").read_text()).items():
+    for name, expected in json.loads(
+        (shared / "samples/topology/expected.json").read_text()
+    ).items():
         facts = expected.get("facts")
         if expected["format"] == "ibnetdiscover":
             f = ic.read_fabric(shared / "samples/topology" / name)
-            assert (f.switches, f.leaves, f.hosts, f.switch_links) == tuple(facts[key] for key in ("switches", "switches_with_host_hcas", "named_hosts", "switch_to_switch_links"))
-            assert (f.endpoints, len(f.degraded_links)) == (facts["ca_records"] - facts["aggregation_nodes"], facts["link_rates"].get("1xSDR/4xSDR", 0))
+            assert (f.switches, f.leaves, f.hosts, f.switch_links) == tuple(
+                facts[key]
+                for key in (
+                    "switches",
+                    "switches_with_host_hcas",
+                    "named_hosts",
+                    "switch_to_switch_links",
+                )
+            )
+            assert (f.endpoints, len(f.degraded_links)) == (
+                facts["ca_records"] - facts["aggregation_nodes"],
+                facts["link_rates"].get("1xSDR/4xSDR", 0),
+            )
         elif expected["format"] == "slurm-topology-conf":
             f = ic.read_fabric(shared / "samples/topology" / name)
-            assert (f.switches, f.endpoints, f.endpoints_per_leaf, f.bisection_bandwidth) == (facts["switches"], facts["nodes"], facts["nodes_per_leaf"], None)
+            assert (f.switches, f.endpoints, f.endpoints_per_leaf, f.bisection_bandwidth) == (
+                facts["switches"],
+                facts["nodes"],
+                facts["nodes_per_leaf"],
+                None,
+            )
 
 
 def test_a_degraded_uplink(monkeypatch):
@@ -32,9 +50,15 @@ def test_a_degraded_uplink(monkeypatch):
 
 
 def test_slurm_forms():
-    f = ic.read_fabric("# ours\r\nswitchname=a NODES=r[1-2]n[01-03],x \\\r\n LinkSpeed=1\r\n\r\nSwitchName=b Nodes=y[8-11]\r\nSwitchName=top Switches=a,b # root")
+    f = ic.read_fabric(
+        "# ours\r\nswitchname=a NODES=r[1-2]n[01-03],x \\\r\n LinkSpeed=1\r\n\r\nSwitchName=b Nodes=y[8-11]\r\nSwitchName=top Switches=a,b # root"
+    )
     assert (f.endpoints_per_leaf, f.spines) == ({"a": 7, "b": 4}, 1)
-    assert f.attach(ic.Cluster("dgx-h100", 11)).endpoints_per_leaf == 7 * 8
+    assert f.attach(ic.Cluster("dgx-h100", 11)).endpoints_per_leaf == 7
+    with pytest.raises(ic.InputError, match="joins only 32"):
+        ic.read_fabric("SwitchName=a Nodes=n[1-4]\nSwitchName=b Nodes=n[5-8]").attach(
+            ic.Cluster("dgx-h100", 8)
+        )
 
 
 @pytest.mark.parametrize(

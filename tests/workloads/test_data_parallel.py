@@ -7,7 +7,9 @@ CLUSTER = ic.Cluster("dgx-h100", 16)
 
 def test_weak_and_strong_scaling():
     comm = ic.all_reduce("4 GB", CLUSTER).time
-    weak, strong = (ic.data_parallel("4 GB", 1, CLUSTER, scaling=each) for each in ("weak", "strong"))
+    weak, strong = (
+        ic.data_parallel("4 GB", 1, CLUSTER, scaling=each) for each in ("weak", "strong")
+    )
     assert (weak.time, weak.speedup) == pytest.approx((1 + comm, 128 / (1 + comm)))
     assert strong.speedup == pytest.approx(1 / (1 / 128 + comm))
 
@@ -21,7 +23,9 @@ def test_a_step_takes_at_least_its_loading_time():
 def test_required_bandwidth_gives_the_target(overlap):
     needed = ic.required_bandwidth("16 GB", 1, CLUSTER, overlap=overlap)
     cluster = CLUSTER.replace(network=ic.link("ib-ndr").replace(bandwidth=needed / 8))
-    assert ic.data_parallel("16 GB", 1, cluster, overlap=overlap).acceleration_ratio == pytest.approx(0.9, rel=1e-6)
+    assert ic.data_parallel(
+        "16 GB", 1, cluster, overlap=overlap
+    ).acceleration_ratio == pytest.approx(0.9, rel=1e-6)
 
 
 def test_overlap_moves_the_answer_about_tenfold():
@@ -29,7 +33,14 @@ def test_overlap_moves_the_answer_about_tenfold():
     assert none / full == pytest.approx(10, rel=0.1)
 
 
-@pytest.mark.parametrize(("size", "compute", "cluster", "why"), [("100 GB", 0.1, CLUSTER, "NVLink"), (8, 1e-6, CLUSTER, "latency"), ("16 GB", 1, CLUSTER.replace(nics_per_node=1), "PCIe slot")])
+@pytest.mark.parametrize(
+    ("size", "compute", "cluster", "why"),
+    [
+        ("100 GB", 0.1, CLUSTER.replace(nodes=2, network="ib-sdr"), "NVLink"),
+        (8, 1e-6, CLUSTER, "latency"),
+        ("16 GB", 1, CLUSTER.replace(nics_per_node=1), "PCIe slot"),
+    ],
+)
 def test_out_of_reach_says_why(size, compute, cluster, why):
     with pytest.raises(ic.InputError, match=f"out of reach.*{why}"):
         ic.required_bandwidth(size, compute, cluster)

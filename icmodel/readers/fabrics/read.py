@@ -38,6 +38,7 @@ class SiteFabric(Result):
     degraded_links: tuple[DegradedLink, ...]
     link: Link | None
     caveats: tuple[str, ...]
+    _reachable: int  # endpoint ports in the largest connected group
 
     def attach(self, cluster: Cluster) -> Cluster:
         """The cluster on this fabric's median leaf, at its worst leaf's oversubscription.
@@ -50,28 +51,20 @@ class SiteFabric(Result):
             raise InputError(
                 "cluster: this dump has no link rates, so the cluster must name its network."
             )
-        per_leaf, ports = (
-            statistics.median_high(self.endpoints_per_leaf.values()),
-            sum(self.endpoints_per_leaf.values()),
-        )
-        if self.link is None:  # Slurm counts nodes, each under one leaf
+        per_leaf = statistics.median_high(self.endpoints_per_leaf.values())
+        if self.link is None:  # Slurm counts nodes, and its leaf stands for one on each rail
             nics = parts.nics_per_node
+            per_leaf *= nics if parts.fabric_kind == "fat-tree" else 1
             return on_fabric(
                 cluster,
                 network,
-                self.endpoints * nics,
+                self._reachable * nics,
                 switch=cluster.switch,
-                fabric_kind="fat-tree",
-                endpoints_per_leaf=per_leaf * nics,
+                endpoints_per_leaf=per_leaf,
             )
         worst = max(1.0, *(ratio or 1.0 for ratio in self.oversubscription.values()))
         return on_fabric(
-            cluster,
-            network,
-            ports,
-            endpoints_per_leaf=per_leaf,
-            endpoints_per_pod=ports,
-            oversubscription=worst,
+            cluster, network, self._reachable, endpoints_per_leaf=per_leaf, oversubscription=worst
         )
 
     def explain(self) -> Explanation:
@@ -129,8 +122,8 @@ def _summarise(survey: Survey) -> SiteFabric:
         for name in layer
     }
     notes = list(survey.caveats)
-    if (parts := nx.number_connected_components(graph)) > 1:
-        notes.append(f"The switches form {parts:,} groups with no link between them.")
+    if len(groups := list(nx.connected_components(graph))) > 1:
+        notes.append(f"The switches form {len(groups):,} groups with no link between them.")
     repeats = Counter(survey.names.values())
     names = {
         key: name if repeats[name] == 1 else f"{name} ({key})" for key, name in survey.names.items()
@@ -171,6 +164,7 @@ def _summarise(survey: Survey) -> SiteFabric:
         degraded_links=survey.degraded,
         link=with_width(as_link(survey.link, "link"), survey.width) if survey.link else None,
         caveats=tuple(notes),
+        _reachable=max(sum(len(survey.ports.get(key, ())) for key in group) for group in groups),
     )
 
 

@@ -16,7 +16,7 @@ _ROLES = {
     "time": r"(?:out of place )?(?:avg|aveg|average|mean|t)? ?(?:times?|latency|lat|duration)|t avg",
     "algbw": r"alg(?:o|orithm)? ?(?:bw|bandwidth)|bw average|bandwidth",
     "busbw": r"bus ?(?:bw|bandwidth)",
-    "collective": r"collective|operation|op",
+    "collective": r"collective|operation",
     "ranks": r"ranks|n ?ranks|gpus",
     "nodes": r"nodes|n ?nodes",
     "check": r"check result|validation",
@@ -30,6 +30,7 @@ _SPACED_HEADER = re.compile(
 _VALUE = re.compile(r"([-+\d.,' \u2019]*\d(?:[eE][-+]?\d+)?\.?) ?([a-zA-Zµμ/]*)")
 _PREFIX = re.compile(r"^(?:\s*(?:\[[\w,]+\](?:<std\w+>)?:?|[\w.-]+:(?= )|>))+")
 _LONGEST_HEADER = 600
+_MOST_RUNS = 1000
 
 
 class Column(NamedTuple):
@@ -156,6 +157,11 @@ class ColumnTable:
                 groups[
                     tuple(self._label(name, cells) for name in ("collective", "ranks", "nodes"))
                 ].append((size, value, number, cells))
+        if len(groups) > _MOST_RUNS:
+            raise InputError(
+                f"The table holds more than {_MOST_RUNS:,} runs. Check its ranks and nodes columns, or split it."
+            )
+        self.skipped.sort()
         return [self._benchmark(labels, rows, mark, collective) for labels, rows in groups.items()]
 
     def _benchmark(
@@ -166,11 +172,16 @@ class ColumnTable:
         given: str | None,
     ) -> Benchmark:
         role, tool, launched = self._measure[0], self._tool, self.context.launched()
-        collective = (
-            collective_named(labels[0]) if labels[0] else self.context.collective
-        ) or given
+        collective = collective_named(labels[0]) if labels[0] else self.context.collective or given
+        counts = [spreadsheet.number(text, mark, rows[0][2]) for text in labels[1:]]
+        for label, value in zip(labels, (collective, *counts), strict=True):
+            if label and value is None:
+                raise InputError(
+                    f"Line {rows[0][2]}: {shown(label)} is no known collective or count. Correct or remove it."
+                )
         ranks, nodes = (
-            int(text) if re.fullmatch(r"[1-9]\d{0,8}", text) else None for text in labels[1:]
+            None if value is None else units.count(value, f"Line {rows[0][2]}: a count")
+            for value in counts
         )
         ranks, nodes, notes = ranks or launched.ranks, nodes or launched.nodes, []
         if collective in POINT_TO_POINT:
@@ -206,7 +217,7 @@ class ColumnTable:
         if per_rank:
             notes.append("OSU's sizes are each peer's part, not the whole buffer.")
         wrong = sum(self._label("check", row[3]).startswith("fail") for row in rows)
-        skipped = sorted(self.skipped)
+        skipped = self.skipped
         return Benchmark(
             collective,
             sizes,

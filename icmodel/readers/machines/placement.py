@@ -19,6 +19,8 @@ if TYPE_CHECKING:
 
 SIZE = GIB  # choices are ranked by an all-reduce of this many bytes
 _MOST_CHOICES, _MOST_IRREGULAR_CHOICES, _MOST_SEEDS = 15_000, 300, 8
+# PCIe also serves the host and the NICs, so a narrow lead over a direct link is none.
+_PCIE_HANDICAP = 1.15
 
 Devices = tuple[int, ...]
 
@@ -134,9 +136,11 @@ class Chooser:
             cluster = cluster.replace(calibration=Calibration(scale_up_bandwidth=factor))
         return all_reduce(SIZE, cluster)
 
-    def cost(self, devices: Devices) -> tuple[float, int]:
+    def cost(self, devices: Devices) -> tuple[float, int, float]:
+        """What ranks a choice, and then its time."""
         pieces, distance = self.shape(devices)
-        return float(f"{self._predict(pieces, distance).time:.9g}"), distance
+        time = float(f"{self._predict(pieces, distance).time:.9g}")
+        return time * (_PCIE_HANDICAP if len(pieces) > 1 else 1), distance, time
 
     def choose(self, free: Sequence[int], n: int) -> tuple[Devices, Devices, bool]:
         """The best and the worst `n` of `free`, and whether every distinct choice was tried."""
@@ -165,7 +169,7 @@ class Chooser:
             (choice for choice, cost in zip(choices, costs, strict=True) if cost == least),
             key=tie_break,
         )
-        return best, choices[costs.index(max(costs))], exact
+        return best, choices[costs.index(max(costs, key=lambda cost: cost[::-1]))], exact
 
     def _is_irregular(self, island: frozenset[int]) -> bool:
         edges = self.wiring.graph.subgraph(island).edges

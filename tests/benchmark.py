@@ -1,0 +1,115 @@
+"""Measure the speeds that docs/accuracy.md reports. Run: python -m tests.benchmark
+
+Each figure is the median of several runs on one core. llm-analysis is timed too where it is
+installed, and slider redraws where Chromium is.
+"""
+
+import logging
+import os
+import statistics
+import subprocess
+import sys
+import tempfile
+import time
+from pathlib import Path
+
+for variable in ("POLARS_MAX_THREADS", "OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS"):
+    os.environ[variable] = "1"
+
+import numpy as np  # noqa: E402
+
+import icmodel as ic  # noqa: E402
+from icmodel.analysis import search  # noqa: E402
+from icmodel.widgets._examples import two_board_matrix  # noqa: E402
+from tests.browser import lab  # noqa: E402
+
+GPT3 = "ic.search_plans('gpt3-175b', ic.Cluster('dgx-a100', 512), seq_len=2048, global_batch=2048)"
+
+# Seconds from a key press on a slider until the chart's marks have changed.
+REDRAW = """async (box) => {
+    const marks = () => [...box.querySelectorAll('.vega-embed svg path, .vega-embed svg line')]
+        .map((e) => e.getAttribute('d') + e.getAttribute('transform')).join();
+    const handle = box.querySelector('.noUi-handle'), times = [];
+    for (let i = 0; i < 10; i++) {
+        const before = marks(), start = performance.now();
+        handle.dispatchEvent(new KeyboardEvent('keydown', {key: i % 2 ? 'ArrowRight' : 'ArrowLeft'}));
+        while ([before, ''].includes(marks()) && performance.now() - start < 5000)
+            await new Promise(requestAnimationFrame);
+        times.push((performance.now() - start) / 1000);
+        await new Promise((done) => setTimeout(done, 400));
+    }
+    return times;
+}"""
+
+
+def seconds(work, runs=5):
+    times = []
+    for _ in range(runs):
+        start = time.perf_counter()
+        work()
+        times.append(time.perf_counter() - start)
+    return statistics.median(times)
+
+
+def fresh(code):
+    """Seconds and peak megabytes of `code` in a new interpreter."""
+    timed = f"import time; t = time.perf_counter(); import icmodel as ic; {code}; t = time.perf_counter() - t"
+    report = "; print(t, [l.split()[1] for l in open('/proc/self/status') if 'VmHWM' in l][0])"
+    runs = [subprocess.check_output([sys.executable, "-c", timed + report]).split() for _ in range(5)]
+    return statistics.median(float(run[0]) for run in runs), max(float(run[1]) for run in runs) * 1024 / 1e6
+
+
+def peer_plans_per_second():
+    from llm_analysis.analysis import LLMAnalysis
+    from llm_analysis.config import ModelConfig, ParallelismConfig, get_gpu_config_by_name
+
+    logging.disable(logging.CRITICAL)
+    model = ModelConfig(name="gpt3", num_layers=96, n_head=96, hidden_dim=12288, vocab_size=50257, max_seq_len=2048)
+    gpu, splits = get_gpu_config_by_name("a100-sxm-80gb"), [(8, pp) for pp in (16, 32)] * 100
+
+    def evaluate():
+        for tp, pp in splits:
+            analysis = LLMAnalysis(model, gpu, parallelism_config=ParallelismConfig(tp_size=tp, pp_size=pp, dp_size=4096 // (tp * pp)))
+            analysis.training(batch_size_per_gpu=1, global_batch_size=2048, seq_len=2048)
+
+    return len(splits) / seconds(evaluate)
+
+
+def large_fabric(leaves):
+    ports = "".join(f'[{port}] "H-{{leaf:x}}{port:02x}"[1] # 4xNDR\n' for port in range(1, 33))
+    hosts = "".join(f'Ca 1 "H-{{leaf:x}}{port:02x}" # "n{{leaf}}"\n[1] "S-{{leaf:x}}"[{port}] # 4xNDR\n' for port in range(1, 33))
+    return "".join(('Switch 64 "S-{leaf:x}"\n' + ports + hosts).format(leaf=leaf) for leaf in range(1, leaves + 1))
+
+
+def main():
+    ib, sizes = ic.Cluster("dgx-h100", 128), np.geomspace(8, 2**34, 10**6)
+    rivals = [{}, {"network": "roce-400"}, {"network": "spectrum-x-400"}, {"network": "roce-400", "oversubscription": 3}, {"network": "tcp-100"}]
+    five = {str(each): ib.replace(**each) for each in rivals}
+    space, a100s = search.Space("gpt3-175b", 2048, 2048, {}), ic.Cluster("dgx-a100", 512)
+    machine, dumps = ic.read_topology(two_board_matrix()), {leaves: large_fabric(leaves) for leaves in (320, 3200)}
+    print(f"import icmodel: {fresh('pass')[0]:.3f} s; with every public name: {fresh('from icmodel import *')[0]:.2f} s")
+    print(f"A million all-reduce sizes: {seconds(lambda: ic.all_reduce(sizes, ib).busbw):.3f} s")
+    plans, took = search.evaluate(space, a100s, None)[1], seconds(lambda: search.search(space, a100s, None))
+    print(f"GPT-3 on 4,096 A100s: {plans:,} plans in {took:.2f} s, {plans / took:,.0f} a second")
+    print("The same in a new interpreter, imports included: {:.2f} s, {:.0f} MB".format(*fresh(GPT3)))
+    try:
+        print(f"llm-analysis: {peer_plans_per_second():,.0f} plans a second")
+    except ImportError:
+        print("llm-analysis is not installed; to time it: uv pip install --no-deps llm-analysis fire termcolor")
+    print(f"Comparing five clusters: {seconds(lambda: ic.compare('llama3-70b', five, seq_len=8192, global_batch=1024, tokens=15e12)):.2f} s")
+    print(f"Placing 8 of 16 NPUs: {seconds(lambda: machine.place(8)):.2f} s")
+    print(f"A fabric for a million endpoints: {seconds(lambda: ic.design_fabric(10**6, 'tomahawk6', breakout=2).cost) * 1e3:.1f} ms")
+    for leaves, text in dumps.items():
+        print(f"Reading a fabric of {32 * leaves:,} endpoints: {seconds(lambda text=text: ic.read_fabric(text), 3):.2f} s")
+    if not lab.find_chromium():
+        print("Chromium is absent, so redraws are not timed")
+        return
+    with tempfile.TemporaryDirectory() as folder, lab.running_lab(Path(folder)) as running:
+        for name in ("01_links", "02_all_reduce", "03_acceleration_ratio", "04_spine_leaf"):
+            with running.notebook(f"{name}.ipynb") as page:
+                times = page.locator(".icmodel-explorer").first.evaluate(REDRAW)
+                print(f"Slider to redraw, {name}: {statistics.median(times) * 1e3:.0f} ms")
+
+
+if __name__ == "__main__":
+    main()
