@@ -4,6 +4,7 @@ import codecs
 import os
 import re
 import shutil
+import unicodedata
 import uuid
 from pathlib import Path
 from typing import TypeAlias
@@ -20,6 +21,7 @@ SMALL_FILE_BYTES = 4_000_000  # settings, price lists and one machine's dumps
 _COLOUR = re.compile(
     r"(?:\x1b|\^\[|\\u001[bB]|\\033|\\x1[bB]|\\e|\ufffd)\[[0-9;?]{0,20}[A-Za-z]|\[[04]m"
 )
+_FULL_WIDTH = re.compile("[\uff01-\uff5e]+")
 _LOOKALIKES = {
     "\u00a0": " ",
     "\u202f": " ",
@@ -36,6 +38,7 @@ def read_text(source: Source, what: str, *, limit: int = MAX_BYTES) -> str:
     if not text.isascii():
         for odd, usual in _LOOKALIKES.items():
             text = text.replace(odd, usual)
+        text = _FULL_WIDTH.sub(lambda match: unicodedata.normalize("NFKC", match[0]), text)
     if any(mark in text for mark in ("\x1b", "[0m", "[4m", "^[")):
         text = _COLOUR.sub("", text)
     return text

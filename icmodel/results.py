@@ -2,6 +2,7 @@
 
 import dataclasses
 import html
+import re
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any, ClassVar, Self
@@ -145,7 +146,8 @@ def html_table(
         style = (
             f"text-align:left;vertical-align:top;padding:2px 8px;line-height:1.4;white-space:{wrap}"
         )
-        return f'<{tag} colspan="{span}" style="{style}">{html.escape(text)}</{tag}>'
+        marked = re.sub("`([^`]+)`", r"<code>\1</code>", html.escape(text))
+        return f'<{tag} colspan="{span}" style="{style}">{marked}</{tag}>'
 
     def line(tag: str, cells: Iterable[str], span: int = 1) -> str:
         return f"<tr>{''.join(cell(tag, text, span) for text in cells)}</tr>"

@@ -55,8 +55,12 @@ def fresh(code):
     """Seconds and peak megabytes of `code` in a new interpreter."""
     timed = f"import time; t = time.perf_counter(); import icmodel as ic; {code}; t = time.perf_counter() - t"
     report = "; print(t, [l.split()[1] for l in open('/proc/self/status') if 'VmHWM' in l][0])"
-    runs = [subprocess.check_output([sys.executable, "-c", timed + report]).split() for _ in range(5)]
-    return statistics.median(float(run[0]) for run in runs), max(float(run[1]) for run in runs) * 1024 / 1e6
+    runs = [
+        subprocess.check_output([sys.executable, "-c", timed + report]).split() for _ in range(5)
+    ]
+    return statistics.median(float(run[0]) for run in runs), max(
+        float(run[1]) for run in runs
+    ) * 1024 / 1e6
 
 
 def peer_plans_per_second():
@@ -64,12 +68,20 @@ def peer_plans_per_second():
     from llm_analysis.config import ModelConfig, ParallelismConfig, get_gpu_config_by_name
 
     logging.disable(logging.CRITICAL)
-    model = ModelConfig(name="gpt3", num_layers=96, n_head=96, hidden_dim=12288, vocab_size=50257, max_seq_len=2048)
+    model = ModelConfig(
+        name="gpt3", num_layers=96, n_head=96, hidden_dim=12288, vocab_size=50257, max_seq_len=2048
+    )
     gpu, splits = get_gpu_config_by_name("a100-sxm-80gb"), [(8, pp) for pp in (16, 32)] * 100
 
     def evaluate():
         for tp, pp in splits:
-            analysis = LLMAnalysis(model, gpu, parallelism_config=ParallelismConfig(tp_size=tp, pp_size=pp, dp_size=4096 // (tp * pp)))
+            analysis = LLMAnalysis(
+                model,
+                gpu,
+                parallelism_config=ParallelismConfig(
+                    tp_size=tp, pp_size=pp, dp_size=4096 // (tp * pp)
+                ),
+            )
             analysis.training(batch_size_per_gpu=1, global_batch_size=2048, seq_len=2048)
 
     return len(splits) / seconds(evaluate)
@@ -77,30 +89,60 @@ def peer_plans_per_second():
 
 def large_fabric(leaves):
     ports = "".join(f'[{port}] "H-{{leaf:x}}{port:02x}"[1] # 4xNDR\n' for port in range(1, 33))
-    hosts = "".join(f'Ca 1 "H-{{leaf:x}}{port:02x}" # "n{{leaf}}"\n[1] "S-{{leaf:x}}"[{port}] # 4xNDR\n' for port in range(1, 33))
-    return "".join(('Switch 64 "S-{leaf:x}"\n' + ports + hosts).format(leaf=leaf) for leaf in range(1, leaves + 1))
+    hosts = "".join(
+        f'Ca 1 "H-{{leaf:x}}{port:02x}" # "n{{leaf}}"\n[1] "S-{{leaf:x}}"[{port}] # 4xNDR\n'
+        for port in range(1, 33)
+    )
+    return "".join(
+        ('Switch 64 "S-{leaf:x}"\n' + ports + hosts).format(leaf=leaf)
+        for leaf in range(1, leaves + 1)
+    )
 
 
 def main():
     ib, sizes = ic.Cluster("dgx-h100", 128), np.geomspace(8, 2**34, 10**6)
-    rivals = [{}, {"network": "roce-400"}, {"network": "spectrum-x-400"}, {"network": "roce-400", "oversubscription": 3}, {"network": "tcp-100"}]
+    rivals = [
+        {},
+        {"network": "roce-400"},
+        {"network": "spectrum-x-400"},
+        {"network": "roce-400", "oversubscription": 3},
+        {"network": "tcp-100"},
+    ]
     five = {str(each): ib.replace(**each) for each in rivals}
     space, a100s = search.Space("gpt3-175b", 2048, 2048, {}), ic.Cluster("dgx-a100", 512)
-    machine, dumps = ic.read_topology(two_board_matrix()), {leaves: large_fabric(leaves) for leaves in (320, 3200)}
-    print(f"import icmodel: {fresh('pass')[0]:.3f} s; with every public name: {fresh('from icmodel import *')[0]:.2f} s")
+    machine, dumps = (
+        ic.read_topology(two_board_matrix()),
+        {leaves: large_fabric(leaves) for leaves in (320, 3200)},
+    )
+    print(
+        f"import icmodel: {fresh('pass')[0]:.3f} s; with every public name: {fresh('from icmodel import *')[0]:.2f} s"
+    )
     print(f"A million all-reduce sizes: {seconds(lambda: ic.all_reduce(sizes, ib).busbw):.3f} s")
-    plans, took = search.evaluate(space, a100s, None)[1], seconds(lambda: search.search(space, a100s, None))
+    plans, took = (
+        search.evaluate(space, a100s, None)[1],
+        seconds(lambda: search.search(space, a100s, None)),
+    )
     print(f"GPT-3 on 4,096 A100s: {plans:,} plans in {took:.2f} s, {plans / took:,.0f} a second")
-    print("The same in a new interpreter, imports included: {:.2f} s, {:.0f} MB".format(*fresh(GPT3)))
+    print(
+        "The same in a new interpreter, imports included: {:.2f} s, {:.0f} MB".format(*fresh(GPT3))
+    )
     try:
         print(f"llm-analysis: {peer_plans_per_second():,.0f} plans a second")
     except ImportError:
-        print("llm-analysis is not installed; to time it: uv pip install --no-deps llm-analysis fire termcolor")
-    print(f"Comparing five clusters: {seconds(lambda: ic.compare('llama3-70b', five, seq_len=8192, global_batch=1024, tokens=15e12)):.2f} s")
+        print(
+            "llm-analysis is not installed; to time it: uv pip install --no-deps llm-analysis fire termcolor"
+        )
+    print(
+        f"Comparing five clusters: {seconds(lambda: ic.compare('llama3-70b', five, seq_len=8192, global_batch=1024, tokens=15e12)):.2f} s"
+    )
     print(f"Placing 8 of 16 NPUs: {seconds(lambda: machine.place(8)):.2f} s")
-    print(f"A fabric for a million endpoints: {seconds(lambda: ic.design_fabric(10**6, 'tomahawk6', breakout=2).cost) * 1e3:.1f} ms")
+    print(
+        f"A fabric for a million endpoints: {seconds(lambda: ic.design_fabric(10**6, 'tomahawk6', breakout=2).cost) * 1e3:.1f} ms"
+    )
     for leaves, text in dumps.items():
-        print(f"Reading a fabric of {32 * leaves:,} endpoints: {seconds(lambda text=text: ic.read_fabric(text), 3):.2f} s")
+        print(
+            f"Reading a fabric of {32 * leaves:,} endpoints: {seconds(lambda text=text: ic.read_fabric(text), 3):.2f} s"
+        )
     if not lab.find_chromium():
         print("Chromium is absent, so redraws are not timed")
         return

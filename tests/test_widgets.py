@@ -141,3 +141,16 @@ def test_public_charts_are_valid_altair():
         assert isinstance(chart, alt.LayerChart)
         assert ic.widgets.show(chart.properties(title="Mine")).view.chart["title"] == "Mine"
     assert ic.widgets.show(charts[0])._repr_mimebundle_()["image/png"].startswith("iVBOR")
+
+
+def test_the_picker_keeps_what_still_applies_and_says_what_it_drops():
+    ours = SMALL.replace(
+        switch=ic.switch("qm9700").replace(id="ours"),
+        calibration=ic.Calibration(network_bandwidth=0.5),
+    )
+    picker = ic.widgets.collectives(ours).controls["build"]
+    picker.fields["network"].value, picker.exact.value = "ib-ndr", 250
+    assert picker.value() == ours.replace(network="ib-ndr", nodes=250)
+    assert "network bandwidth x 0.5" in picker.summary.value
+    picker.fields["network"].value = "roce-400"
+    assert "no longer applies" in picker.summary.value

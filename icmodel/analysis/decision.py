@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING
 from icmodel.analysis import comparison, tradeoffs
 from icmodel.analysis.comparison import Option
 from icmodel.errors import InputError
+from icmodel.hardware.cluster import layout
 from icmodel.units import show
 
 if TYPE_CHECKING:
@@ -37,14 +38,20 @@ def _verdict(options: list[Option]) -> str:
         )
     if costs:
         cheapest = min(costs, key=costs.__getitem__)
-        text += f" The run costs least on {cheapest}: {show(costs[cheapest], 'money')}."
+        text += f" As a share of owning the cluster, the run costs least on {cheapest}: {show(costs[cheapest], 'money')}."
+    if unpriced := [name for name in days if name not in costs]:
+        text += f" The cost of {', '.join(unpriced)} is unknown; see the caveats."
     return text
 
 
 def _premiums(baseline: Option, others: Sequence[Option]) -> list[str]:
     found = []
     for other in others:
-        if baseline.run_cost() is not None and other.run_cost() is not None:
+        same_gpus = (layout(other.cluster).node, other.cluster.gpus) == (
+            layout(baseline.cluster).node,
+            baseline.cluster.gpus,
+        )
+        if same_gpus and baseline.run_cost() is not None and other.run_cost() is not None:
             paid = (baseline.network_cost or 0) - (other.network_cost or 0)
             limit = tradeoffs.premium(baseline, other)
             found.append(
@@ -72,7 +79,7 @@ def decide(
                     option.step.model, option.cluster, option.step.plan, target
                 )
                 break_evens.append(
-                    f"{option.name} keeps an acceleration ratio of {show(target)} up to {show(most)}:1 oversubscription."
+                    f"{option.name} keeps an acceleration ratio of {show(target)} up to {show(most)}:1 oversubscription of its leaves of {option.fabric.endpoints_per_leaf} endpoints."
                 )
             except InputError:
                 break_evens.append(

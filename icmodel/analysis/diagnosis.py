@@ -180,12 +180,21 @@ def diagnose(
     efficiency = float(np.median(expected[used] / run.times[used]))
 
     verdict = _verdict(run, cluster, efficiency, bool(judged.any()), notes)
+    last, best = np.argmax(run.sizes), np.argmax(run.algbw)
+    if run.algbw[last] < DEGRADED * run.algbw[best]:
+        notes.append(
+            f"From {show(run.sizes[best], 'size')} to {show(run.sizes[last], 'size')} the bandwidth falls to {show(run.algbw[last] / run.algbw[best], 'share')}, which a healthy one does not."
+        )
     if efficiency > _SURPRISING and verdict == "healthy":
         notes.append(
             "This is well above what the model expects. Check that the cluster is the right one."
         )
     if contradictions:
         verdict = "degraded" if run.wrong else "inconclusive"
+        if run.evidence and 0 < efficiency < HEALTHY:
+            causes = [
+                cause for cause in _causes(run, cluster, efficiency, used, expected) if cause.in_log
+            ]
     elif verdict != "healthy" and 0 < efficiency < HEALTHY:
         causes = _causes(run, cluster, efficiency, used, expected)
         if verdict == "inconclusive" and any(

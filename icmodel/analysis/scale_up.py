@@ -120,7 +120,7 @@ def best_deployment(
                 found.append(Deployment(tp, gpus // tp, replicas, replica, cost))
     if not found:
         raise InputError(
-            f"{model.name} with {requests} requests does not fit on {node.id}. Use fp8, or fewer or shorter requests."
+            f"{model.name} with {requests} requests does not fit on {node.id}. Use fewer or shorter requests, a smaller model or a narrower precision."
         )
     return min(
         found,

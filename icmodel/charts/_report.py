@@ -18,7 +18,7 @@ from icmodel.workloads.training import GPU_MTBF
 
 _STYLE = (
     "body{font:15px/1.5 sans-serif;max-width:900px;margin:2em auto;padding:0 1em;color:#222;background:#fff}"
-    "table{border-collapse:collapse;font-size:13px}td,th{border-bottom:1px solid #ddd;overflow-wrap:anywhere}img{max-width:100%}"
+    "table{border-collapse:collapse;font-size:13px}td,th{border-bottom:1px solid #ddd}td:last-child{overflow-wrap:anywhere}img{max-width:100%}"
 )
 
 

@@ -108,10 +108,16 @@ def close_up(frame: pl.DataFrame) -> Spec | None:
     near = known.filter(pl.col("days") < 1.3 * pl.col("days").min())
     if near.height < 2:
         return None
-    rows = [
+    rows: list[Spec] = [
         {"series": name, "x": days, "y": cost / 1e6}
         for name, days, cost in near.select("name", "days", "run_cost").iter_rows()
     ]
+    # Labels of points that nearly coincide are stacked, not printed over each other.
+    line = (max(row["y"] for row in rows) - min(row["y"] for row in rows)) / 9
+    floor = 0.0
+    for row in sorted(rows, key=lambda row: row["y"]):
+        row["label"] = max(row["y"], floor)
+        floor = row["label"] + line
     zoom = {"scale": {"zero": False, "padding": 30}}
     place = {
         "x": Axis("Days to train").encoding("x", []) | zoom,
@@ -124,7 +130,7 @@ def close_up(frame: pl.DataFrame) -> Spec | None:
         },
         {
             "mark": {"type": "text", "align": "left", "dx": 9},
-            "encoding": {"text": {"field": "series"}},
+            "encoding": {"text": {"field": "series"}, "y": place["y"] | {"field": "label"}},
         },
     ]
     chart = {

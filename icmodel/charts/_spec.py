@@ -207,6 +207,9 @@ def bars(
             key for each in parts.values() for key, value in each.items() if value or not key
         )
     )
+    # A part keeps its colour whether or not the others are zero.
+    shades = colour(list(dict.fromkeys(key for each in parts.values() for key in each)))
+    shades["legend"] = None if series == [""] else {"values": series}
     rows = [
         {
             "name": name,
@@ -232,7 +235,7 @@ def bars(
         "y": {"field": "name", "type": "nominal", "sort": list(parts), "title": category or None},
     }
     fill = {
-        "color": colour(series, legend=series != [""]),
+        "color": shades,
         "order": {"field": "order"},
         "tooltip": tooltip("name", "series", "value"),
     }

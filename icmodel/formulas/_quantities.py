@@ -21,7 +21,7 @@ class Quantity(NamedTuple):
 
 
 QUANTITIES = {
-    "size": Quantity("S", "size", "message size"),
+    "size": Quantity("S", "size", "bytes to move"),
     "bandwidth": Quantity("B", "bandwidth", "bandwidth per direction", True),
     "latency": Quantity("alpha", "time", "latency of one step"),
     "messages": Quantity("m", "count", "messages", True),

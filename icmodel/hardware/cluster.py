@@ -208,7 +208,7 @@ def _resolve(cluster: Cluster) -> Layout:
     network = node.network if cluster.network is None else as_network(cluster.network, "network")
     if network is None and domains > 1:
         raise InputError(
-            f"network: {node.id} has no usual network, and {cluster.nodes} nodes need one. Give, say, network='roce-100'."
+            f"network: {node.id} has no usual network, and {cluster.nodes} nodes need one. Choose one, such as 'ib-hdr' or 'roce-100'."
         )
     switch = None if cluster.switch is None else parts.switch(cluster.switch)
     nics, routing = 0, "adaptive"

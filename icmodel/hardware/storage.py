@@ -77,7 +77,7 @@ def _document(source: files.Source) -> dict[str, Any]:
     except (ValueError, RecursionError) as error:
         raise InputError(f"The cluster file is not valid TOML: {error}.") from None
     version = document.get("format_version")
-    if version is None:
+    if not isinstance(version, int):
         raise InputError(
             f"The file is no icmodel cluster: it lacks format_version = {FORMAT_VERSION}."
         )

@@ -130,7 +130,7 @@ def design_fabric(
         raise InputError(
             f"endpoints: the largest {allowed[-1]}-tier {kind} fabric of {device.id} with these settings has "
             f"{copies * ports.largest(allowed[-1], interleaved):,} endpoints, not {endpoints:,}. "
-            "Use more planes or tiers, oversubscribe, or choose a switch with more ports."
+            "Use more planes, oversubscribe, or choose a switch with more ports."
         )
     clos = ports.size(each, fewest, interleaved)
     leaves = clos.leaves * copies

@@ -109,7 +109,7 @@ class Fabric(Result):
     @property
     def caveats(self) -> tuple[str, ...]:
         notes = [
-            "Prices are single-unit web prices from several sellers, without licences or spares. Enter your quotes."
+            "Prices are single-unit web prices from several sellers, without licences or spares, and with cables matched by rate, not by connector. Enter your quotes."
         ]
         if self.missing_prices:
             notes.append(

@@ -109,6 +109,11 @@ def _header(lines: list[str]) -> tuple[int, str, tuple[int, int, int | None, int
                         f"Line {index + 1}: prices must be in US dollars. Convert them."
                     )
                 return index, separator, (item, price, date, len(names))
+    first = next((line for line in lines if line.strip()), "")
+    for separator in spreadsheet.SEPARATORS:  # a bare list of items and prices
+        cells = spreadsheet.cells(first, separator)
+        if len(cells) == 2 and folded(cells[0]) in tables.rows("prices"):
+            return -1, separator, (0, 1, None, 2)
     raise InputError("The price list needs a header with the columns item and price_usd.")
 
 
@@ -116,7 +121,7 @@ def read_prices(source: files.Source) -> dict[str, Price]:
     """A CSV with the columns item and price_usd, and price_date if known. Blank prices are skipped."""
     lines = files.read_text(source, "price list", limit=files.SMALL_FILE_BYTES).split("\n")
     start, separator, (item, price, date, width) = _header(lines)
-    header, entries = spreadsheet.cells(lines[start], separator), []
+    header, entries = spreadsheet.cells(lines[start], separator) if start >= 0 else [], []
     currency = next((i for i, cell in enumerate(header) if "currency" in cell.lower()), None)
     for number, line in enumerate(lines[start + 1 :], start + 2):
         cells = spreadsheet.cells(line, separator)
@@ -140,6 +145,7 @@ def read_prices(source: files.Source) -> dict[str, Price]:
         )
         if (
             usd.strip("-: ")
+            and (name or re.search(r"\d", usd))
             and cells != header
             and not line.startswith("#")
             and name.lower() not in ("total", "sum")

@@ -16,7 +16,8 @@ from icmodel.readers.logs.read import read_benchmarks
 from icmodel.results import html_table
 from icmodel.units import GIB, show
 from icmodel.widgets import _examples
-from icmodel.widgets._controls import ClusterPick, Paste, pick, powers, slider
+from icmodel.widgets._cluster_pick import ClusterPick
+from icmodel.widgets._controls import Paste, pick, powers, slider
 from icmodel.widgets._explorer import Explorer, View
 
 
@@ -111,10 +112,13 @@ def diagnosis(cluster: Cluster | None = None) -> Explorer:
             details += html_table(["Suspect hosts", ""], [[", ".join(suspects) or "none", ""]])
         return View(
             _results.diagnosis(result),
-            f"{result.verdict.capitalize()}: {result._title()} reaches {show(result.efficiency, 'share')} of the expected bandwidth.",
+            f"{result.verdict.capitalize()}: {result._title()} reaches {show(result.efficiency, 'share')} of the expected bandwidth. "
+            + " ".join(result.contradictions),
             details,
             [
-                *result.caveats,
+                *result.caveats[len(result.contradictions) :],
+                *["Calibrating to a degraded run builds its fault into every later plan."]
+                * (result.verdict == "degraded"),
                 *["The node count follows the log wherever the log tells it."]
                 * (result.cluster.nodes != machine.nodes),
             ],

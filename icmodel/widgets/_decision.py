@@ -1,5 +1,6 @@
 """The explorer that compares whole clusters."""
 
+import functools
 from collections.abc import Callable, Iterable, Mapping
 from typing import Any
 
@@ -13,11 +14,17 @@ from icmodel.charts import _report
 from icmodel.errors import InputError
 from icmodel.hardware.cluster import Cluster
 from icmodel.results import html_list
-from icmodel.widgets._controls import ClusterPick, Paste, slider, tick, words
+from icmodel.widgets._cluster_pick import ClusterPick
+from icmodel.widgets._controls import Paste, slider, tick, words
 from icmodel.widgets._explorer import Explorer, View
 from icmodel.widgets._fabrics import PRICES_HINT
 from icmodel.widgets._training import TOKENS, workload_controls
 from icmodel.workloads.transformer import Transformer
+
+
+def _name_after_file(name: Any, change: Any) -> None:
+    if change["new"]:
+        name.value = change["new"][0]["name"].removesuffix(".toml")
 
 
 class _Candidates(ipywidgets.Tab):  # type: ignore[misc]
@@ -44,6 +51,7 @@ class _Candidates(ipywidgets.Tab):  # type: ignore[misc]
             for each in entry[1].children:
                 if isinstance(each, ipywidgets.SelectionSlider):
                     each.continuous_update = False
+            entry[1].upload.observe(functools.partial(_name_after_file, entry[0]), "value")
             for control in entry:
                 control.observe(lambda _: self._changed(), "value")
         self._changed()
@@ -110,7 +118,7 @@ def decision(
         "years": slider("Years of service", range(1, 9), 5),
         "electricity": slider("USD per kWh", (0.05, 0.1, 0.15, 0.2, 0.3), 0.1),
         "salary": slider("Cost of an engineer", range(50_000, 400_001, 50_000), 200_000, "money"),
-        "target": slider("Target ratio", (0.5, 0.6, 0.7, 0.8, 0.85, 0.9, 0.95), 0.85),
+        "target": slider("Acceleration to keep", (0.5, 0.6, 0.7, 0.8, 0.85, 0.9, 0.95), 0.85),
         "candidates": _Candidates(clusters, owned),
         "prices": Paste("Your own prices, as CSV:", hint=PRICES_HINT, rows=2, multiple=False),
     }

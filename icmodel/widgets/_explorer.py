@@ -23,6 +23,11 @@ from icmodel.results import html_list
 from icmodel.widgets._controls import value_of
 
 _WIDGET = "application/vnd.jupyter.widget-view+json"
+# A slider's number looks editable, but typing into it has no effect.
+_STYLE = (
+    "<style>.icmodel-explorer .widget-readout{pointer-events:none}"
+    ".icmodel-paste textarea{font-family:monospace;font-size:11px!important;white-space:pre}</style>"
+)
 _TEXT = "line-height:1.45;margin:6px 0;max-width:820px;color:var(--jp-content-font-color1)"
 
 
@@ -111,8 +116,8 @@ class Explorer(ipywidgets.VBox):  # type: ignore[misc]
         self.message = ""
         self._headline, self._details, self._link = (ipywidgets.HTML() for _ in range(3))
         self._chart: Any = alt.JupyterChart(
-            None, embed_options={"actions": False, "renderer": "svg"}
-        )  # type: ignore[arg-type]
+            alt.Chart().mark_point(), embed_options={"actions": False, "renderer": "svg"}
+        )
         self._button = ipywidgets.Button(layout={"width": "auto", "display": "none"})
         self._button.on_click(lambda _: self._prepare_download())
         panel = ipywidgets.Box(
@@ -120,6 +125,7 @@ class Explorer(ipywidgets.VBox):  # type: ignore[misc]
         )
         super().__init__(
             [
+                ipywidgets.HTML(_STYLE, layout={"display": "none"}),
                 panel,
                 self._headline,
                 self._chart,
@@ -133,7 +139,7 @@ class Explorer(ipywidgets.VBox):  # type: ignore[misc]
                 if slow and isinstance(each, ipywidgets.SelectionSlider):
                     each.continuous_update = False
             control.observe(lambda _: self.refresh(), "value")
-        if slow and get_ipython():  # type: ignore[no-untyped-call]
+        if slow and get_ipython():
             self._first_refresh()
         else:
             self.refresh()
@@ -181,12 +187,16 @@ class Explorer(ipywidgets.VBox):  # type: ignore[misc]
             _, name, make = self.view.download
             self._link.value = "Working..."
             try:
-                data = base64.b64encode(make().encode()).decode()
+                text = make()
             except InputError as error:
                 self._link.value = _paragraph(str(error))
             else:
+                data = base64.b64encode(text.encode()).decode()
+                preview = f'<pre style="line-height:1.3">{html.escape(text)}</pre>' * name.endswith(
+                    ".toml"
+                )
                 style = "color:var(--jp-content-link-color);text-decoration:underline"
-                self._link.value = f'<a download="{name}" style="{style}" href="data:application/octet-stream;base64,{data}">Download {name}</a>'
+                self._link.value = f'<a download="{name}" style="{style}" href="data:application/octet-stream;base64,{data}">Download {name}</a>{preview}'
 
     def _repr_mimebundle_(self, **kwargs: Any) -> dict[str, Any]:
         bundle = dict(super()._repr_mimebundle_(**kwargs) or {})

@@ -14,9 +14,9 @@ from icmodel.network.design import design_fabric, fabric_of
 from icmodel.network.spine_leaf import SpineLeaf
 from icmodel.results import html_table
 from icmodel.units import GIB, show
+from icmodel.widgets._cluster_pick import ClusterPick
 from icmodel.widgets._controls import (
     OVERSUBSCRIPTIONS,
-    ClusterPick,
     Paste,
     networks,
     number,

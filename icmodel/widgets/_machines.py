@@ -1,6 +1,7 @@
 """Explorers of the user's own machine and fabric."""
 
 import functools
+import itertools
 
 from icmodel import files
 from icmodel.charts import _drawings
@@ -51,6 +52,14 @@ def topology() -> Explorer:
             + f"Use {', '.join(map(str, placed.devices))}: an all-reduce of 1 GiB takes {show(placed.time, 'time')}. "
         )
         worst = f"The worst choice, {', '.join(map(str, placed.worst_devices))}, is {show(placed.worst_slowdown)} times as slow."
+        pairs = itertools.combinations(machine.devices, 2)
+        relayed = [
+            "Where two devices have no direct link, the heat map shows the path through others."
+        ] * any(
+            b not in machine._wiring.graph[a]
+            and any({a, b} <= set(island) for island in machine.islands)
+            for a, b in pairs
+        )
         names = machine.nic_names
         rows = [
             [
@@ -69,9 +78,10 @@ def topology() -> Explorer:
         )
         return View(
             chart,
-            text + (worst if placed.worst_slowdown > 1 else "No other choice is slower."),
+            text
+            + (worst if placed.worst_slowdown > 1 else "The choice makes no difference to that."),
             details,
-            [*machine.warnings, *placed.caveats],
+            [*machine.warnings, *placed.caveats, *relayed],
         )
 
     controls = {
@@ -81,9 +91,9 @@ def topology() -> Explorer:
         ),
         "n": slider("Devices for the job", range(1, 17), 8),
         "busy": words("Busy devices", hint="such as 0,1 or 0-3"),
-        "link": pick("Scale-up link", _as_assumed("scale-up")),
+        "link": pick("Link", _as_assumed("scale-up")),
         "pcie": pick("PCIe", _as_assumed("pcie")),
-        "switched": pick("Wiring", {"as assumed": None, "through a switch": True, "direct": False}),
+        "switched": pick("Switched", {"as assumed": None, "yes": True, "no, direct": False}),
     }
     return Explorer(view, controls, slow=True)
 

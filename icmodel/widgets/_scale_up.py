@@ -1,16 +1,25 @@
 """Explorers of NVLink against PCIe."""
 
 import functools
+from typing import Any
 
-from icmodel.analysis.scale_up import SEQ_LEN, WORKS, best_deployment, crossover, pcie_share
+from icmodel.analysis.scale_up import (
+    SEQ_LEN,
+    WORKS,
+    Deployment,
+    best_deployment,
+    crossover,
+    pcie_share,
+)
 from icmodel.charts._spec import Axis, bars, lines, stacked
+from icmodel.errors import InputError
 from icmodel.hardware import parts, tables
 from icmodel.hardware.cluster import Cluster
 from icmodel.hardware.parts import Node
 from icmodel.network.ownership import YEARS
 from icmodel.results import html_table
 from icmodel.units import show
-from icmodel.widgets._controls import model_pick, pick, powers, slider
+from icmodel.widgets._controls import model_pick, number, pick, powers, slider
 from icmodel.widgets._explorer import Explorer, View
 from icmodel.workloads.transformer import Transformer
 
@@ -56,26 +65,45 @@ def nvlink_or_pcie() -> Explorer:
     )
 
 
+def _verdict(best: dict[str, Deployment]) -> str:
+    text = " ".join(
+        f"{name} takes {show(each.replica.time_per_token, 'time')} a token, at {show(each.cost_per_million_tokens, 'money')} per million tokens."
+        for name, each in best.items()
+    )
+    costs = {
+        name: each.cost_per_million_tokens
+        for name, each in best.items()
+        if each.cost_per_million_tokens is not None
+    }
+    if len(costs) < 2:
+        return text
+    faster, cheaper = (
+        min(best, key=lambda name: best[name].replica.time_per_token),
+        min(costs, key=costs.__getitem__),
+    )
+    return f"At this load {faster} is faster and {'also' if cheaper == faster else cheaper + ' is'} cheaper. {text}"
+
+
 def serving(node: str | Node = "pcie-l40s", *, model: Transformer | str = "llama3-70b") -> Explorer:
     """Two servers for one model and load: speed, memory and cost per million tokens."""
     own = parts.node(node)
     nodes = {key: parts.node(key) for key in tables.rows("nodes")} | {own.id: own}
 
     def view(
-        requests: int,
-        model: Transformer,
-        first: Node,
-        second: Node,
-        input_len: int,
-        output_len: int,
-        precision: str,
+        first: Node, second: Node, first_price: float, second_price: float, **load: Any
     ) -> View:
-        best = {
-            each.id: best_deployment(
-                model, Cluster(each), requests, input_len, output_len, precision
-            )
-            for each in (first, second)
+        servers = {
+            each.id: each.replace(price=price or each.price)
+            for each, price in ((first, first_price), (second, second_price))
         }
+        best, misfits = {}, []
+        for name, server in servers.items():
+            try:
+                best[name] = best_deployment(cluster=Cluster(server), **load)
+            except InputError as error:
+                misfits.append(str(error))
+        if not best:
+            raise InputError(misfits[0])
         times = {
             name: {part: time * 1e3 for part, time in each.replica.breakdown.items()}
             for name, each in best.items()
@@ -91,7 +119,7 @@ def serving(node: str | Node = "pcie-l40s", *, model: Transformer | str = "llama
                 f"{each.replicas} x (tp {each.tp}, pp {each.pp})",
                 show(each.replica.time_to_first_token, "time"),
                 show(each.replica.memory, "size"),
-                show(nodes[name].price, "money"),
+                show(servers[name].price, "money"),
             ]
             for name, each in best.items()
         ]
@@ -100,22 +128,13 @@ def serving(node: str | Node = "pcie-l40s", *, model: Transformer | str = "llama
                 bars(times, Axis("Time per token (ms)")),
                 bars(costs, Axis("USD per million output tokens")),
             ),
-            " ".join(
-                f"{name}: {show(each.replica.time_per_token, 'time')} a token, {show(each.cost_per_million_tokens, 'money')} a million."
-                for name, each in best.items()
-            ),
+            " ".join([_verdict(best), *misfits]),
             html_table(
-                [
-                    "Server",
-                    "Fastest replicas that fit",
-                    "First token",
-                    "Memory per GPU",
-                    "Estimated price",
-                ],
+                ["Server", "Fastest replicas that fit", "First token", "Memory per GPU", "Price"],
                 rows,
             ),
             [
-                f"Cost is purchase and electricity over {show(YEARS)} years at this load.",
+                f"Cost is purchase and electricity over {show(YEARS)} years at this load. A price of 0 takes the table's estimate.",
                 *(
                     f"{name}: {note}"
                     for name, each in best.items()
@@ -129,6 +148,8 @@ def serving(node: str | Node = "pcie-l40s", *, model: Transformer | str = "llama
         "model": model_pick(model),
         "first": pick("First server", nodes, own),
         "second": pick("Second server", nodes, nodes["dgx-h100"]),
+        "first_price": number("Its price (USD)", 0),
+        "second_price": number("Its price (USD)", 0),
         "input_len": slider("Prompt tokens", powers(7, 15), 2048),
         "output_len": slider("Output tokens", powers(5, 13), 512),
         "precision": pick("Precision", ("fp8", "bf16")),

@@ -7,7 +7,8 @@ from icmodel.errors import InputError
 from icmodel.hardware import tables
 from icmodel.hardware.cluster import Cluster, layout
 from icmodel.units import show
-from icmodel.widgets._controls import ClusterPick, pick, powers, slider
+from icmodel.widgets._cluster_pick import ClusterPick
+from icmodel.widgets._controls import pick, powers, slider
 from icmodel.widgets._explorer import Explorer, View
 from icmodel.workloads.data_parallel import data_parallel, preset, required_bandwidth
 

@@ -10,7 +10,8 @@ from icmodel.hardware import tables
 from icmodel.hardware.cluster import Cluster, layout
 from icmodel.results import html_table
 from icmodel.units import show
-from icmodel.widgets._controls import ClusterPick, model_pick, pick, powers, slider, tick
+from icmodel.widgets._cluster_pick import ClusterPick
+from icmodel.widgets._controls import model_pick, pick, powers, slider, tick
 from icmodel.widgets._explorer import Explorer, View
 from icmodel.workloads.plan import PRECISIONS, RECOMPUTE, Plan, describe_plan
 from icmodel.workloads.training import training_step
@@ -155,12 +156,9 @@ def best_plans(
         return View(
             _results.breakdown({row[0]: step for row, step in zip(rows, steps, strict=True)}),
             f"The best plan trains on {show(tokens)} tokens in {show(run.days)} days (80% range {' to '.join(map(show, run.days_range))}) "
-            f"for {show(run.cost, 'money')}, with about {run.failures:,.0f} failures.",
+            f"on {chosen.gpus:,} GPUs, for {show(run.cost, 'money')} at the rental price, with about {run.failures:,.0f} restarts after hardware failures.",
             html_table(["", "The best of each split", "MFU", "Memory per GPU"], rows),
-            [
-                *steps[0].caveats,
-                *["The cluster is calibrated to your measurements."] * bool(chosen.calibration),
-            ],
+            steps[0].caveats,
         )
 
     controls = {

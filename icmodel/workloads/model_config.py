@@ -79,7 +79,7 @@ def transformer(source: files.Source | Transformer) -> Transformer:
 
 def _from_config(config: dict[str, Any]) -> Transformer:
     kind = config.get("model_type")
-    kind = kind.lower() if isinstance(kind, str) else kind
+    kind = kind.strip().lower() if isinstance(kind, str) else kind
     if kind not in _GATED + _PLAIN:
         raise InputError(
             f"model_type {shown(kind)} is an architecture that icmodel cannot represent. It reads "

@@ -200,5 +200,7 @@ def describe_plan(plan: Plan, gpus: int) -> str:
         for name in SPLITS
         if getattr(plan, name) > 1
     ]
-    parts.append(f"ZeRO {plan.zero}" + (f" over {plan.shard_group}" if plan.shard_group else ""))
+    parts.append(
+        f"ZeRO {plan.zero}" + (f" in groups of {plan.shard_group}" if plan.shard_group else "")
+    )
     return ", ".join(parts + [f"{plan.recompute} recompute"] * (plan.recompute != "none"))

@@ -95,5 +95,5 @@ def test_sweep():
     assert ic.sweep(ic.training_step, model=TINY, cluster=CLUSTER, plan=ic.Plan(**WORK), tp=[1, 2])[
         "tp"
     ].to_list() == [1, 2]
-    with pytest.raises(ic.InputError, match="Did you mean.*'nodes'"):
+    with pytest.raises(ic.InputError, match=r"Did you mean.*'nodes'"):
         ic.sweep(ic.all_reduce, size=1, cluster=CLUSTER, nodez=[1])

@@ -185,6 +185,8 @@ def test_break_even_size():
     "text",
     [
         "item,price_usd\nqm9700,25000.5\n",
+        "qm9700,25000.5\n",
+        "item,price\n,USD\nqm9700,\uff125000\uff0e5\n",
         "Our quotes, December\n\nITEM;Price (USD);Date\r\n\r\nQM9700;25.000,50;2026-12\r\n;;\r\n",
         'Unit price\tId\n"$25,000.50"\tqm9700\n\tsn5600\n',
         "| item | price |\n|---|---|\n| qm9700 | 25 000.5 USD |\n",

@@ -160,3 +160,8 @@ def test_spreadsheets(text):
 def test_doubtful_text_is_refused(text, message):
     with pytest.raises(ic.InputError, match=message):
         ic.read_benchmarks(text)
+
+
+def test_a_garbled_cell_is_reported_as_a_skipped_row():
+    [run] = ic.read_benchmarks("size,time_us\n#REF!,5\n1024,n/a\n2048,7\n")
+    assert (run.sizes.tolist(), run.skipped) == ([2048], (2, 3))

@@ -76,6 +76,9 @@ class ColumnTable:
         cells = spreadsheet.cells(_PREFIX.sub("", line), self.separator)
         size = self.columns["size"].position
         if size >= len(cells) or not _VALUE.fullmatch(cells[size]):
+            measure = self._measure[1].position
+            if self.separator != " " and measure < len(cells) and _VALUE.fullmatch(cells[measure]):
+                self.skipped.append(number)
             return False
         if self.separator == "," and any(cells[len(self.header) :]):
             raise InputError(
@@ -133,7 +136,8 @@ class ColumnTable:
 
     def _label(self, role: str, cells: list[str]) -> str:
         column = self.columns.get(role)
-        return cells[column.position].lower() if column and column.position < len(cells) else ""
+        text = cells[column.position].lower() if column and column.position < len(cells) else ""
+        return (collective_named(text) or text) if role == "collective" else text
 
     def benchmarks(self, collective: str | None, time_unit: str | None) -> list[Benchmark]:
         """One benchmark for each collective and cluster size in the table."""

@@ -46,18 +46,10 @@ class _Scanner:
         if message:
             self.context.read_message(message)
         lower = line.lower()
-        if (
-            isinstance(self.table, ColumnTable)
-            and not _mentions(lower, _SIZE_WORDS)
-            and self.table.add(number, line)
-        ):
+        sized = _mentions(lower, _SIZE_WORDS)  # perhaps a header
+        if isinstance(self.table, ColumnTable) and not sized and self.table.add(number, line):
             return
-        if not (
-            self.table
-            or _KEYWORDS.search(lower)
-            or _mentions(lower, _SIZE_WORDS)
-            or _mentions(lower, _TYPE_WORDS)
-        ):
+        if not (self.table or _KEYWORDS.search(lower) or sized or _mentions(lower, _TYPE_WORDS)):
             if number <= 10:
                 self.title = collective_named(lower) or self.title
             return
@@ -75,7 +67,7 @@ class _Scanner:
             ):
                 self._finish()
                 table.context, self.table = self.context, table
-        elif not (isinstance(self.table, ColumnTable) and self.table.add(number, line)):
+        elif not (isinstance(self.table, ColumnTable) and sized and self.table.add(number, line)):
             self._other(number, line, text)
 
     def _row(self, number: int, start: re.Match[str]) -> None:
