@@ -63,10 +63,8 @@ def find_uv() -> str:
 def install(*, development: bool) -> None:
     """Install the pinned packages, unless that was done since they last changed."""
     pins = b"".join((ROOT / name).read_bytes() for name in ("pyproject.toml", "requirements.lock"))
-    stamp = (
-        VENV
-        / f"installed-{hashlib.sha256(pins + bytes(ROOT)).hexdigest()[:16]}-{'dev' if development else 'lab'}"
-    )
+    digest = hashlib.sha256(pins + bytes(ROOT)).hexdigest()[:16]
+    stamp = VENV / f"installed-{digest}-{'dev' if development else 'lab'}"
     if stamp.exists():
         return
     print("Installing into .venv; this takes a minute the first time.", flush=True)

@@ -74,7 +74,8 @@ def _read_file(path: str | os.PathLike[str], what: str, limit: int) -> bytes:
         raise
     except (OSError, ValueError, RuntimeError) as error:
         raise InputError(
-            f"Cannot read the {what} {shown(os.fspath(path))}: {getattr(error, 'strerror', error)}. "
+            f"Cannot read the {what} {shown(os.fspath(path))}: "
+            f"{getattr(error, 'strerror', error)}. "
             "Give a file's path, or the text itself with a line break in it."
         ) from None
 

@@ -32,7 +32,8 @@ REDRAW = """async (box) => {
     const handle = box.querySelector('.noUi-handle'), times = [];
     for (let i = 0; i < 10; i++) {
         const before = marks(), start = performance.now();
-        handle.dispatchEvent(new KeyboardEvent('keydown', {key: i % 2 ? 'ArrowRight' : 'ArrowLeft'}));
+        const key = i % 2 ? 'ArrowRight' : 'ArrowLeft';
+        handle.dispatchEvent(new KeyboardEvent('keydown', {key}));
         while ([before, ''].includes(marks()) && performance.now() - start < 5000)
             await new Promise(requestAnimationFrame);
         times.push((performance.now() - start) / 1000);
@@ -53,7 +54,10 @@ def seconds(work, runs=5):
 
 def fresh(code):
     """Seconds and peak megabytes of `code` in a new interpreter."""
-    timed = f"import time; t = time.perf_counter(); import icmodel as ic; {code}; t = time.perf_counter() - t"
+    timed = (
+        f"import time; t = time.perf_counter(); import icmodel as ic; {code}; t = "
+        "time.perf_counter() - t"
+    )
     report = "; print(t, [l.split()[1] for l in open('/proc/self/status') if 'VmHWM' in l][0])"
     runs = [
         subprocess.check_output([sys.executable, "-c", timed + report]).split() for _ in range(5)
@@ -109,13 +113,15 @@ def main():
         {"network": "tcp-100"},
     ]
     five = {str(each): ib.replace(**each) for each in rivals}
+    work = {"seq_len": 8192, "global_batch": 1024, "tokens": 15e12}
     space, a100s = search.Space("gpt3-175b", 2048, 2048, {}), ic.Cluster("dgx-a100", 512)
     machine, dumps = (
         ic.read_topology(two_board_matrix()),
         {leaves: large_fabric(leaves) for leaves in (320, 3200)},
     )
     print(
-        f"import icmodel: {fresh('pass')[0]:.3f} s; with every public name: {fresh('from icmodel import *')[0]:.2f} s"
+        f"import icmodel: {fresh('pass')[0]:.3f} s; with every public name: "
+        f"{fresh('from icmodel import *')[0]:.2f} s"
     )
     print(f"A million all-reduce sizes: {seconds(lambda: ic.all_reduce(sizes, ib).busbw):.3f} s")
     plans, took = (
@@ -130,18 +136,21 @@ def main():
         print(f"llm-analysis: {peer_plans_per_second():,.0f} plans a second")
     except ImportError:
         print(
-            "llm-analysis is not installed; to time it: uv pip install --no-deps llm-analysis fire termcolor"
+            "llm-analysis is not installed; to time it: uv pip install --no-deps llm-analysis "
+            "fire termcolor"
         )
     print(
-        f"Comparing five clusters: {seconds(lambda: ic.compare('llama3-70b', five, seq_len=8192, global_batch=1024, tokens=15e12)):.2f} s"
+        f"Comparing five clusters: {seconds(lambda: ic.compare('llama3-70b', five, **work)):.2f} s"
     )
     print(f"Placing 8 of 16 NPUs: {seconds(lambda: machine.place(8)):.2f} s")
     print(
-        f"A fabric for a million endpoints: {seconds(lambda: ic.design_fabric(10**6, 'tomahawk6', breakout=2).cost) * 1e3:.1f} ms"
+        "A fabric for a million endpoints: "
+        f"{seconds(lambda: ic.design_fabric(10**6, 'tomahawk6', breakout=2).cost) * 1e3:.1f} ms"
     )
     for leaves, text in dumps.items():
         print(
-            f"Reading a fabric of {32 * leaves:,} endpoints: {seconds(lambda text=text: ic.read_fabric(text), 3):.2f} s"
+            f"Reading a fabric of {32 * leaves:,} endpoints: "
+            f"{seconds(lambda text=text: ic.read_fabric(text), 3):.2f} s"
         )
     if not lab.find_chromium():
         print("Chromium is absent, so redraws are not timed")

@@ -39,7 +39,10 @@ def test_architecture_page_lists_every_part():
 
 
 def test_heavy_libraries_load_only_when_used():
-    code = "import sys; from icmodel import *; print(*{'polars', 'sympy', 'scipy', 'altair', 'ipywidgets', 'networkx'} & set(sys.modules))"
+    code = (
+        "import sys; from icmodel import *; print(*{'polars', 'sympy', 'scipy', 'altair', "
+        "'ipywidgets', 'networkx'} & set(sys.modules))"
+    )
     assert (
         subprocess.run(
             [sys.executable, "-c", code], capture_output=True, text=True, check=True

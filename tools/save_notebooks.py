@@ -1,4 +1,6 @@
-"""Run notebooks (all of them, unless some are named) and save their outputs for readers and nbval."""
+"""Run notebooks (all of them, unless some are named) and save their outputs for readers
+and nbval.
+"""
 
 import sys
 from pathlib import Path

@@ -62,7 +62,8 @@ def equations() -> str:
     lines = [
         "# Equations",
         "",
-        f"{NOTE} Each is a function of `icmodel.formulas`; [Models](models.md) has the assumptions.",
+        f"{NOTE} Each is a function of `icmodel.formulas`; [Models](models.md) has the "
+        "assumptions.",
     ]
     everything = [getattr(formulas, name) for name in formulas.__all__]
     for topic in ("links", "collectives", "scaling", "networks", "training"):
@@ -88,7 +89,8 @@ def api() -> str:
     lines = [
         "# API",
         "",
-        f"{NOTE} These names and the [formulas](equations.md) are public; everything else is private. Classes shown without arguments are results, which the functions build.",
+        f"{NOTE} These names and the [formulas](equations.md) are public; everything else is "
+        "private. Classes shown without arguments are results, which the functions build.",
     ]
     for module in MODULES:
         lines += ["", f"## {module}"]

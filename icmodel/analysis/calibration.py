@@ -67,7 +67,8 @@ def calibrate(
             cases.append((name, part, runs.whole_sizes(run, part), run.times))
     if not cases:
         raise InputError(
-            "benchmarks: runs on one rank say nothing about the interconnect. Add one on several GPUs."
+            "benchmarks: runs on one rank say nothing about the interconnect. Add one on "
+            "several GPUs."
         )
     parts = [layout(part) for _, part, _, _ in cases]
     names = ["launch_time", "pipeline_fill"]
@@ -124,7 +125,8 @@ def calibrate(
     best = min((solve(start) for start in starts), key=lambda result: result.cost)
     if np.median(np.abs(best.fun[: -len(names)])) > _WORST_FIT:
         raise InputError(
-            "benchmarks: no calibration comes near these times. Check their units (seconds) and the cluster."
+            "benchmarks: no calibration comes near these times. Check their units (seconds) and "
+            "the cluster."
         )
     return cluster.replace(
         calibration=before.replace(
@@ -157,8 +159,10 @@ def calibrate_step(
     shortest, longest = (training_step(model, at(speed), plan).time for speed in (fastest, slowest))
     if not shortest <= measured <= longest:
         raise InputError(
-            f"step_time: {show(measured, 'time')} is outside the {show(shortest, 'time')} to {show(longest, 'time')} that "
-            "compute speed can explain. Check the plan and the cluster, or calibrate the links first."
+            f"step_time: {show(measured, 'time')} is outside the {show(shortest, 'time')} to "
+            f"{show(longest, 'time')} that "
+            "compute speed can explain. Check the plan and the cluster, or calibrate the links "
+            "first."
         )
     return at(
         float(

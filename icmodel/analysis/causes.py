@@ -58,7 +58,8 @@ def _network_faults(cluster: Cluster, log: Sequence[str]) -> Iterator[_Fault]:
         )
         yield _Fault(
             "socket fallback",
-            "Run with NCCL_DEBUG=INFO and look for 'Using network Socket'; check `ibv_devinfo` and the network plugin.",
+            "Run with NCCL_DEBUG=INFO and look for 'Using network Socket'; check `ibv_devinfo` "
+            "and the network plugin.",
             sockets,
             bool(rdma),
             [("NCCL's TCP sockets", tcp)],
@@ -69,7 +70,8 @@ def _network_faults(cluster: Cluster, log: Sequence[str]) -> Iterator[_Fault]:
         )
         yield _Fault(
             "GPUDirect RDMA off",
-            "Run `lsmod | grep nvidia_peermem`; with NCCL_DEBUG=INFO, channels should read 'via NET/.../GDRDMA'.",
+            "Run `lsmod | grep nvidia_peermem`; with NCCL_DEBUG=INFO, channels should read 'via "
+            "NET/.../GDRDMA'.",
             None
             if sockets or (direct and len(direct) == len(channels))
             else disabled or (channels[0] if channels and not direct else None),
@@ -92,14 +94,16 @@ def _network_faults(cluster: Cluster, log: Sequence[str]) -> Iterator[_Fault]:
     )
     yield _Fault(
         "a NIC across NUMA nodes",
-        "In `nvidia-smi topo -m` each GPU should have a NIC at PIX or PXB, not SYS; check the ranks' CPU binding.",
+        "In `nvidia-smi topo -m` each GPU should have a NIC at PIX or PXB, not SYS; check the "
+        "ranks' CPU binding.",
         _first(log, r"RDMA Disabled.*\(distance \d+ > \d+\)"),
         reported=(0.25, 0.55),
     )
     if parts.routing == "ecmp":
         yield _Fault(
             "ECMP collisions",
-            "Set NCCL_IB_QPS_PER_CONNECTION=4 and compare; read the uplinks' byte counters on the leaves.",
+            "Set NCCL_IB_QPS_PER_CONNECTION=4 and compare; read the uplinks' byte counters on "
+            "the leaves.",
             reported=(0.35, 0.8),
         )
 
@@ -116,7 +120,8 @@ def _faults(cluster: Cluster, log: Sequence[str]) -> Iterator[_Fault]:
     if spans or node.topology == "pcie" or node.island_gpus:
         yield _Fault(
             "ACS or IOMMU",
-            "`sudo lspci -vvv | grep ACSCtl` should show SrcValid-, and `cat /proc/cmdline` iommu=pt.",
+            "`sudo lspci -vvv | grep ACSCtl` should show SrcValid-, and `cat /proc/cmdline` "
+            "iommu=pt.",
             reported=(0.15, 0.65),
         )
     if spans:
@@ -141,7 +146,8 @@ def _faults(cluster: Cluster, log: Sequence[str]) -> Iterator[_Fault]:
         direct = _first(log, "via P2P/")
         yield _Fault(
             "no peer-to-peer",
-            "`nvidia-smi topo -p2p r` should show OK; unset NCCL_P2P_DISABLE; give the container all of the GPUs.",
+            "`nvidia-smi topo -p2p r` should show OK; unset NCCL_P2P_DISABLE; give the "
+            "container all of the GPUs.",
             shared_memory
             or (_first(log, "via SHM/") if node.topology == "switch" or not direct else None),
             bool(direct),
@@ -164,7 +170,8 @@ def _faults(cluster: Cluster, log: Sequence[str]) -> Iterator[_Fault]:
         "Unset the NCCL_* variables and run again.",
         _first(
             log,
-            r"NCCL_(ALGO|PROTO|IB_SPLIT_DATA_ON_QPS|MAX_N(CHANNELS|RINGS)|IB_DISABLE) set by environment to (?!0)",
+            r"NCCL_(ALGO|PROTO|IB_SPLIT_DATA_ON_QPS|MAX_N(CHANNELS|RINGS)|IB_DISABLE) set by "
+            r"environment to (?!0)",
         ),
         reported=(0.6, 0.85),
     )
@@ -176,7 +183,8 @@ def likely_causes(
     efficiency: float,
     efficiency_of: Callable[[Cluster], float],
 ) -> list[Cause]:
-    """Causes that the log shows, then those that predict this efficiency, then those reported near it.
+    """Causes that the log shows, then those that predict this efficiency, then those reported near
+    it.
 
     `efficiency_of` gives the efficiency that a broken cluster would reach on the same sizes.
     """
@@ -193,7 +201,10 @@ def likely_causes(
                 default=(math.inf, 0.0, ""),
             )
             if miss <= _CLOSE:
-                evidence = f"With {what} the model gives {show(predicted, 'share')} of the expected bandwidth, close to this run."
+                evidence = (
+                    f"With {what} the model gives {show(predicted, 'share')} of the expected "
+                    "bandwidth, close to this run."
+                )
                 ranked.append(
                     (
                         1 + miss - 0.5 * (fault.name == "socket fallback"),

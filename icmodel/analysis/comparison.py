@@ -109,7 +109,8 @@ class Option:
         notes += self.terms.prices.caveats
         if self.power is None:
             notes.append(
-                "The power of the node or the switch is unknown, so there is no run cost. Give it power=."
+                "The power of the node or the switch is unknown, so there is no run cost. Give "
+                "it power=."
             )
         if self.fabric:
             notes += (
@@ -235,7 +236,8 @@ def as_frame(options: list[Option]) -> "pl.DataFrame":
         if close := ties(option, options):
             notes.insert(
                 0,
-                f"Its time is within the model's error ({show(resolution(), 'share')}) of: {', '.join(close)}.",
+                f"Its time is within the model's error ({show(resolution(), 'share')}) of: "
+                f"{', '.join(close)}.",
             )
         timing = (
             (step.time, step.acceleration_ratio, run.days, *run.days_range)
@@ -292,7 +294,8 @@ def compare(
     caveats. `run_cost` is the run's share of purchase, electricity and network staff over `years`.
     What is unknown is null, and the caveats say why. `owned` names clusters whose network is paid
     for. A fabric is the smallest that the cluster's fields describe, unless `fabrics` gives one of
-    `design_fabric`, with its own prices, under that name. `progress` is called with each name in turn. Other keywords go to `search_plans`.
+    `design_fabric`, with its own prices, under that name. `progress` is called with each name in
+    turn. Other keywords go to `search_plans`.
     """
     money = {
         "prices": prices,

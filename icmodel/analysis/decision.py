@@ -33,12 +33,17 @@ def _verdict(options: list[Option]) -> str:
     text = f"{fastest.name} is fastest, at {show(days[fastest.name])} days."
     if close := comparison.ties(fastest, options):
         text += (
-            f" The model cannot tell it from {', '.join(close)}: they differ by less than its error of "
-            f"{show(comparison.resolution(), 'share')}, so choose among them on price and operations."
+            f" The model cannot tell it from {', '.join(close)}: they differ by less than its "
+            "error of "
+            f"{show(comparison.resolution(), 'share')}, so choose among them on price and "
+            "operations."
         )
     if costs:
         cheapest = min(costs, key=costs.__getitem__)
-        text += f" As a share of owning the cluster, the run costs least on {cheapest}: {show(costs[cheapest], 'money')}."
+        text += (
+            f" As a share of owning the cluster, the run costs least on {cheapest}: "
+            f"{show(costs[cheapest], 'money')}."
+        )
     if unpriced := [name for name in days if name not in costs]:
         text += f" The cost of {', '.join(unpriced)} is unknown; see the caveats."
     return text
@@ -55,7 +60,8 @@ def _premiums(baseline: Option, others: Sequence[Option]) -> list[str]:
             paid = (baseline.network_cost or 0) - (other.network_cost or 0)
             limit = tradeoffs.premium(baseline, other)
             found.append(
-                f"Against {other.name}, the network of {baseline.name} pays for itself up to a premium of "
+                f"Against {other.name}, the network of {baseline.name} pays for itself up to a "
+                "premium of "
                 f"{show(limit, 'money')}. At these prices the premium is {show(paid, 'money')}."
             )
     return found
@@ -79,11 +85,14 @@ def decide(
                     option.step.model, option.cluster, option.step.plan, target
                 )
                 break_evens.append(
-                    f"{option.name} keeps an acceleration ratio of {show(target)} up to {show(most)}:1 oversubscription of its leaves of {option.fabric.endpoints_per_leaf} endpoints."
+                    f"{option.name} keeps an acceleration ratio of {show(target)} up to "
+                    f"{show(most)}:1 oversubscription of its leaves of "
+                    f"{option.fabric.endpoints_per_leaf} endpoints."
                 )
             except InputError:
                 break_evens.append(
-                    f"{option.name} does not reach an acceleration ratio of {show(target)} even at 1:1."
+                    f"{option.name} does not reach an acceleration ratio of {show(target)} even "
+                    "at 1:1."
                 )
     if progress:
         progress("upgrades")

@@ -50,8 +50,10 @@ class Diagnosis(Result):
     def explain(self) -> Explanation:
         return Explanation(
             self._steps,
-            f"The run reaches {show(self.efficiency, 'share')} of the expected bandwidth. From {show(HEALTHY, 'share')} "
-            f"it is healthy and below {show(DEGRADED, 'share')} degraded; the verdict is {self.verdict}.",
+            f"The run reaches {show(self.efficiency, 'share')} of the expected bandwidth. From "
+            f"{show(HEALTHY, 'share')} "
+            f"it is healthy and below {show(DEGRADED, 'share')} degraded; the verdict is "
+            f"{self.verdict}.",
         )
 
     def _title(self) -> str:
@@ -96,7 +98,9 @@ def _bare(size: Values, busbw: Values, collective: str, cluster: Cluster) -> Ben
 
 
 def _one_link(run: Benchmark, cluster: Cluster) -> Step:
-    """A point-to-point test: one port, or one pair of GPUs. Messages stream, so latency is hidden."""
+    """A point-to-point test: one port, or one pair of GPUs. Messages stream, so latency
+    is hidden.
+    """
     machine = Machine(cluster)
     if (run.nodes or cluster.nodes) == 1:
         bandwidth = machine.local(Group(2.0, 1.0)).pair_bandwidth
@@ -125,14 +129,16 @@ def diagnose(
 ) -> Diagnosis:
     """Compare a benchmark, a log with one run, or a bare `size` and `busbw`, with what is expected.
 
-    `collective` is for a log that does not name its own; a bare figure is an all-reduce's by default.
+    `collective` is for a log that does not name its own; a bare figure is an all-reduce's by
+    default.
 
     >>> diagnose(size="1 GiB", busbw="178 GB/s", cluster=Cluster("dgx-h100", nodes=2)).verdict
     'degraded'
     """
     if cluster is None:
         raise InputError(
-            "cluster is missing. Give the machine that was measured, such as cluster=Cluster('dgx-h100', nodes=2)."
+            "cluster is missing. Give the machine that was measured, such as "
+            "cluster=Cluster('dgx-h100', nodes=2)."
         )
     layout(cluster)
     if benchmark is not None and (size is not None or busbw is not None):
@@ -144,7 +150,8 @@ def diagnose(
     )
     if others:
         raise InputError(
-            f"benchmark holds {len(others) + 1} runs. Diagnose each of those that read_benchmarks returns."
+            f"benchmark holds {len(others) + 1} runs. Diagnose each of those that "
+            "read_benchmarks returns."
         )
     notes, causes = list(run.caveats), []
     if run.collective in POINT_TO_POINT:
@@ -183,7 +190,9 @@ def diagnose(
     last, best = np.argmax(run.sizes), np.argmax(run.algbw)
     if run.algbw[last] < DEGRADED * run.algbw[best]:
         notes.append(
-            f"From {show(run.sizes[best], 'size')} to {show(run.sizes[last], 'size')} the bandwidth falls to {show(run.algbw[last] / run.algbw[best], 'share')}, which a healthy one does not."
+            f"From {show(run.sizes[best], 'size')} to {show(run.sizes[last], 'size')} the "
+            f"bandwidth falls to {show(run.algbw[last] / run.algbw[best], 'share')}, which a "
+            "healthy one does not."
         )
     if efficiency > _SURPRISING and verdict == "healthy":
         notes.append(
@@ -203,7 +212,8 @@ def diagnose(
             verdict = "degraded"
         if len(causes) > 1 and not causes[0].in_log:
             notes.append(
-                "The curve alone cannot separate these causes. Run again with NCCL_DEBUG=INFO, or try each check."
+                "The curve alone cannot separate these causes. Run again with NCCL_DEBUG=INFO, "
+                "or try each check."
             )
     if run.wrong:
         check = "Run `dcgmi diag -r 3` and read `dmesg | grep Xid`."

@@ -48,7 +48,9 @@ def _step_time(row: dict[str, Any]) -> float | None:
 
 
 def slowdowns() -> Iterator[dict[str, Any]]:
-    """For each pair, the slower link's step time over the faster's. Horovod's runs get no overlap."""
+    """For each pair, the slower link's step time over the faster's. Horovod's runs get
+    no overlap.
+    """
     pairs = (
         tables.read("measurements/link_pairs")
         .drop_nulls("group")

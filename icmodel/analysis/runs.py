@@ -34,11 +34,13 @@ def as_benchmarks(
 def collective_of(run: Benchmark) -> str:
     if run.collective is None:
         raise InputError(
-            "The log does not tell which collective ran. Read it with collective='all_reduce' or the like."
+            "The log does not tell which collective ran. Read it with collective='all_reduce' "
+            "or the like."
         )
     if run.collective not in ALGORITHMS:
         raise InputError(
-            f"{run.collective} is not among the collectives that are modelled: {', '.join(ALGORITHMS)}."
+            f"{run.collective} is not among the collectives that are modelled: "
+            f"{', '.join(ALGORITHMS)}."
         )
     return run.collective
 
@@ -58,7 +60,8 @@ def resized(cluster: Cluster, run: Benchmark) -> Cluster:
     per_node, left = divmod(run.ranks, nodes)
     if left or per_node > parts.node.gpus:
         raise InputError(
-            f"The log's {run.ranks} ranks do not spread evenly over {nodes} node(s) of {parts.node.id}. Check the node."
+            f"The log's {run.ranks} ranks do not spread evenly over {nodes} node(s) of "
+            f"{parts.node.id}. Check the node."
         )
     if (nodes, per_node) != (cluster.nodes, parts.gpus_per_node):
         domain = cluster.domain_gpus and cluster.domain_gpus // parts.gpus_per_node * per_node
@@ -115,6 +118,7 @@ def too_fast(run: Benchmark, cluster: Cluster) -> str | None:
     if excess.max() * _TIMER_SLACK <= 1:
         return None
     return (
-        f"At {show(sizes[excess.argmax()], 'size')} the log is {show(excess.max())} times faster than is physically "
+        f"At {show(sizes[excess.argmax()], 'size')} the log is {show(excess.max())} times faster "
+        "than is physically "
         f"possible on {describe(cluster)}. Check the node, the network and the number of NICs."
     )

@@ -56,7 +56,9 @@ def pcie_share(work: Work, model: Transformer, cluster: Cluster, setting: int) -
 
 
 def crossover(work: Work, share: Callable[[int], float], enough: float) -> int | None:
-    """The setting on the good side of where PCIe's share crosses `enough`; None if it never does."""
+    """The setting on the good side of where PCIe's share crosses `enough`; None if it
+    never does.
+    """
     good, bad = work.settings[0], work.settings[-1]
     if (share(good) >= enough) == (share(bad) >= enough):
         return None
@@ -89,7 +91,9 @@ def best_deployment(
     output_len: int,
     precision: str,
 ) -> Deployment:
-    """The split into replicas that fits and serves these concurrent requests fastest, on owned nodes."""
+    """The split into replicas that fits and serves these concurrent requests fastest, on owned
+    nodes.
+    """
     node, found = layout(cluster).node, []
     hourly = None
     if node.price is not None and node.power is not None:
@@ -120,7 +124,8 @@ def best_deployment(
                 found.append(Deployment(tp, gpus // tp, replicas, replica, cost))
     if not found:
         raise InputError(
-            f"{model.name} with {requests} requests does not fit on {node.id}. Use fewer or shorter requests, a smaller model or a narrower precision."
+            f"{model.name} with {requests} requests does not fit on {node.id}. Use fewer or "
+            "shorter requests, a smaller model or a narrower precision."
         )
     return min(
         found,

@@ -34,7 +34,9 @@ class NoPlanFits(InputError):
 
 
 class Space:
-    """The plans that a search may try: `base`, with each varied field free or held to some values."""
+    """The plans that a search may try: `base`, with each varied field free or held to
+    some values.
+    """
 
     def __init__(
         self, model: Transformer | str, seq_len: int, global_batch: int, options: dict[str, Any]
@@ -139,8 +141,14 @@ def _gpus_needed(space: Space, cluster: Cluster) -> str:
             np.any(training_memory(space.model, grid).total <= memory)
             for grid in space.grids(nodes * per_node)
         ):
-            return f"It needs {nodes * per_node:,} GPUs ({nodes:,} nodes), the fewest tried on which a plan fits."
-    return f"None fits on up to {_MOST_GPUS:,} GPUs either. Free the fields that are held, or shorten seq_len."
+            return (
+                f"It needs {nodes * per_node:,} GPUs ({nodes:,} nodes), the fewest tried on "
+                "which a plan fits."
+            )
+    return (
+        f"None fits on up to {_MOST_GPUS:,} GPUs either. Free the fields that are held, or "
+        "shorten seq_len."
+    )
 
 
 def evaluate(space: Space, cluster: Cluster, limit: int | None) -> tuple[dict[str, Values], int]:
@@ -183,7 +191,8 @@ def evaluate(space: Space, cluster: Cluster, limit: int | None) -> tuple[dict[st
         if smallest == math.inf:
             reason = "No split of the GPUs divides the model and global_batch."
         raise NoPlanFits(
-            f"No plan for {space.model.name} fits on {cluster.gpus:,} GPUs. {reason} {_gpus_needed(space, cluster)}"
+            f"No plan for {space.model.name} fits on {cluster.gpus:,} GPUs. {reason} "
+            f"{_gpus_needed(space, cluster)}"
         )
     times = np.concatenate([piece["time"] for piece in pieces])
     order = np.argsort(times, stable=limit is not None)[
@@ -228,13 +237,15 @@ def search_plans(
     limit: int | None = None,
     **options: Any,
 ) -> "pl.DataFrame":
-    """Every valid plan that fits, fastest first: `Plan`'s fields, dp, time, memory and acceleration_ratio.
+    """Every valid plan that fits, fastest first: `Plan`'s fields, dp, time, memory and
+    acceleration_ratio.
 
     It varies tp, pp, cp, ep, micro_batch, virtual_stages, zero, shard_group and recompute. As
     keywords, those hold a field to one value or a list; `Plan`'s other fields are set likewise.
     `limit` keeps that many rows. If no plan fits, the `InputError` says how many GPUs are needed.
 
-    >>> plans = search_plans("llama3-8b", Cluster("dgx-h100"), seq_len=8192, global_batch=64, tp=[1, 2])
+    >>> node = Cluster("dgx-h100")
+    >>> plans = search_plans("llama3-8b", node, seq_len=8192, global_batch=64, tp=[1, 2])
     >>> sorted(plans["tp"].unique())
     [1, 2]
     """

@@ -39,7 +39,8 @@ def _columns(result: object, name: str) -> dict[str, object]:
     if not isinstance(result, Result | Input):
         if not isinstance(result, (*_SCALARS, np.generic)):
             raise InputError(
-                f"function: {name} returns a {type(result).__name__}, not one result per call. Loop over it instead."
+                f"function: {name} returns a {type(result).__name__}, not one result per call. "
+                "Loop over it instead."
             )
         return {name: _cell(result)}
     names = (
@@ -67,7 +68,7 @@ def sweep(function: Callable[..., object], /, **arguments: Any) -> "pl.DataFrame
     name. Fields of `Cluster` and `Plan` that the function does not take go to its cluster and plan.
 
     >>> from icmodel import all_reduce
-    >>> sweep(all_reduce, size=["1 MiB", "1 GiB"], cluster=Cluster("dgx-h100"), nodes=[1, 2, 4]).height
+    >>> sweep(all_reduce, size=["1 MiB", "1 GiB"], node="dgx-h100", nodes=[1, 2, 4]).height
     6
     """
     import polars as pl
@@ -100,7 +101,8 @@ def sweep(function: Callable[..., object], /, **arguments: Any) -> "pl.DataFrame
     }
     if not 0 < math.prod(map(len, axes.values())) <= MAX_COMBINATIONS:
         raise InputError(
-            f"A sweep needs 1 to {MAX_COMBINATIONS:,} combinations. Check the lengths of {', '.join(axes)}."
+            f"A sweep needs 1 to {MAX_COMBINATIONS:,} combinations. Check the lengths of "
+            f"{', '.join(axes)}."
         )
     rows = []
     for values in itertools.product(*axes.values()):

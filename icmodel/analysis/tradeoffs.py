@@ -53,8 +53,9 @@ def upgrades(
 ) -> "pl.DataFrame":
     """The gain in throughput from doubling NVLink, the NICs or compute, or halving latency.
 
-    A row per upgrade, largest gain first, each with its own best plan. Doubling the NICs is like installing twice as many, with a fabric to match, and faster compute with faster memory. Other keywords go to
-    `search_plans`.
+    A row per upgrade, largest gain first, each with its own best plan. Doubling the NICs is like
+    installing twice as many, with a fabric to match, and faster compute with faster memory. Other
+    keywords go to `search_plans`.
     """
     return gains(Space(model, seq_len, global_batch, options), cluster)
 
@@ -65,7 +66,8 @@ def premium(first: Option, second: Option) -> float:
     target, paid = second.run_cost(), (first.network_cost or 0) - (second.network_cost or 0)
     if target is None or first.run_cost() is None:
         raise InputError(
-            "A break-even needs a plan, a price and the power of both clusters. See the caveats of compare."
+            "A break-even needs a plan, a price and the power of both clusters. See the caveats "
+            "of compare."
         )
     return paid + float(
         brentq(lambda extra: (first.run_cost(extra) or 0) - target, -1e18, 1e18, xtol=0.01)
@@ -81,7 +83,8 @@ def break_even_premium(
     global_batch: int,
     **options: Any,
 ) -> float:
-    """How many USD more the `first` cluster's network may cost, for training on it to cost the same.
+    """How many USD more the `first` cluster's network may cost, for training on it to cost the
+    same.
 
     Negative where it must be the cheaper network. Other keywords go to `compare`.
     """
@@ -117,7 +120,8 @@ def tolerated_oversubscription(
 
     if margin(1) < 0:
         raise InputError(
-            f"target is out of reach: even at 1:1 the acceleration ratio is {show(margin(1) + target)}. Lower it."
+            "target is out of reach: even at 1:1 the acceleration ratio is "
+            f"{show(margin(1) + target)}. Lower it."
         )
     if margin(per_leaf) >= 0:
         return float(per_leaf)

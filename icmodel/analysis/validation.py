@@ -149,7 +149,8 @@ def _rows(topic: str) -> Rows:
 
 
 def validation(topic: str = "summary") -> "pl.DataFrame":
-    """The models against measurements: summary, collectives, training, layers, inference, ranking or link_pairs.
+    """The models against measurements: summary, collectives, training, layers, inference, ranking
+    or link_pairs.
 
     An error is the mean of |predicted / measured - 1|. A left-out error comes from constants that
     were fitted without that origin or family. The summary weighs every origin or family the same.

@@ -17,8 +17,10 @@ from icmodel.units import HOUR, show
 from icmodel.workloads.training import GPU_MTBF
 
 _STYLE = (
-    "body{font:15px/1.5 sans-serif;max-width:900px;margin:2em auto;padding:0 1em;color:#222;background:#fff}"
-    "table{border-collapse:collapse;font-size:13px}td,th{border-bottom:1px solid #ddd}td:last-child{overflow-wrap:anywhere}img{max-width:100%}"
+    "body{font:15px/1.5 sans-serif;max-width:900px;margin:2em auto;padding:0 "
+    "1em;color:#222;background:#fff}"
+    "table{border-collapse:collapse;font-size:13px}td,th{border-bottom:1px solid #ddd}"
+    "td:last-child{overflow-wrap:anywhere}img{max-width:100%}"
 )
 
 
@@ -87,13 +89,19 @@ def _assumptions(decision: Decision) -> list[str]:
     plan = terms.space.base
     errors = validation().filter(measure="Training step").row(0, named=True)
     return [
-        f"{terms.space.model.name}, {show(terms.space.model.parameters)} parameters, trained on {show(terms.tokens)} tokens in "
-        f"{plan.precision}, in batches of {plan.global_batch:,} sequences of {plan.seq_len:,} tokens, with "
+        f"{terms.space.model.name}, {show(terms.space.model.parameters)} parameters, trained on "
+        f"{show(terms.tokens)} tokens in "
+        f"{plan.precision}, in batches of {plan.global_batch:,} sequences of {plan.seq_len:,} "
+        "tokens, with "
         f"{plan.kernels or ('tuned' if plan.tp_overlap else 'stock')} kernels.",
-        f"The run's cost is its share of {show(terms.years)} years of purchase, electricity ({show(terms.electricity, 'money')} "
-        f"per kWh, PUE {show(terms.pue)}) and network staff ({show(terms.salary, 'money')} a year each), at rated power.",
-        f"A GPU fails every {show(GPU_MTBF / HOUR)} hours, as in the training of Llama 3 (arXiv:2407.21783).",
-        f"Predicted step times are off by {show(errors['error'], 'share')} on average over the published runs, and by "
+        f"The run's cost is its share of {show(terms.years)} years of purchase, electricity "
+        f"({show(terms.electricity, 'money')} "
+        f"per kWh, PUE {show(terms.pue)}) and network staff ({show(terms.salary, 'money')} a "
+        "year each), at rated power.",
+        f"A GPU fails every {show(GPU_MTBF / HOUR)} hours, as in the training of Llama 3 "
+        "(arXiv:2407.21783).",
+        f"Predicted step times are off by {show(errors['error'], 'share')} on average over the "
+        "published runs, and by "
         f"{show(errors['left_out_error'], 'share')} for a family of runs left out of the fit.",
     ]
 
@@ -136,10 +144,12 @@ def page(decision: Decision) -> str:
         for option, plan in zip(decision.options, decision.frame["plan"], strict=True)
     ]
     return (
-        f'<!doctype html><html lang="en"><head><meta charset="utf-8"><title>Cluster comparison</title><style>{_STYLE}</style></head><body>'
+        '<!doctype html><html lang="en"><head><meta charset="utf-8"><title>Cluster '
+        f"comparison</title><style>{_STYLE}</style></head><body>"
         f"<h1>Which cluster for {html.escape(decision.baseline.terms.space.model.name)}?</h1>"
         f"<p><b>{html.escape(decision.verdict)}</b></p>{decision_table(decision)}"
-        f'<img alt="Cost against time, and the gain from each upgrade" src="data:image/svg+xml;base64,{base64.b64encode(svg.encode()).decode()}">'
+        '<img alt="Cost against time, and the gain from each upgrade" src="data:image/svg+xml;'
+        f'base64,{base64.b64encode(svg.encode()).decode()}">'
         f"<h2>Break-even points</h2>{html_list(decision.break_evens)}"
         f"<h2>What was compared</h2>{html_table(['Name', 'Cluster', 'Fabric', 'Best plan'], plans)}"
         f"<h2>Assumptions</h2>{html_list(_assumptions(decision))}"

@@ -45,7 +45,8 @@ def run(arguments: argparse.Namespace) -> int:
         map(importlib.util.find_spec, ("jupyterlab", "ipywidgets", "anywidget"))
     ):
         raise InputError(
-            "JupyterLab is not installed. Install icmodel with its extra, such as: pip install '.[lab]'"
+            "JupyterLab is not installed. Install icmodel with its extra, such as: pip install "
+            "'.[lab]'"
         )
     kept = copy_notebooks(folder)
     print(f"The notebooks are in {folder}")

@@ -21,7 +21,8 @@ ALGORITHMS = {
 }
 PROTOCOLS = ("LL", "LL128", "Simple")
 
-# From NCCL's src/graph/tuning.cc: PAT reaches three quarters of a ring's rate and costs 2.8 us a rank.
+# From NCCL's src/graph/tuning.cc: PAT reaches three quarters of a ring's rate and costs 2.8 us a
+# rank.
 _PAT_EFFICIENCY, _PAT_RANK_TIME = 0.75, 2.8e-6
 _SIMPLE_POSTS = 3  # likewise: the Simple protocol triples the host's work per step
 _LL_PAYLOAD = 0.5  # half of every LL store is a flag; PCIe is slow enough for this to be the limit

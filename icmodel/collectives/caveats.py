@@ -11,7 +11,9 @@ from icmodel.network.spine import spine
 
 @functools.cache
 def _measured() -> tuple[dict[str, int], set[str]]:
-    """The most nodes or NVLink domains measured on each network family, and the accelerators measured."""
+    """The most nodes or NVLink domains measured on each network family, and the accelerators
+    measured.
+    """
     most: dict[str, int] = defaultdict(int)
     accelerators = set()
     for series in tables.rows("measurements/collective_series").values():
@@ -38,7 +40,8 @@ def cluster_caveats(cluster: Cluster) -> list[str]:
         )
     elif node.accelerator.id not in accelerators:
         notes.append(
-            f"No collective was measured on {node.accelerator.id}: those of similar hardware stand in."
+            f"No collective was measured on {node.accelerator.id}: those of similar hardware "
+            "stand in."
         )
     elif node.scale_up.family == "xgmi":
         notes.append("xGMI was measured at large sizes only: small sizes use NCCL's latencies.")
@@ -53,30 +56,35 @@ def cluster_caveats(cluster: Cluster) -> list[str]:
         and node.scale_up.width % (island - 1)
     ):
         notes.append(
-            "This mesh's pairs have unequal links, and the average is used. Topology.place times a given set."
+            "This mesh's pairs have unequal links, and the average is used. Topology.place "
+            "times a given set."
         )
     if parts.domains == 1 or parts.network is None or parts.switch is None:
         return notes
     ports = radix(parts.switch, parts.network)
     if (cluster.endpoints_per_leaf or 0) > ports:
         notes.append(
-            f"A leaf of {parts.switch.id} has only {ports} ports; endpoints_per_leaf is taken as given."
+            f"A leaf of {parts.switch.id} has only {ports} ports; endpoints_per_leaf is taken as "
+            "given."
         )
     elif cluster.nodes * parts.nics_per_node > ports**3 / 4:
         notes.append(
-            f"No non-blocking three-tier fabric of {parts.switch.id} is this large; see design_fabric."
+            f"No non-blocking three-tier fabric of {parts.switch.id} is this large; see "
+            "design_fabric."
         )
     family = parts.network.family
     name = tables.rows("transports")[family]["name"]
     if family == "tcp":
         notes.append(
-            "TCP is limited to what NCCL's default sockets reached in one report; tuned ones do better."
+            "TCP is limited to what NCCL's default sockets reached in one report; tuned ones do "
+            "better."
         )
     elif family not in most_nodes:
         notes.append(f"{name} was not measured: the efficiency of other RDMA networks stands in.")
     elif parts.domains > most_nodes[family]:
         notes.append(
-            f"{name} was measured on up to {most_nodes[family]} nodes; this larger fabric is extrapolated."
+            f"{name} was measured on up to {most_nodes[family]} nodes; this larger fabric is "
+            "extrapolated."
         )
     if parts.network.id == "ib-gdr":
         notes.append("InfiniBand GDR is on the roadmap only.")

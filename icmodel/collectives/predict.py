@@ -97,7 +97,8 @@ class Collective(Result):
             notes.append("Halving-doubling and hierarchical algorithms were not measured.")
         if self.collective == "send_recv" and Machine(self.cluster).layout.domains > 1:
             notes.append(
-                "Across nodes, send_recv with NCCL's default channels has measured half of this or less."
+                "Across nodes, send_recv with NCCL's default channels has measured half of this "
+                "or less."
             )
         if np.any(self.size > _LARGEST_MEASURED):
             notes.append(f"Sizes above {show(_LARGEST_MEASURED, 'size')} were not measured.")

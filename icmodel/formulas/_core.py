@@ -53,7 +53,9 @@ def log2(value: Values) -> Values:
 
 
 class Formula(Generic[P]):
-    """A closed form. Call it with numbers, unit strings, arrays or symbols; display it to see it."""
+    """A closed form. Call it with numbers, unit strings, arrays or symbols; display it
+    to see it.
+    """
 
     __name__: str
 

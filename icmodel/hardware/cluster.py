@@ -190,8 +190,10 @@ def _domain_nodes(cluster: Cluster, node: Node, gpus_per_node: int) -> int:
     wanted, left = divmod(cluster.domain_gpus, gpus_per_node)
     if left or wanted > most:
         raise InputError(
-            f"domain_gpus: a domain of {node.id} holds up to {most} node(s) of {gpus_per_node} ranks, "
-            f"so give a multiple of {gpus_per_node} up to {most * gpus_per_node}, not {cluster.domain_gpus}."
+            f"domain_gpus: a domain of {node.id} holds up to {most} node(s) of {gpus_per_node} "
+            "ranks, "
+            f"so give a multiple of {gpus_per_node} up to {most * gpus_per_node}, not "
+            f"{cluster.domain_gpus}."
         )
     return min(wanted, cluster.nodes)
 
@@ -201,14 +203,16 @@ def _resolve(cluster: Cluster) -> Layout:
     gpus_per_node = cluster.gpus_per_node or node.gpus
     if gpus_per_node > node.gpus:
         raise InputError(
-            f"gpus_per_node: {node.id} has {node.gpus} GPUs, not {gpus_per_node}. Add nodes instead."
+            f"gpus_per_node: {node.id} has {node.gpus} GPUs, not {gpus_per_node}. Add nodes "
+            "instead."
         )
     domain_nodes = _domain_nodes(cluster, node, gpus_per_node)
     domains = math.ceil(cluster.nodes / domain_nodes)
     network = node.network if cluster.network is None else as_network(cluster.network, "network")
     if network is None and domains > 1:
         raise InputError(
-            f"network: {node.id} has no usual network, and {cluster.nodes} nodes need one. Choose one, such as 'ib-hdr' or 'roce-100'."
+            f"network: {node.id} has no usual network, and {cluster.nodes} nodes need one. "
+            "Choose one, such as 'ib-hdr' or 'roce-100'."
         )
     switch = None if cluster.switch is None else parts.switch(cluster.switch)
     nics, routing = 0, "adaptive"

@@ -88,7 +88,8 @@ class Node(Input):
         self._check(units.amount, "power", "price", optional=True)
         if self.topology != "pcie" and not (self.link or self.accelerator.link):
             raise InputError(
-                f"topology: {self.accelerator.id} has no scale-up link. Give link=, or topology='pcie'."
+                f"topology: {self.accelerator.id} has no scale-up link. Give link=, or "
+                "topology='pcie'."
             )
         if self.island_gpus and self.island_gpus > self.gpus:
             raise InputError(f"island_gpus: an island cannot exceed the node's {self.gpus} GPUs.")
@@ -208,7 +209,8 @@ def radix(device: Switch, network: Link) -> int:
         )
     if network.bandwidth > device.port_bandwidth * 1.001:
         raise InputError(
-            f"switch: the ports of {device.id} run at {device.port_bandwidth / tables.GBPS:g} Gb/s, "
+            f"switch: the ports of {device.id} run at {device.port_bandwidth / tables.GBPS:g} "
+            "Gb/s, "
             f"too slow for {network.id}. Choose a faster switch or a slower link."
         )
     return device.ports * min(

@@ -83,7 +83,8 @@ def _document(source: files.Source) -> dict[str, Any]:
         )
     if version != FORMAT_VERSION:
         raise InputError(
-            f"The cluster file has format_version {version!r} and this icmodel reads {FORMAT_VERSION}. Upgrade icmodel."
+            f"The cluster file has format_version {version!r} and this icmodel reads "
+            f"{FORMAT_VERSION}. Upgrade icmodel."
         )
     return document
 

@@ -1,4 +1,6 @@
-"""Size a fabric for a number of endpoints, and find the size at which two networks cost the same."""
+"""Size a fabric for a number of endpoints, and find the size at which two networks cost
+the same.
+"""
 
 from collections.abc import Sequence
 
@@ -14,7 +16,8 @@ from icmodel.network.ownership import ELECTRICITY, PUE, SALARY, YEARS
 from icmodel.network.prices import PriceSource, as_prices
 from icmodel.network.sizing import Ports, divide_up
 
-# Metres from endpoint to leaf, leaf to spine and spine to core. Rails put the leaves in another rack.
+# Metres from endpoint to leaf, leaf to spine and spine to core. Rails put the leaves in another
+# rack.
 _LENGTHS = {
     "fat-tree": (2.0, 50.0, 100.0),
     "rail-optimized": (20.0, 50.0, 100.0),
@@ -27,7 +30,8 @@ _LARGEST_COMPARED = 65_536
 def _native_link(switch: Switch, breakout: int) -> Link:
     if breakout > switch.breakout:
         raise InputError(
-            f"breakout: a port of {switch.id} splits into {switch.breakout} at most, not {breakout}."
+            f"breakout: a port of {switch.id} splits into {switch.breakout} at most, not "
+            f"{breakout}."
         )
     family, rate = (
         _FAMILY_OF_FABRIC.get(switch.fabric, switch.fabric),
@@ -128,7 +132,8 @@ def design_fabric(
     fewest = next((n for n in allowed if each <= ports.largest(n, interleaved)), None)
     if fewest is None:
         raise InputError(
-            f"endpoints: the largest {allowed[-1]}-tier {kind} fabric of {device.id} with these settings has "
+            f"endpoints: the largest {allowed[-1]}-tier {kind} fabric of {device.id} with these "
+            "settings has "
             f"{copies * ports.largest(allowed[-1], interleaved):,} endpoints, not {endpoints:,}. "
             "Use more planes, oversubscribe, or choose a switch with more ports."
         )
@@ -141,7 +146,8 @@ def design_fabric(
         given = units.quantity(cable_lengths, "number", "cable_lengths", positive=True)
         if isinstance(given, float) or given.ndim != 1 or not fewest <= len(given) <= 3:
             raise InputError(
-                f"cable_lengths needs a length in metres for each of the {fewest} tier(s), such as {lengths}."
+                f"cable_lengths needs a length in metres for each of the {fewest} tier(s), such "
+                f"as {lengths}."
             )
         lengths = tuple(given.tolist())
     return Fabric(

@@ -109,11 +109,13 @@ class Fabric(Result):
     @property
     def caveats(self) -> tuple[str, ...]:
         notes = [
-            "Prices are single-unit web prices from several sellers, without licences or spares, and with cables matched by rate, not by connector. Enter your quotes."
+            "Prices are single-unit web prices from several sellers, without licences or "
+            "spares, and with cables matched by rate, not by connector. Enter your quotes."
         ]
         if self.missing_prices:
             notes.append(
-                f"No price is known for {', '.join(self.missing_prices)}, so there is no total. Pass prices=."
+                f"No price is known for {', '.join(self.missing_prices)}, so there is no total. "
+                "Pass prices=."
             )
         if estimated := dict.fromkeys(
             line.item for line in self._lines if line.price.status == "estimate"
@@ -122,7 +124,8 @@ class Fabric(Result):
         notes += self._prices.caveats
         if self._copies > 1:
             notes.append(
-                "No switch joins two planes or rails: traffic between them is forwarded inside the nodes."
+                "No switch joins two planes or rails: traffic between them is forwarded inside "
+                "the nodes."
             )
         return tuple(notes)
 
@@ -175,7 +178,8 @@ class Fabric(Result):
                 line.item for line in self._lines if line.price.usd is None or line.watts is None
             ]
             raise InputError(
-                f"The price or power of {', '.join(dict.fromkeys(lacking))} is unknown. Pass prices=, or a Switch with power=."
+                f"The price or power of {', '.join(dict.fromkeys(lacking))} is unknown. Pass "
+                "prices=, or a Switch with power=."
             )
         people = (
             tables.rows("transports")[self.link.family]["staff"]
@@ -216,7 +220,8 @@ class Fabric(Result):
             return attached.replace(fabric_kind="rail-only")
         if self.kind != "fat-tree" and self.rails * self.planes != nics:
             raise InputError(
-                f"cluster: its nodes have {nics} ports. Design the fabric with rails={max(nics // self.planes, 1)}."
+                f"cluster: its nodes have {nics} ports. Design the fabric with "
+                f"rails={max(nics // self.planes, 1)}."
             )
         return attached
 
@@ -224,7 +229,10 @@ class Fabric(Result):
         clos = self._clos
         text = f"One switch of {self.radix} ports takes all of a plane's or rail's endpoints."
         if self.tiers > 1:
-            text = f"A leaf has {clos.down} ports down and {clos.up} up, of {self.radix}, so it takes {self.leaves:,} leaves. "
+            text = (
+                f"A leaf has {clos.down} ports down and {clos.up} up, of {self.radix}, so it "
+                f"takes {self.leaves:,} leaves. "
+            )
             text += f"Their uplinks land on {self.spines:,} spines"
             text += (
                 f", which pass {clos.spine_up} links each to {self.cores:,} core switches."
@@ -289,7 +297,10 @@ class Fabric(Result):
         return lines
 
     def _title(self) -> str:
-        return f"{self.tiers}-tier {self.kind} fabric for {self.endpoints:,} endpoints of {self.link.id}"
+        return (
+            f"{self.tiers}-tier {self.kind} fabric for {self.endpoints:,} endpoints of "
+            f"{self.link.id}"
+        )
 
     def _rows(self) -> list[tuple[str, str]]:
         core = (
@@ -300,7 +311,8 @@ class Fabric(Result):
         return [
             (
                 "Switches",
-                f"{self.switches:,} {self.switch.id}: {self.leaves:,} leaf, {self.spines:,} spine, {self.cores:,} core",
+                f"{self.switches:,} {self.switch.id}: {self.leaves:,} leaf, {self.spines:,} "
+                f"spine, {self.cores:,} core",
             ),
             ("Links between switches", f"{self.switch_links:,}"),
             ("Oversubscription", f"{show(self.oversubscription)}:1{core}"),

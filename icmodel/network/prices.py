@@ -102,7 +102,8 @@ def _header(lines: list[str]) -> tuple[int, str, tuple[int, int, int | None, int
                     names
                 ):
                     raise InputError(
-                        f"Line {index + 1}: beside a quantity, a cost could be for one or for all. Name the price of one price_usd."
+                        f"Line {index + 1}: beside a quantity, a cost could be for one or for "
+                        "all. Name the price of one price_usd."
                     )
                 if re.search(r"[€£¥]", line):
                     raise InputError(
@@ -118,7 +119,9 @@ def _header(lines: list[str]) -> tuple[int, str, tuple[int, int, int | None, int
 
 
 def read_prices(source: files.Source) -> dict[str, Price]:
-    """A CSV with the columns item and price_usd, and price_date if known. Blank prices are skipped."""
+    """A CSV with the columns item and price_usd, and price_date if known. Blank prices
+    are skipped.
+    """
     lines = files.read_text(source, "price list", limit=files.SMALL_FILE_BYTES).split("\n")
     start, separator, (item, price, date, width) = _header(lines)
     header, entries = spreadsheet.cells(lines[start], separator) if start >= 0 else [], []
@@ -132,7 +135,8 @@ def read_prices(source: files.Source) -> dict[str, Price]:
         )
         if any(cells[width:]) or spilled:
             raise InputError(
-                f"Line {number} has more cells than the header. Quote prices that hold {separator!r}."
+                f"Line {number} has more cells than the header. Quote prices that hold "
+                f"{separator!r}."
             )
         if (
             currency is not None
@@ -159,7 +163,8 @@ def read_prices(source: files.Source) -> dict[str, Price]:
         value = spreadsheet.number(text, mark, number)
         if value is None or not 0 <= value <= units.LARGEST or not name:
             raise InputError(
-                f"Line {number}: {shown(text)} for {shown(name)} is no price. Give an item and US dollars, such as 1599."
+                f"Line {number}: {shown(text)} for {shown(name)} is no price. Give an item and "
+                "US dollars, such as 1599."
             )
         if name in own and own[name].usd != value:
             raise InputError(f"Line {number}: {shown(name)} already has another price. Keep one.")

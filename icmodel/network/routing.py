@@ -121,6 +121,9 @@ def route(
         )
         carried = uplinks * (1 - float(np.sum(chances * (1 - loads / queue_pairs))))
         busiest = busiest_uplink(hashed, uplinks, leaves) / queue_pairs
-    caveat = "Only collisions on the way up are counted; headers and congestion control take a little more."
+    caveat = (
+        "Only collisions on the way up are counted; headers and congestion control take a "
+        "little more."
+    )
     mean = (carried + flows - crossing) / flows
     return Routing(flows, uplinks, queue_pairs, routing, mean, 1 / max(busiest, 1), (caveat,))

@@ -46,7 +46,9 @@ def divide_up(whole: int, part: int) -> int:
 
 
 def _upper_switches(lower: int, uplinks: int, ports: int, even: bool) -> int:
-    """The fewest switches that take `uplinks` from each of `lower`; if `even`, as many from each."""
+    """The fewest switches that take `uplinks` from each of `lower`; if `even`, as many
+    from each.
+    """
     least = divide_up(lower * uplinks, ports)
     return next(n for n in range(least, uplinks + 1) if uplinks % n == 0) if even else least
 
@@ -68,7 +70,8 @@ class Ports:
         down = self.endpoints_per_leaf or most
         if down > most:
             raise InputError(
-                f"endpoints_per_leaf: a leaf with {usable} free ports takes at most {most} endpoints "
+                f"endpoints_per_leaf: a leaf with {usable} free ports takes at most {most} "
+                "endpoints "
                 f"at {self.oversubscription[0]:g}:1, not {down}."
             )
         return down, _uplinks(down, self.oversubscription[0])
@@ -78,7 +81,8 @@ class Ports:
         leaves = divide_up(self.endpoints_per_pod or most * down, down)
         if leaves > most:
             raise InputError(
-                f"endpoints_per_pod: a pod takes at most {most * down:,} endpoints with these settings."
+                f"endpoints_per_pod: a pod takes at most {most * down:,} endpoints with these "
+                "settings."
             )
         return leaves
 

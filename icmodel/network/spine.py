@@ -144,7 +144,8 @@ def on_fabric(cluster: Cluster, network: Link, endpoints: int, **settings: objec
     needed = attached.nodes * layout(attached).nics_per_node
     if needed > endpoints:
         raise InputError(
-            f"cluster: its {attached.nodes:,} nodes have {needed:,} ports, and the fabric joins only {endpoints:,}. "
+            f"cluster: its {attached.nodes:,} nodes have {needed:,} ports, and the fabric joins "
+            f"only {endpoints:,}. "
             "Use fewer nodes, lower nics_per_node, or enlarge the fabric."
         )
     return attached
@@ -156,6 +157,7 @@ def failed_share(spines: int, uplinks: int, failed_spines: int, failed_uplinks: 
     share += units.count(failed_uplinks, "failed_uplinks", least=0) / max(uplinks, 1)
     if share >= 1:
         raise InputError(
-            f"failed_spines and failed_uplinks cut a leaf off: it has {uplinks} uplinks to {spines} spines."
+            f"failed_spines and failed_uplinks cut a leaf off: it has {uplinks} uplinks to "
+            f"{spines} spines."
         )
     return share

@@ -50,7 +50,7 @@ class SpineLeaf(Result, Input):
     `uplinks_per_leaf` there is one to each spine. `nic_bandwidth` is for NICs slower than the
     port, and the backplanes for switches that cannot run all their ports at once.
 
-    >>> net = SpineLeaf(leaves=32, spines=16, endpoints_per_leaf=32, link="ib-ndr", uplinks_per_leaf=16)
+    >>> net = SpineLeaf(leaves=32, spines=16, endpoints_per_leaf=32, link="ib-ndr")
     >>> net.oversubscription, net.hops(0, 40), net.bisection_bandwidth / 1e12
     (2.0, 3, 12.8)
     """
@@ -79,7 +79,8 @@ class SpineLeaf(Result, Input):
         as_network(self.uplink or self.link, "uplink")
         if self._uplinks < self.spines:
             raise InputError(
-                f"uplinks_per_leaf: {self._uplinks} cannot reach all {self.spines} spines. Add uplinks or drop spines."
+                f"uplinks_per_leaf: {self._uplinks} cannot reach all {self.spines} spines. Add "
+                "uplinks or drop spines."
             )
 
     @property

@@ -135,13 +135,15 @@ def connection(
         )
         bandwidth = bandwidth * steps[-1].value
         notes.append(
-            "Time-outs and congestion control are left out: real RoCE NICs stall almost fully above 1% loss."
+            "Time-outs and congestion control are left out: real RoCE NICs stall almost fully "
+            "above 1% loss."
         )
     if transport["status"] == "estimate":
         notes.append(f"The latency and headers of {transport['name']} are estimates.")
     if transport["host_limit_GBps"]:
         notes.append(
-            f"This is the wire's limit. NCCL's sockets reach about {transport['host_limit_GBps']} GB/s per NIC."
+            "This is the wire's limit. NCCL's sockets reach about "
+            f"{transport['host_limit_GBps']} GB/s per NIC."
         )
     buffers = _buffer_steps(network, distance, payload + transport["header_B"])
     return Connection(

@@ -53,11 +53,15 @@ def collective_accuracy() -> Explorer:
             points=points,
             band=(series.sizes, *result.interval),
         )
-        text = f"{series.collective} on {describe(series.cluster)}, model-labelled {series.health}: the error is {show(row['error'], 'share')}"
+        text = (
+            f"{series.collective} on {describe(series.cluster)}, model-labelled {series.health}: "
+            f"the error is {show(row['error'], 'share')}"
+        )
         text += (
             "."
             if row["left_out_error"] is None
-            else f", and {show(row['left_out_error'], 'share')} with its origin left out of the fit."
+            else f", and {show(row['left_out_error'], 'share')} with its origin left out of the "
+            "fit."
         )
         return View(stacked(chart, overview), text, notes=[f"Source: {series.source}"])
 
@@ -104,7 +108,8 @@ def workload_accuracy() -> Explorer:
                 points={"a run": (frame["measured"], frame["predicted"])},
                 height=320,
             ),
-            f"Over {frame.height} measurements the mean error is {means[0]}, and {means[1]} with each family left out of the fit.",
+            f"Over {frame.height} measurements the mean error is {means[0]}, and {means[1]} with "
+            "each family left out of the fit.",
             html_table(
                 ["Family", "Runs", *columns.values()], [*rows, ["Mean of the families", "", *means]]
             ),

@@ -28,7 +28,9 @@ def _hardware(cluster: Cluster) -> tuple[object, ...]:
 
 
 def collectives(cluster: Cluster | None = None) -> Explorer:
-    """A collective's bus bandwidth against size, under any published measurements of that cluster."""
+    """A collective's bus bandwidth against size, under any published measurements of
+    that cluster.
+    """
 
     def view(size: float, name: str, build: Callable[[], Cluster], algorithm: str | None) -> View:
         chosen = build()
@@ -49,8 +51,10 @@ def collectives(cluster: Cluster | None = None) -> Explorer:
         }
         return View(
             _results.bus_bandwidth(name, chosen, algorithm=algorithm, measured=measured, rule=size),
-            f"{show(size, 'size')} on {describe(chosen)} takes {show(result.time, 'time')}, a bus bandwidth of "
-            f"{show(result.busbw, 'bandwidth')}. The algorithm is {result.algorithm} and the bottleneck {result.bottleneck}.",
+            f"{show(size, 'size')} on {describe(chosen)} takes {show(result.time, 'time')}, a "
+            "bus bandwidth of "
+            f"{show(result.busbw, 'bandwidth')}. The algorithm is {result.algorithm} and the "
+            f"bottleneck {result.bottleneck}.",
             notes=[
                 *result.caveats,
                 *(
@@ -112,7 +116,8 @@ def diagnosis(cluster: Cluster | None = None) -> Explorer:
             details += html_table(["Suspect hosts", ""], [[", ".join(suspects) or "none", ""]])
         return View(
             _results.diagnosis(result),
-            f"{result.verdict.capitalize()}: {result._title()} reaches {show(result.efficiency, 'share')} of the expected bandwidth. "
+            f"{result.verdict.capitalize()}: {result._title()} reaches "
+            f"{show(result.efficiency, 'share')} of the expected bandwidth. "
             + " ".join(result.contradictions),
             details,
             [

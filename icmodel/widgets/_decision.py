@@ -28,7 +28,9 @@ def _name_after_file(name: Any, change: Any) -> None:
 
 
 class _Candidates(ipywidgets.Tab):  # type: ignore[misc]
-    """A tab per candidate. `value` lists each one's name, builder and whether its network is owned."""
+    """A tab per candidate. `value` lists each one's name, builder and whether its
+    network is owned.
+    """
 
     value = traitlets.Any()
 
@@ -71,7 +73,9 @@ def decision(
     model: Transformer | str = "llama3-70b",
     owned: Iterable[str] = (),
 ) -> Explorer:
-    """Candidate clusters for one training run: cost against time, upgrades, break-evens and a report."""
+    """Candidate clusters for one training run: cost against time, upgrades, break-evens and a
+    report.
+    """
     shown: list[Explorer] = []
 
     def progress(text: str) -> None:

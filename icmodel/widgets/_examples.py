@@ -10,7 +10,8 @@ def slow_log() -> str:
         "# A generated example, not a measurement. Paste your own log over it.",
         "# Collective test starting: all_reduce_perf",
         *(
-            f"#  Rank {rank} Group 0 Pid 100 on node{rank // 8} device {rank % 8} [0x1b] NVIDIA H100"
+            f"#  Rank {rank} Group 0 Pid 100 on node{rank // 8} device {rank % 8} [0x1b] NVIDIA "
+            "H100"
             for rank in range(16)
         ),
         "node0:100:100 [0] NCCL INFO NET/IB : Using [0]mlx5_0:1/IB [1]mlx5_1:1/IB",
@@ -20,7 +21,8 @@ def slow_log() -> str:
     for size in (4**power for power in range(5, 17)):
         run = all_reduce(size, Cluster("dgx-h100", 2, nics_per_node=2))
         lines.append(
-            f"{size:13} {size // 4:11}  float    sum    -1 {run.time * 1e6:10.2f} {run.algbw / 1e9:7.2f} {run.busbw / 1e9:7.2f}       0"
+            f"{size:13} {size // 4:11}  float    sum    -1 {run.time * 1e6:10.2f} "
+            f"{run.algbw / 1e9:7.2f} {run.busbw / 1e9:7.2f}       0"
         )
     return "\n".join(lines)
 

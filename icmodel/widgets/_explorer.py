@@ -26,14 +26,17 @@ _WIDGET = "application/vnd.jupyter.widget-view+json"
 # A slider's number looks editable, but typing into it has no effect.
 _STYLE = (
     "<style>.icmodel-explorer .widget-readout{pointer-events:none}"
-    ".icmodel-paste textarea{font-family:monospace;font-size:11px!important;white-space:pre}</style>"
+    ".icmodel-paste textarea{font-family:monospace;font-size:11px!important;white-space:pre}"
+    "</style>"
 )
 _TEXT = "line-height:1.45;margin:6px 0;max-width:820px;color:var(--jp-content-font-color1)"
 
 
 @dataclass(frozen=True)
 class View:
-    """`details` is HTML whose text is already escaped. `download` is a button's label, a file name and its maker."""
+    """`details` is HTML whose text is already escaped. `download` is a button's label, a file name
+    and its maker.
+    """
 
     chart: Spec
     takeaway: str
@@ -72,7 +75,8 @@ def digest(chart: Spec) -> str:
         if value:
             fields[name].append(abs(value))
     return "\n".join(
-        f"{name}: {len(values)} values, mean {sum(values) / len(values):.6g}, geometric mean {math.exp(sum(map(math.log, values)) / len(values)):.6g}"
+        f"{name}: {len(values)} values, mean {sum(values) / len(values):.6g}, geometric mean "
+        f"{math.exp(sum(map(math.log, values)) / len(values)):.6g}"
         for name, values in fields.items()
     )
 
@@ -196,7 +200,10 @@ class Explorer(ipywidgets.VBox):  # type: ignore[misc]
                     ".toml"
                 )
                 style = "color:var(--jp-content-link-color);text-decoration:underline"
-                self._link.value = f'<a download="{name}" style="{style}" href="data:application/octet-stream;base64,{data}">Download {name}</a>{preview}'
+                self._link.value = (
+                    f'<a download="{name}" style="{style}" href="data:application/octet-stream;'
+                    f'base64,{data}">Download {name}</a>{preview}'
+                )
 
     def _repr_mimebundle_(self, **kwargs: Any) -> dict[str, Any]:
         bundle = dict(super()._repr_mimebundle_(**kwargs) or {})

@@ -51,11 +51,15 @@ def spine_leaf() -> Explorer:
         )
         return View(
             stacked(_drawings.fabric(net), limits),
-            f"{net.endpoints:,} endpoints at {show(net.oversubscription)}:1 have a bisection of {show(net.bisection_bandwidth, 'bandwidth')}. "
-            f"Across {alone.hops} switches one flow gets {show(alone.bandwidth, 'bandwidth')} alone, and "
-            f"{show(loaded.bandwidth, 'bandwidth')} when all send, limited by the {loaded.bottleneck}.",
+            f"{net.endpoints:,} endpoints at {show(net.oversubscription)}:1 have a bisection of "
+            f"{show(net.bisection_bandwidth, 'bandwidth')}. "
+            f"Across {alone.hops} switches one flow gets {show(alone.bandwidth, 'bandwidth')} "
+            "alone, and "
+            f"{show(loaded.bandwidth, 'bandwidth')} when all send, limited by the "
+            f"{loaded.bottleneck}.",
             notes=[
-                f"Each spine needs {leaves * parallel} ports and each leaf {endpoints + spines * parallel}.",
+                f"Each spine needs {leaves * parallel} ports and each leaf "
+                f"{endpoints + spines * parallel}.",
                 *net.caveats,
             ],
         )
@@ -111,8 +115,10 @@ def fabric_designer(switch: str | Switch | None = None) -> Explorer:
         ]
         return View(
             _drawings.fabric(fabric),
-            f"Switches: {fabric.switches:,} {fabric.switch.id}, with {fabric.switch_links:,} links between them. Bisection: "
-            f"{show(fabric.bisection_bandwidth, 'bandwidth')}. Cost: {show(fabric.cost, 'money')}. Power: {show(fabric.power, 'power')}.",
+            f"Switches: {fabric.switches:,} {fabric.switch.id}, with {fabric.switch_links:,} "
+            "links between them. Bisection: "
+            f"{show(fabric.bisection_bandwidth, 'bandwidth')}. Cost: "
+            f"{show(fabric.cost, 'money')}. Power: {show(fabric.power, 'power')}.",
             html_table(["Item", "Part", "Quantity", "Each", "Cost", "Price"], rows),
             fabric.caveats,
             ("Make the bill of materials as CSV", "bill_of_materials.csv", fabric.to_csv),
@@ -178,7 +184,8 @@ def fabric_effects(cluster: Cluster | None = None) -> Explorer:
             notes += result.caveats
         return View(
             bars(times, Axis(f"{name} of 1 GiB (ms)"), category="Fabric"),
-            f"Rail-only costs {rows[2][2]} and takes {rows[2][3]}; rail-optimized costs {rows[1][2]} and takes {rows[1][3]}.",
+            f"Rail-only costs {rows[2][2]} and takes {rows[2][3]}; rail-optimized costs "
+            f"{rows[1][2]} and takes {rows[1][3]}.",
             html_table(["Fabric", "Switches", "Cost", "Time", "Bottleneck"], rows),
             notes,
         )

@@ -57,7 +57,8 @@ def links() -> Explorer:
         )
         return View(
             chart,
-            f"{show(size, 'size')} takes {text}: a factor of {show(max(times.values()) / min(times.values()))}.",
+            f"{show(size, 'size')} takes {text}: a factor of "
+            f"{show(max(times.values()) / min(times.values()))}.",
             table,
         )
 
@@ -92,9 +93,12 @@ def nvlink_domain() -> Explorer:
         )
         return View(
             chart,
-            f"{joined.gpus} GPUs in one NVLink domain pool {show(joined.gpus * host.accelerator.memory, 'size')} of memory. A GPU reads "
-            f"its own at {show(host.accelerator.memory_bandwidth, 'bandwidth')} and the others' at {show(host.scale_up.bandwidth, 'bandwidth')}. "
-            f"Over {network} the all-reduce takes {show(ways[network].time / ways['NVLink Switch'].time)} times as long.",
+            f"{joined.gpus} GPUs in one NVLink domain pool "
+            f"{show(joined.gpus * host.accelerator.memory, 'size')} of memory. A GPU reads "
+            f"its own at {show(host.accelerator.memory_bandwidth, 'bandwidth')} and the others' "
+            f"at {show(host.scale_up.bandwidth, 'bandwidth')}. "
+            f"Over {network} the all-reduce takes "
+            f"{show(ways[network].time / ways['NVLink Switch'].time)} times as long.",
             notes=ways[network].caveats,
         )
 
@@ -123,8 +127,10 @@ def nic_slot() -> Explorer:
         rate = limits[machine.nic_limit]
         return View(
             bars(limits, Axis("Bandwidth if only this limited it", "bandwidth"), category="Limit"),
-            f"In a {pcie} x{width} slot, a NIC for {network} delivers {show(rate / tables.GBPS)} Gb/s, "
-            f"{show(rate / link(network).bandwidth, 'share')} of its data rate. The limit is the {machine.nic_limit}.",
+            f"In a {pcie} x{width} slot, a NIC for {network} delivers {show(rate / tables.GBPS)} "
+            "Gb/s, "
+            f"{show(rate / link(network).bandwidth, 'share')} of its data rate. The limit is the "
+            f"{machine.nic_limit}.",
         )
 
     slots = [key for key, row in tables.rows("links").items() if row["kind"] == "pcie"]

@@ -48,10 +48,15 @@ def topology() -> Explorer:
         free = len(set(machine.devices) - set(taken))
         placed = machine.place(max(min(n, free), 1), busy=taken)
         text = (
-            f"Only {free} devices are free. " * (n > free)
-            + f"Use {', '.join(map(str, placed.devices))}: an all-reduce of 1 GiB takes {show(placed.time, 'time')}. "
+            f"Only {free} devices are free. "
+            * (n > free)
+            + f"Use {', '.join(map(str, placed.devices))}: an all-reduce of 1 GiB takes "
+            f"{show(placed.time, 'time')}. "
         )
-        worst = f"The worst choice, {', '.join(map(str, placed.worst_devices))}, is {show(placed.worst_slowdown)} times as slow."
+        worst = (
+            f"The worst choice, {', '.join(map(str, placed.worst_devices))}, is "
+            f"{show(placed.worst_slowdown)} times as slow."
+        )
         pairs = itertools.combinations(machine.devices, 2)
         relayed = [
             "Where two devices have no direct link, the heat map shows the path through others."

@@ -33,9 +33,15 @@ def nvlink_or_pcie() -> Explorer:
         edge, shares = crossover(work, share, enough), [share(setting) for setting in work.settings]
         goal = f"{show(enough, 'share')} of NVLink's throughput"
         if edge is None:
-            text = f"For {kind}, PCIe {'always' if shares[0] >= enough else 'never'} reaches {goal} in this range."
+            text = (
+                f"For {kind}, PCIe {'always' if shares[0] >= enough else 'never'} reaches {goal} "
+                "in this range."
+            )
         else:
-            text = f"For {kind}, PCIe reaches {goal} {'up to' if shares[0] >= enough else 'from'} {edge} {work.knob[0].lower()}{work.knob[1:]}."
+            text = (
+                f"For {kind}, PCIe reaches {goal} {'up to' if shares[0] >= enough else 'from'} "
+                f"{edge} {work.knob[0].lower()}{work.knob[1:]}."
+            )
         curves = {"PCIe": (work.settings, shares), "enough": (work.settings, enough)}
         return View(
             lines(
@@ -46,7 +52,8 @@ def nvlink_or_pcie() -> Explorer:
             ),
             text,
             notes=[
-                f"Only the link differs, and memory limits are ignored. Training uses sequences of {SEQ_LEN:,} tokens. No run on PCIe was measured."
+                "Only the link differs, and memory limits are ignored. Training uses sequences "
+                f"of {SEQ_LEN:,} tokens. No run on PCIe was measured."
             ],
         )
 
@@ -67,7 +74,8 @@ def nvlink_or_pcie() -> Explorer:
 
 def _verdict(best: dict[str, Deployment]) -> str:
     text = " ".join(
-        f"{name} takes {show(each.replica.time_per_token, 'time')} a token, at {show(each.cost_per_million_tokens, 'money')} per million tokens."
+        f"{name} takes {show(each.replica.time_per_token, 'time')} a token, at "
+        f"{show(each.cost_per_million_tokens, 'money')} per million tokens."
         for name, each in best.items()
     )
     costs = {
@@ -81,7 +89,10 @@ def _verdict(best: dict[str, Deployment]) -> str:
         min(best, key=lambda name: best[name].replica.time_per_token),
         min(costs, key=costs.__getitem__),
     )
-    return f"At this load {faster} is faster and {'also' if cheaper == faster else cheaper + ' is'} cheaper. {text}"
+    return (
+        f"At this load {faster} is faster and {'also' if cheaper == faster else cheaper + ' is'} "
+        f"cheaper. {text}"
+    )
 
 
 def serving(node: str | Node = "pcie-l40s", *, model: Transformer | str = "llama3-70b") -> Explorer:
@@ -134,7 +145,8 @@ def serving(node: str | Node = "pcie-l40s", *, model: Transformer | str = "llama
                 rows,
             ),
             [
-                f"Cost is purchase and electricity over {show(YEARS)} years at this load. A price of 0 takes the table's estimate.",
+                f"Cost is purchase and electricity over {show(YEARS)} years at this load. A "
+                "price of 0 takes the table's estimate.",
                 *(
                     f"{name}: {note}"
                     for name, each in best.items()

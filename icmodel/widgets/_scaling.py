@@ -15,13 +15,16 @@ from icmodel.workloads.data_parallel import data_parallel, preset, required_band
 
 def _needed(size: float, compute: float, cluster: Cluster, target: float, overlap: float) -> str:
     try:
-        return f"it needs {show(required_bandwidth(size, compute, cluster, target=target, overlap=overlap) / tables.GBPS)} Gb/s per node."
+        needed = required_bandwidth(size, compute, cluster, target=target, overlap=overlap)
     except InputError as error:
-        return "the " + str(error).removeprefix("cluster: ")
+        return str(error).removeprefix("cluster: ").replace("target is", "the target is", 1)
+    return f"it needs {show(needed / tables.GBPS)} Gb/s per node."
 
 
 def scaling(cluster: Cluster | None = None) -> Explorer:
-    """Acceleration ratio and speed-up against cluster size, and the bandwidth that a target needs."""
+    """Acceleration ratio and speed-up against cluster size, and the bandwidth that a
+    target needs.
+    """
 
     def view(
         build: Callable[[], Cluster],
@@ -70,13 +73,16 @@ def scaling(cluster: Cluster | None = None) -> Explorer:
             size, compute, chosen, overlap=overlap, input_time=loading * compute, scaling=mode
         )
         needs = [
-            f"For a ratio of {show(target)} with {name}, {_needed(size, now.compute_time, chosen, target, ends[name])}"
+            f"For a ratio of {show(target)} with {name}, "
+            f"{_needed(size, now.compute_time, chosen, target, ends[name])}"
             for name in list(ends)[:2]
         ]
         return View(
             stacked(*charts),
-            f"With {show(size, 'size')} of gradients and {show(now.compute_time, 'time')} of compute, {chosen.gpus:,} GPUs reach a ratio of "
-            f"{show(now.acceleration_ratio)} and a speed-up of {show(now.speedup)}. The largest part of the step is {now.bottleneck}.",
+            f"With {show(size, 'size')} of gradients and {show(now.compute_time, 'time')} of "
+            f"compute, {chosen.gpus:,} GPUs reach a ratio of "
+            f"{show(now.acceleration_ratio)} and a speed-up of {show(now.speedup)}. The largest "
+            f"part of the step is {now.bottleneck}.",
             notes=[*needs, *now.caveats],
         )
 

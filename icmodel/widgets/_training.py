@@ -58,8 +58,10 @@ def one_gpu() -> Explorer:
                 {model.name: vars(step.memory), gpu.id: {"memory": gpu.memory}},
                 Axis("Memory", "size"),
             ),
-            f"{model.name} needs {show(state, 'size')} before activations, the memory of {show(state / gpu.memory)} {gpu.id}. "
-            f"On one, {show(tokens)} tokens take {show(seconds * step.mfu, 'time')} at peak FLOP/s, "
+            f"{model.name} needs {show(state, 'size')} before activations, the memory of "
+            f"{show(state / gpu.memory)} {gpu.id}. "
+            f"On one, {show(tokens)} tokens take {show(seconds * step.mfu, 'time')} at peak "
+            "FLOP/s, "
             f"and {show(seconds, 'time')} at the {show(step.mfu, 'share')} that it sustains.",
         )
 
@@ -97,8 +99,10 @@ def training_plan(
                 _results.breakdown({"this plan": step}),
                 bars(memory, Axis("Memory per GPU", "size")),
             ),
-            f"With {describe_plan(step.plan, chosen.gpus)}, a step takes {show(step.time, 'time')} at {show(step.mfu, 'share')} MFU and an "
-            f"acceleration ratio of {show(step.acceleration_ratio)}. It {'fits' if step.fits else 'does not fit'}.",
+            f"With {describe_plan(step.plan, chosen.gpus)}, a step takes "
+            f"{show(step.time, 'time')} at {show(step.mfu, 'share')} MFU and an "
+            f"acceleration ratio of {show(step.acceleration_ratio)}. It "
+            f"{'fits' if step.fits else 'does not fit'}.",
             notes=step.caveats,
         )
 
@@ -155,8 +159,10 @@ def best_plans(
         ]
         return View(
             _results.breakdown({row[0]: step for row, step in zip(rows, steps, strict=True)}),
-            f"The best plan trains on {show(tokens)} tokens in {show(run.days)} days (80% range {' to '.join(map(show, run.days_range))}) "
-            f"on {chosen.gpus:,} GPUs, for {show(run.cost, 'money')} at the rental price, with about {run.failures:,.0f} restarts after hardware failures.",
+            f"The best plan trains on {show(tokens)} tokens in {show(run.days)} days (80% range "
+            f"{' to '.join(map(show, run.days_range))}) "
+            f"on {chosen.gpus:,} GPUs, for {show(run.cost, 'money')} at the rental price, with "
+            f"about {run.failures:,.0f} restarts after hardware failures.",
             html_table(["", "The best of each split", "MFU", "Memory per GPU"], rows),
             steps[0].caveats,
         )
@@ -215,7 +221,8 @@ def training_scale(*, model: Transformer | str = "llama3-70b") -> Explorer:
             ),
             f"On {curves['TCP 100G'][0][-1]:,} GPUs the acceleration ratio is {last}.",
             notes=[
-                "Each point has its own best plan, with micro-batches of 1 and at most 8-way tensor and context parallelism."
+                "Each point has its own best plan, with micro-batches of 1 and at most 8-way "
+                "tensor and context parallelism."
             ],
         )
 

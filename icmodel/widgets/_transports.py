@@ -62,8 +62,10 @@ def transports() -> Explorer:
                 Axis("Packets lost per million", log=True),
                 Axis("One flow", "bandwidth"),
             ),
-            f"Over {hops} switch(es) and {show(distance)} m, InfiniBand takes {show(first.latency, 'time')} and RoCEv2 {show(second.latency, 'time')}. "
-            f"To stay lossless a port needs {show(first.buffer, 'size')} of credits or {show(second.buffer, 'size')} of PFC headroom.",
+            f"Over {hops} switch(es) and {show(distance)} m, InfiniBand takes "
+            f"{show(first.latency, 'time')} and RoCEv2 {show(second.latency, 'time')}. "
+            f"To stay lossless a port needs {show(first.buffer, 'size')} of credits or "
+            f"{show(second.buffer, 'size')} of PFC headroom.",
             html_table(
                 [
                     "Transport",
@@ -113,8 +115,10 @@ def routing() -> Explorer:
                 Axis("Share of line rate", "share"),
                 rule=pairs,
             ),
-            f"With {pairs} queue pair(s), ECMP gives the mean flow {show(now.mean_throughput, 'share')} of line rate and the slowest, "
-            f"which paces a collective, {show(now.slowest_flow, 'share')}. Adaptive routing gives every flow {show(sprayed.slowest_flow, 'share')}.",
+            f"With {pairs} queue pair(s), ECMP gives the mean flow "
+            f"{show(now.mean_throughput, 'share')} of line rate and the slowest, "
+            f"which paces a collective, {show(now.slowest_flow, 'share')}. Adaptive routing "
+            f"gives every flow {show(sprayed.slowest_flow, 'share')}.",
             notes=now.caveats,
         )
 
@@ -171,7 +175,8 @@ def ownership() -> Explorer:
                 else "costs more at every size."
             ),
             notes=[
-                "The steps are where a fabric needs another tier. Staff numbers are your assumption, not a measurement."
+                "The steps are where a fabric needs another tier. Staff numbers are your "
+                "assumption, not a measurement."
             ],
         )
 
@@ -205,7 +210,8 @@ def side_by_side() -> Explorer:
             )
             if (fabric := fabric_of(cluster)) is None:
                 raise InputError(
-                    f"{gpus} GPUs of {node.id} share one NVLink domain and need no network. Add GPUs."
+                    f"{gpus} GPUs of {node.id} share one NVLink domain and need no network. Add "
+                    "GPUs."
                 )
             results = {kind: collective(kind, GIB, fabric.attach(cluster)) for kind in speeds}
             for kind, result in results.items():
@@ -213,7 +219,9 @@ def side_by_side() -> Explorer:
             notes += results["all_reduce"].caveats
             columns[name] = {
                 "All-reduce of 1 GiB": show(results["all_reduce"].time, "time"),
-                "All-to-all of 1 GiB": f"{show(results['all_to_all'].time, 'time')}, limited by the {results['all_to_all'].bottleneck}",
+                "All-to-all of 1 GiB": f"{show(results['all_to_all'].time, 'time')}, limited by "
+                "the "
+                f"{results['all_to_all'].bottleneck}",
                 "Latency across the spine": show(connection(key, hops=3).latency, "time"),
                 "Most endpoints in two tiers": f"{fabric.radix**2 // 2:,}",
                 "Switches": f"{fabric.switches:,} {fabric.switch.id}",

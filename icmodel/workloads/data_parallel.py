@@ -121,7 +121,8 @@ def required_bandwidth(
     no rate reaches the target.
 
     >>> cluster = Cluster("dgx-h100", nodes=16)
-    >>> required_bandwidth("16 GB", "1 s", cluster, overlap=1) < required_bandwidth("16 GB", "1 s", cluster)
+    >>> exposed = required_bandwidth("16 GB", "1 s", cluster)
+    >>> required_bandwidth("16 GB", "1 s", cluster, overlap=1) < exposed
     True
     """
     size = units.quantity(gradient_size, "size", "gradient_size")
@@ -144,8 +145,10 @@ def required_bandwidth(
         ideal = cluster.replace(network=network.replace(bandwidth=_UNLIMITED), switch=None)
         reason = all_reduce(sizes.flat[worst], ideal).bottleneck
         raise InputError(
-            f"target is out of reach: it allows {show(allowed.flat[worst], 'time')} of all-reduce, which takes "
-            f"{show(floor.flat[worst], 'time')} even on infinitely fast links. The limit is: {reason}. "
+            f"target is out of reach: it allows {show(allowed.flat[worst], 'time')} of "
+            "all-reduce, which takes "
+            f"{show(floor.flat[worst], 'time')} even on infinitely fast links. The limit is: "
+            f"{reason}. "
             "Lower the target, overlap more, or compute longer per step."
         )
     low, high = np.zeros(()), np.log(_UNLIMITED)

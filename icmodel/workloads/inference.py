@@ -194,18 +194,21 @@ class Inference(Result):
         gpu, node = parts.node.accelerator, parts.node
         if not self.fits:
             notes.append(
-                f"It does not fit: {show(self.memory, 'size')} per GPU of {show(gpu.memory, 'size')}."
+                f"It does not fit: {show(self.memory, 'size')} per GPU of "
+                f"{show(gpu.memory, 'size')}."
             )
         if node.topology != "switch" or node.scale_up.family != "nvlink" or parts.domains > 1:
             notes.append(
-                "Inference was measured within NVLink nodes only; other links, PCIe and the network were not."
+                "Inference was measured within NVLink nodes only; other links, PCIe and the "
+                "network were not."
             )
             notes += cluster_caveats(job.hosts)
         if job.pp > 1 or job.model.experts > 1:
             notes.append("Pipelines and mixtures of experts were not measured for inference.")
         if job.precision == "fp8" and not gpu.fp8_flops:
             notes.append(
-                f"{gpu.id} has no fp8 arithmetic: weights are stored in fp8 and multiplied in 16 bits."
+                f"{gpu.id} has no fp8 arithmetic: weights are stored in fp8 and multiplied in 16 "
+                "bits."
             )
         return tuple(notes)
 
@@ -240,7 +243,8 @@ class Inference(Result):
         )
         return Explanation(
             (self._serving.decode_kernels(fitted("inference")),),
-            f"With a fixed cost per layer, a token takes {show(self.time_per_token, 'time')} = {parts}.",
+            f"With a fixed cost per layer, a token takes {show(self.time_per_token, 'time')} = "
+            f"{parts}.",
         )
 
     @property
@@ -249,7 +253,10 @@ class Inference(Result):
         return math.ceil(layers / self._serving.pp) / layers
 
     def _title(self) -> str:
-        return f"Serving {self._serving.model.name} with {self.gpus} of {describe(self._serving.cluster)}"
+        return (
+            f"Serving {self._serving.model.name} with {self.gpus} of "
+            f"{describe(self._serving.cluster)}"
+        )
 
     def _rows(self) -> list[tuple[str, str]]:
         return [
@@ -281,8 +288,8 @@ def inference(
     With no `tp`, the replica takes all of the cluster's GPUs. The `ep` ranks share out both the
     experts and the requests. In fp8 both the weights and the KV cache take one byte a value.
 
-    >>> inference("llama3-70b", Cluster("dgx-h100")).kv_bytes_per_token  # 80 layers, 8 heads of 128, K and V
-    327680
+    >>> inference("llama3-70b", Cluster("dgx-h100")).kv_bytes_per_token == 80 * 2 * 8 * 128 * 2
+    True
     """
     model = transformer(model)
     layout(cluster)
@@ -290,7 +297,8 @@ def inference(
     tp = max(cluster.gpus // (pp * ep), 1) if tp is None else units.count(tp, "tp")
     if tp * pp * ep > cluster.gpus:
         raise InputError(
-            f"tp x pp x ep = {tp * pp * ep} exceeds the cluster's {cluster.gpus} GPUs. Add nodes or lower them."
+            f"tp x pp x ep = {tp * pp * ep} exceeds the cluster's {cluster.gpus} GPUs. Add nodes "
+            "or lower them."
         )
     for name, ways, whole, what in (
         ("tp", tp, model.heads, "heads"),
@@ -298,7 +306,8 @@ def inference(
     ):
         if whole % ways:
             raise InputError(
-                f"{name} = {ways} does not divide the {whole} {what}. Try {name}={np.gcd(ways, whole)}."
+                f"{name} = {ways} does not divide the {whole} {what}. Try "
+                f"{name}={np.gcd(ways, whole)}."
             )
     load = (
         units.count(value, name, most=10**9)

@@ -83,7 +83,8 @@ def _from_config(config: dict[str, Any]) -> Transformer:
     if kind not in _GATED + _PLAIN:
         raise InputError(
             f"model_type {shown(kind)} is an architecture that icmodel cannot represent. It reads "
-            f"{', '.join(_GATED + _PLAIN)}. If yours is a plain decoder, describe it with Transformer(...)."
+            f"{', '.join(_GATED + _PLAIN)}. If yours is a plain decoder, describe it with "
+            "Transformer(...)."
         )
     for key, uniform in _UNIFORM.items():
         if config.get(key) not in (None, uniform):
@@ -128,7 +129,8 @@ def _from_config(config: dict[str, Any]) -> Transformer:
     if kind.startswith("qwen"):
         if config.get("use_sliding_window"):
             raise InputError(
-                f"{kind} with use_sliding_window mixes two kinds of layer, which icmodel cannot represent."
+                f"{kind} with use_sliding_window mixes two kinds of layer, which icmodel cannot "
+                "represent."
             )
     else:
         fields["window"] = number("sliding_window")

@@ -138,20 +138,27 @@ def _fault(model: Transformer, gpus: int, plan: Plan) -> str | None:
     dp, replicas = gpus // split, gpus // split * plan.cp
     if gpus % split:
         return f"tp x pp x cp = {split} does not divide the {gpus} GPUs"
-    faults = {
-        f"tp = {plan.tp} does not divide the {model.heads} heads": model.heads % plan.tp,
-        f"pp = {plan.pp} exceeds the {model.layers} layers": plan.pp > model.layers,
-        f"cp = {plan.cp} does not divide seq_len = {plan.seq_len}": plan.seq_len % plan.cp,
-        f"ep = {plan.ep} does not divide the {model.experts} expert(s)": model.experts % plan.ep,
-        f"ep = {plan.ep} does not divide the {replicas} data and context ranks": replicas % plan.ep,
-        f"global_batch = {plan.global_batch} is no multiple of {dp} data ranks x micro_batch = {plan.micro_batch}": plan.global_batch
-        % (dp * plan.micro_batch),
-        f"virtual_stages = {plan.virtual_stages} needs pp above 1 and a layer for each chunk": plan.virtual_stages
-        > most_chunks(model, plan.pp),
-        f"shard_group = {plan.shard_group} does not divide the {replicas} data and context ranks": replicas
-        % (plan.shard_group or 1),
-    }
-    return next((message for message, wrong in faults.items() if wrong), None)
+    ranks = f"the {replicas} data and context ranks"
+    faults = (
+        (model.heads % plan.tp, f"tp = {plan.tp} does not divide the {model.heads} heads"),
+        (plan.pp > model.layers, f"pp = {plan.pp} exceeds the {model.layers} layers"),
+        (plan.seq_len % plan.cp, f"cp = {plan.cp} does not divide seq_len = {plan.seq_len}"),
+        (model.experts % plan.ep, f"ep = {plan.ep} does not divide the {model.experts} expert(s)"),
+        (replicas % plan.ep, f"ep = {plan.ep} does not divide {ranks}"),
+        (
+            plan.global_batch % (dp * plan.micro_batch),
+            f"global_batch is no multiple of {dp} data ranks x micro_batch = {plan.micro_batch}",
+        ),
+        (
+            plan.virtual_stages > most_chunks(model, plan.pp),
+            f"virtual_stages = {plan.virtual_stages} needs pp above 1 and a layer for each chunk",
+        ),
+        (
+            replicas % (plan.shard_group or 1),
+            f"shard_group = {plan.shard_group} does not divide {ranks}",
+        ),
+    )
+    return next((message for wrong, message in faults if wrong), None)
 
 
 def _nearest(model: Transformer, gpus: int, plan: Plan) -> dict[str, Any]:

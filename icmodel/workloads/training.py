@@ -108,24 +108,28 @@ class TrainingStep(Result):
         gpu, plan, notes = layout(self.cluster).node.accelerator, self.plan, []
         if not self.fits:
             notes.append(
-                f"It does not fit: {show(self.memory.total, 'size')} per GPU of {show(gpu.memory, 'size')}."
+                f"It does not fit: {show(self.memory.total, 'size')} per GPU of "
+                f"{show(gpu.memory, 'size')}."
             )
         runs = tables.read("measurements/training_runs")
         if gpu.id not in {
             tables.rows("nodes")[node]["accelerator"] for node in runs["node"].unique()
         }:
             notes.append(
-                f"No training run was measured on {gpu.id}: the efficiency of similar GPUs stands in."
+                f"No training run was measured on {gpu.id}: the efficiency of similar GPUs "
+                "stands in."
             )
         if plan.kernels is None and plan.tp_overlap:
             notes.append(
-                "tp_overlap implies tuned kernels, which also compute faster. Set kernels= to separate the two."
+                "tp_overlap implies tuned kernels, which also compute faster. Set kernels= to "
+                "separate the two."
             )
         if plan.precision == "bf16" and gpu.generation in ("pascal", "volta"):
             notes.append(f"{gpu.id} has no bf16, so this is timed as fp16.")
         if plan.zero == 3 and not plan.dp_overlap:
             notes.append(
-                "The published runs of ZeRO 3 without overlap took up to three times as long as predicted."
+                "The published runs of ZeRO 3 without overlap took up to three times as long as "
+                "predicted."
             )
         if self.model.experts > 1:
             notes.append("Mixtures of experts rest on the runs of one model.")
@@ -212,7 +216,8 @@ class TrainingStep(Result):
         largest = max(self.breakdown, key=lambda name: self.breakdown[name])
         return Explanation(
             tuple(steps),
-            f"With {grid.kernels} kernels the step takes {show(self.time, 'time')} = {parts}. The largest part is {largest}.",
+            f"With {grid.kernels} kernels the step takes {show(self.time, 'time')} = {parts}. "
+            f"The largest part is {largest}.",
         )
 
     def _ratio(self) -> Step:
@@ -243,7 +248,8 @@ class TrainingStep(Result):
 def training_step(model: Transformer | str, cluster: Cluster, plan: Plan) -> TrainingStep:
     """Time and memory of one step. A plan that does not fit is still timed; see `.fits`.
 
-    >>> step = training_step("gpt3-175b", Cluster("dgx-a100", gpus_per_node=1), Plan(seq_len=2048, global_batch=1))
+    >>> gpu = Cluster("dgx-a100", gpus_per_node=1)
+    >>> step = training_step("gpt3-175b", gpu, Plan(seq_len=2048, global_batch=1))
     >>> step.fits, round((step.memory.total - step.memory.activations) / 1e12, 1)
     (False, 2.8)
     """

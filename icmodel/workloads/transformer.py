@@ -15,9 +15,11 @@ class Transformer(Input):
     `ffn_hidden` is the width of one expert where `experts` is above 1; `shared_ffn_hidden` adds
     experts that every token uses, and the first `dense_layers` have one of `dense_ffn_hidden`
     instead. `positions` counts learned position embeddings and `window` is a sliding attention
-    window. `kv_rank` turns on latent attention (MLA), with `query_rank`, `rope_dim` and `value_dim`.
+    window. `kv_rank` turns on latent attention (MLA), with `query_rank`, `rope_dim` and
+    `value_dim`.
 
-    >>> Transformer(layers=32, hidden=4096, ffn_hidden=11008, heads=32, vocab=32000, gated=True).parameters
+    >>> sizes = dict(layers=32, hidden=4096, ffn_hidden=11008, heads=32, vocab=32000)
+    >>> Transformer(**sizes, gated=True).parameters  # Llama 2 7B
     6738415616
     """
 

@@ -141,7 +141,9 @@ def control(explorer, label):
 def drawing(explorer):
     """The chart's marks and text, without the ids that change at every redraw."""
     return explorer.evaluate(
-        "(box) => [...box.querySelectorAll('.vega-embed svg path, .vega-embed svg text')].map((e) => e.getAttribute('d') + e.getAttribute('transform') + e.textContent).join()"
+        "(box) => [...box.querySelectorAll('.vega-embed svg path, .vega-embed svg "
+        "text')].map((e) => e.getAttribute('d') + e.getAttribute('transform') + "
+        "e.textContent).join()"
     )
 
 

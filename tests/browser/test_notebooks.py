@@ -59,7 +59,8 @@ def test_moving_a_control_changes_the_chart(lab, name):
         )
         assert (
             page.evaluate(
-                "[...document.querySelectorAll('.widget-label')].filter((e) => e.scrollWidth > e.clientWidth).map((e) => e.textContent)"
+                "[...document.querySelectorAll('.widget-label')].filter((e) => e.scrollWidth > "
+                "e.clientWidth).map((e) => e.textContent)"
             )
             == []
         )

@@ -10,7 +10,8 @@ def nccl_rows(times=TIMES_US, *, ranks=16, wrong=0):
         algbw = size / time / 1e3
         half = f"{algbw:7.2f} {algbw * 2 * (ranks - 1) / ranks:7.2f}"
         rows.append(
-            f"{size:12} {size // 4:12}   float   sum   -1 {time:9.2f} {half} {wrong:4} {time * 0.9:9.2f} {half}    0"
+            f"{size:12} {size // 4:12}   float   sum   -1 {time:9.2f} {half} {wrong:4} "
+            f"{time * 0.9:9.2f} {half}    0"
         )
     return rows
 

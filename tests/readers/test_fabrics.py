@@ -51,7 +51,8 @@ def test_a_degraded_uplink(monkeypatch):
 
 def test_slurm_forms():
     f = ic.read_fabric(
-        "# ours\r\nswitchname=a NODES=r[1-2]n[01-03],x \\\r\n LinkSpeed=1\r\n\r\nSwitchName=b Nodes=y[8-11]\r\nSwitchName=top Switches=a,b # root"
+        "# ours\r\nswitchname=a NODES=r[1-2]n[01-03],x \\\r\n LinkSpeed=1\r\n\r\nSwitchName=b "
+        "Nodes=y[8-11]\r\nSwitchName=top Switches=a,b # root"
     )
     assert (f.endpoints_per_leaf, f.spines) == ({"a": 7, "b": 4}, 1)
     assert f.attach(ic.Cluster("dgx-h100", 11)).endpoints_per_leaf == 7

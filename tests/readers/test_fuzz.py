@@ -15,9 +15,18 @@ from tests.readers.logs import nccl_log
 from tests.readers.test_machines import MATRIX
 from tests.workloads.test_transformer import DEEPSEEK
 
-GPU = '<pci busid="{0}" class="0x030200" link_speed="16 GT/s" link_width="16"><gpu dev="{0}" sm="80"><nvlink target="{1}" count="4"/></gpu></pci>'
-XML = f'<system>\n<cpu numaid="0" affinity="ff">{GPU.format(0, 1)}{GPU.format(1, 0)}<nic><net name="mlx5_0" speed="200000"/></nic></cpu></system>'
-STATUS = "GPU 0: A100\n Link 0: 25 GB/s\n Link 1: <inactive>\nCA 'mlx5_1'\n Port 1:\n State: Active\n Rate: 200\n Link layer: Ethernet\n"
+GPU = (
+    '<pci busid="{0}" class="0x030200" link_speed="16 GT/s" link_width="16"><gpu dev="{0}" '
+    'sm="80"><nvlink target="{1}" count="4"/></gpu></pci>'
+)
+XML = (
+    f'<system>\n<cpu numaid="0" affinity="ff">{GPU.format(0, 1)}{GPU.format(1, 0)}<nic><net '
+    'name="mlx5_0" speed="200000"/></nic></cpu></system>'
+)
+STATUS = (
+    "GPU 0: A100\n Link 0: 25 GB/s\n Link 1: <inactive>\nCA 'mlx5_1'\n Port 1:\n State: Active\n"
+    " Rate: 200\n Link layer: Ethernet\n"
+)
 RESULT = {
     "size": 1024,
     "count": 256,
@@ -45,14 +54,16 @@ CASES = {
     "table": (log, "collective;ranks;size (MiB);busbw (GB/s)\nall_reduce;16;1024;400,5\n"),
     "perftest": (
         log,
-        "RDMA_Write BW Test\n#bytes #iterations BW peak[Gb/sec] BW average[Gb/sec]\n65536 5000 92.4 92.4\n",
+        "RDMA_Write BW Test\n#bytes #iterations BW peak[Gb/sec] BW average[Gb/sec]\n65536 5000 "
+        "92.4 92.4\n",
     ),
     "matrix": (machine, MATRIX + STATUS),
     "xml": (machine, XML),
     "ibnetdiscover": (ic.read_fabric, small_fabric()),
     "slurm": (
         ic.read_fabric,
-        "SwitchName=a Nodes=n[01-04],m\nSwitchName=b Nodes=r[1-2]x[3,5]\nSwitchName=t Switches=a,b\n",
+        "SwitchName=a Nodes=n[01-04],m\nSwitchName=b Nodes=r[1-2]x[3,5]\nSwitchName=t "
+        "Switches=a,b\n",
     ),
     "config": (lambda text: ic.transformer(text).parameters, json.dumps(DEEPSEEK, indent=1)),
     "cluster": (

@@ -108,7 +108,10 @@ def test_json():
 
 @pytest.mark.parametrize("spelling", ["avg_time(us):", "aveg_time(us):"])
 def test_hccl_test(spelling):
-    text = f"mpirun -n 8 ./bin/all_reduce_test -b 8K -p 8\ndata_size(Bytes): | {spelling} | alg_bandwidth(GB/s): | check_result:\n"
+    text = (
+        f"mpirun -n 8 ./bin/all_reduce_test -b 8K -p 8\ndata_size(Bytes): | {spelling} | "
+        "alg_bandwidth(GB/s): | check_result:\n"
+    )
     [run] = ic.read_benchmarks(
         text + "8192 | 50.0 | 0.15259 | success\n1073741824 | 10000.0 | 100.0 | failed\n"
     )
@@ -123,7 +126,8 @@ def test_hccl_test(spelling):
 
 def test_perftest_megabytes_are_binary():
     [run] = ic.read_benchmarks(
-        "RDMA_Read BW Test\n #bytes #iterations BW peak[MB/sec] BW average[MB/sec] MsgRate[Mpps]\n 65536 1000 1100.00 1000.00 0.016\n"
+        "RDMA_Read BW Test\n #bytes #iterations BW peak[MB/sec] BW average[MB/sec] "
+        "MsgRate[Mpps]\n 65536 1000 1100.00 1000.00 0.016\n"
     )
     assert (run.collective, run.algbw[0]) == ("rdma_read", pytest.approx(1000 * 2**20))
 

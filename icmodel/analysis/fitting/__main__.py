@@ -23,7 +23,9 @@ def _write(name: str, frame: pl.DataFrame) -> None:
 
 
 def _range(regime: str, groups: list[tuple[str, Values, Values]]) -> dict[str, Any]:
-    """From each series' source, predicted and measured times. Sources, then series, weigh the same."""
+    """From each series' source, predicted and measured times. Sources, then series,
+    weigh the same.
+    """
     groups = [group for group in groups if len(group[1])]
     series = Counter(source for source, _, _ in groups)
     weights = np.concatenate(

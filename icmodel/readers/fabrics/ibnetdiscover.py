@@ -12,7 +12,8 @@ from icmodel.hardware.links import as_link
 from icmodel.readers.fabrics.survey import DegradedLink, Survey
 
 NODE = re.compile(
-    r'^[\s>]{0,80}(Switch|Ca|Hca|Rt)\s{1,80}\d{1,4}\s{1,80}"([SHR]-[0-9a-f]{1,16})"(?:[^"]*"(.*)")?',
+    r"^[\s>]{0,80}(Switch|Ca|Hca|"
+    r'Rt)\s{1,80}\d{1,4}\s{1,80}"([SHR]-[0-9a-f]{1,16})"(?:[^"]*"(.*)")?',
     re.IGNORECASE,
 )
 _PORT = re.compile(r'[\s>]*\[(\d{1,4})\][^"]*"([SHR]-[0-9a-f]{1,16})"\[(\d{1,4})\]', re.IGNORECASE)
@@ -54,7 +55,8 @@ def _records(text: str) -> tuple[dict[str, str], dict[tuple[str, int], _End]]:
                 continue  # a prompt above the dump
             if not (current and port and rate and f"ib-{rate[2].lower()}" in known):
                 raise InputError(
-                    f"Line {number}: {shown(line.strip())} is no whole port line with a known rate. The dump is cut or edited."
+                    f"Line {number}: {shown(line.strip())} is no whole port line with a known "
+                    "rate. The dump is cut or edited."
                 )
             if (current, int(port[1])) in ends:
                 raise InputError(
@@ -86,7 +88,8 @@ def read_ibnetdiscover(text: str) -> Survey:
         back = ends.get(end.peer)
         if back is None or back.peer != near:
             raise InputError(
-                f"Line {end.line}: this link is not listed at its other end. The dump is cut or edited; paste it whole."
+                f"Line {end.line}: this link is not listed at its other end. The dump is cut or "
+                "edited; paste it whole."
             )
         if near < end.peer and (near[0] in adapters or near[0] in names) and end.peer[0] in names:
             links.append(
@@ -138,6 +141,7 @@ def read_ibnetdiscover(text: str) -> Survey:
     )
     if len(hosts) < len(adapters):
         survey.caveats.append(
-            f"{len(adapters) - len(hosts):,} adapters carry no host name, so the hosts are undercounted."
+            f"{len(adapters) - len(hosts):,} adapters carry no host name, so the hosts are "
+            "undercounted."
         )
     return survey

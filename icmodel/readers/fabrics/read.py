@@ -17,11 +17,12 @@ from icmodel.units import show
 
 @dataclass(frozen=True, repr=False)
 class SiteFabric(Result):
-    """A fabric as it was found. `endpoints` counts adapters (for Slurm, nodes) and `hosts` their named hosts.
+    """A fabric as it was found. `endpoints` counts adapters (for Slurm, nodes) and `hosts` their
+    named hosts.
 
     A leaf is a switch with endpoints; spines are next to leaves, and cores farther up.
-    `oversubscription` is by leaf name. It and the bisection are None where the dump has no rates;
-    a leaf with no uplinks has None too. Unless `bisection_is_exact`, the bisection is an upper bound.
+    `oversubscription` is by leaf name. It and the bisection are None where the dump has no rates; a
+    leaf with no uplinks has None too. Unless `bisection_is_exact`, the bisection is an upper bound.
     """
 
     switches: int
@@ -79,7 +80,8 @@ class SiteFabric(Result):
         )
         return Explanation(
             (),
-            f"The bisection, {show(self.bisection_bandwidth, 'bandwidth')}, is the least over {way}.",
+            f"The bisection, {show(self.bisection_bandwidth, 'bandwidth')}, is the least over "
+            f"{way}.",
         )
 
     def _title(self) -> str:
@@ -91,7 +93,8 @@ class SiteFabric(Result):
         return [
             (
                 "Switches",
-                f"{self.switches:,}: {self.leaves:,} leaf, {self.spines:,} spine, {self.cores:,} core",
+                f"{self.switches:,}: {self.leaves:,} leaf, {self.spines:,} spine, {self.cores:,} "
+                "core",
             ),
             (
                 "Oversubscription",
@@ -177,9 +180,10 @@ def fabric_format(text: str) -> str | None:
 
 
 def read_fabric(source: files.Source) -> SiteFabric:
-    """A fabric from `ibnetdiscover` output or Slurm's `topology.conf`: a path or text of at most 256 MB.
+    """A fabric from `ibnetdiscover` output or Slurm's `topology.conf`: a path or text of at most
+    256 MB.
 
-    >>> read_fabric("SwitchName=a Nodes=n[1-4]\\nSwitchName=b Nodes=n[5-8]\\nSwitchName=top Switches=a,b").leaves
+    >>> read_fabric("SwitchName=a Nodes=n[1-4]\\nSwitchName=b Nodes=n[5-8]").leaves
     2
     """
     from icmodel.readers.fabrics.ibnetdiscover import read_ibnetdiscover
@@ -190,6 +194,7 @@ def read_fabric(source: files.Source) -> SiteFabric:
         return _summarise(read_slurm(text) if kind == "slurm" else read_ibnetdiscover(text))
     first = re.search(r"\S.{0,80}", text)
     raise InputError(
-        f"Line {text.count(chr(10), 0, first.start()) + 1 if first else 1}: no fabric is recognised from {shown(first[0] if first else '')} on. "
+        f"Line {text.count(chr(10), 0, first.start()) + 1 if first else 1}: no fabric is "
+        f"recognised from {shown(first[0] if first else '')} on. "
         "Give the output of `ibnetdiscover`, or a topology.conf with SwitchName= lines."
     )

@@ -32,7 +32,8 @@ class _Expander:
         items = _ITEM.findall(hosts) if hosts.count("[") == hosts.count("]") else []
         if not items or ",".join(items) != hosts.strip(","):
             raise InputError(
-                f"Line {line}: cannot read the host list {shown(hosts)}. Write it like node[001-016,020]."
+                f"Line {line}: cannot read the host list {shown(hosts)}. Write it like "
+                "node[001-016,020]."
             )
         return [name for item in items for name in self._item(item, line)]
 
@@ -45,7 +46,8 @@ class _Expander:
             matches = [_RANGE.fullmatch(each) for each in ranges.split(",")]
             if not all(match and int(match[2] or match[1]) >= int(match[1]) for match in matches):
                 raise InputError(
-                    f"Line {line}: cannot read the range {shown(ranges)}. Write it like [001-016,020]."
+                    f"Line {line}: cannot read the range {shown(ranges)}. Write it like "
+                    "[001-016,020]."
                 )
             sizes.append(
                 sum(int(match[2] or match[1]) - int(match[1]) + 1 for match in matches if match)
@@ -53,7 +55,8 @@ class _Expander:
         self.names += math.prod(sizes)
         if self.names > MAX_NAMES:
             raise InputError(
-                f"Line {line}: the host lists expand to more than {MAX_NAMES:,} names. Check the ranges."
+                f"Line {line}: the host lists expand to more than {MAX_NAMES:,} names. Check the "
+                "ranges."
             )
         try:
             options = [
@@ -82,11 +85,13 @@ def read_slurm(text: str) -> Survey:
         name = settings.get("switchname")
         if not name or len(settings) < 2 or len(settings) < len(found):
             raise InputError(
-                f"Line {number}: a line needs one SwitchName= with Nodes= or Switches=. It is cut or wrapped."
+                f"Line {number}: a line needs one SwitchName= with Nodes= or Switches=. It is "
+                "cut or wrapped."
             )
         if defined.setdefault(name, number) != number:
             raise InputError(
-                f"Line {number}: the switch {shown(name)} is already defined at line {defined[name]}."
+                f"Line {number}: the switch {shown(name)} is already defined at line "
+                f"{defined[name]}."
             )
         if "nodes" in settings:
             nodes[name] = set(expander.expand(settings["nodes"], number))
@@ -95,7 +100,8 @@ def read_slurm(text: str) -> Survey:
     for parent, names in children.items():
         if unknown := next((name for name in names if name not in defined or name == parent), None):
             raise InputError(
-                f"Line {defined[parent]}: the switch {shown(unknown)} below it is not defined. The file is cut."
+                f"Line {defined[parent]}: the switch {shown(unknown)} below it is not defined. "
+                "The file is cut."
             )
     homes = Counter(host for hosts in nodes.values() for host in hosts)
     trunks: list[tuple[str, str, float | None]] = [

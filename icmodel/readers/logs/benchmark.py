@@ -58,7 +58,8 @@ class Benchmark(Result, Input):
         )
         if self.sizes.ndim != 1 or self.sizes.shape != self.times.shape or not self.sizes.size:
             raise InputError(
-                f"sizes and times must be lists of one length, at least 1, not {self.sizes.size} and {self.times.size}."
+                f"sizes and times must be lists of one length, at least 1, not {self.sizes.size} "
+                f"and {self.times.size}."
             )
         self.sizes.flags.writeable = self.times.flags.writeable = False
 
@@ -69,7 +70,9 @@ class Benchmark(Result, Input):
 
     @property
     def busbw(self) -> Values:
-        """Bus bandwidth as nccl-tests defines it; None if the collective or the ranks are unknown."""
+        """Bus bandwidth as nccl-tests defines it; None if the collective or the ranks
+        are unknown.
+        """
         if self.collective in POINT_TO_POINT:
             return self.algbw
         if self.collective is None or self.ranks is None:

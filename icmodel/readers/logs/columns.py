@@ -13,7 +13,8 @@ from icmodel.readers.logs.context import Context, collective_named
 
 _ROLES = {
     "size": r"(?:data|message|msg|buffer)? ?sizes?|bytes|payload",
-    "time": r"(?:out of place )?(?:avg|aveg|average|mean|t)? ?(?:times?|latency|lat|duration)|t avg",
+    "time": r"(?:out of place )?(?:avg|aveg|average|mean|t)? ?(?:times?|latency|lat|duration)|t "
+    r"avg",
     "algbw": r"alg(?:o|orithm)? ?(?:bw|bandwidth)|bw average|bandwidth",
     "busbw": r"bus ?(?:bw|bandwidth)",
     "collective": r"collective|operation",
@@ -82,7 +83,8 @@ class ColumnTable:
             return False
         if self.separator == "," and any(cells[len(self.header) :]):
             raise InputError(
-                f"Line {number} has more cells than the header. Save the file without commas in its numbers."
+                f"Line {number} has more cells than the header. Save the file without commas in "
+                "its numbers."
             )
         if len(cells) < (
             len(self.header) if self.separator == " " else self._measure[1].position + 1
@@ -130,7 +132,8 @@ class ColumnTable:
                 else f"{role} (GB/s)"
             )
             raise InputError(
-                f"Line {number}: the {role} column has {f'the unit {shown(unit)}' if unit else 'no unit'}. Name it like {example!r}."
+                f"Line {number}: the {role} column has "
+                f"{f'the unit {shown(unit)}' if unit else 'no unit'}. Name it like {example!r}."
             )
         return value * scale[1]
 
@@ -163,7 +166,8 @@ class ColumnTable:
                 ].append((size, value, number, cells))
         if len(groups) > _MOST_RUNS:
             raise InputError(
-                f"The table holds more than {_MOST_RUNS:,} runs. Check its ranks and nodes columns, or split it."
+                f"The table holds more than {_MOST_RUNS:,} runs. Check its ranks and nodes "
+                "columns, or split it."
             )
         self.skipped.sort()
         return [self._benchmark(labels, rows, mark, collective) for labels, rows in groups.items()]
@@ -181,7 +185,8 @@ class ColumnTable:
         for label, value in zip(labels, (collective, *counts), strict=True):
             if label and value is None:
                 raise InputError(
-                    f"Line {rows[0][2]}: {shown(label)} is no known collective or count. Correct or remove it."
+                    f"Line {rows[0][2]}: {shown(label)} is no known collective or count. Correct "
+                    "or remove it."
                 )
         ranks, nodes = (
             None if value is None else units.count(value, f"Line {rows[0][2]}: a count")
@@ -205,7 +210,8 @@ class ColumnTable:
         if role != "time":
             if role == "busbw" and not (collective and ranks):
                 raise InputError(
-                    "A table of bus bandwidths alone needs columns named collective and ranks. Add those, or a time column."
+                    "A table of bus bandwidths alone needs columns named collective and ranks. "
+                    "Add those, or a time column."
                 )
             factor = (
                 float(bus_factor(collective or "", ranks))

@@ -21,7 +21,10 @@ _NAMES = {
     "scatter": "scatter",
     "hypercube": "hypercube",
 }
-_NAME = r"(?<![a-z])(all[-_ ]?reduce|all[-_ ]?gather|reduce[-_ ]?scatter|all[-_ ]?to[-_ ]?allv?|broadcast|bcast|send[-_ ]?recv|reduce|gather|scatter|hypercube)"
+_NAME = (
+    r"(?<![a-z])(all[-_ ]?reduce|all[-_ ]?gather|reduce[-_ ]?scatter|all[-_ ]?to[-_ ]?allv?|"
+    r"broadcast|bcast|send[-_ ]?recv|reduce|gather|scatter|hypercube)"
+)
 _PROGRAM = re.compile(rf"{_NAME}_(?:perf|test|bench)|osu_{_NAME}|osu mpi\S{{0,20}} {_NAME}")
 _ANY_NAME = re.compile(_NAME + "(?![a-z])")
 _OTHER_PROGRAMS = {
@@ -42,8 +45,10 @@ _OPTIONS = {
     "per_node": re.compile(r"\s--(?:ntasks-per-node|nproc[-_]per[-_]node)[ =](\d{1,9})\b"),
 }
 _TELLING = re.compile(
-    r"Using network .*|NET/IB ?: (?:Using|No device).*|via (?:NET|SHM|P2P)/.*|GPU Direct RDMA (?:Disabled|Enabled).*"
-    r"|NVLS multicast support.*|P2P is disabled.*|Failed to open libibverbs.*|NET/OFI Selected [Pp]rovider.*"
+    r"Using network .*|NET/IB ?: (?:Using|No device).*|via (?:NET|SHM|P2P)/.*|GPU Direct RDMA "
+    r"(?:Disabled|Enabled).*"
+    r"|NVLS multicast support.*|P2P is disabled.*|Failed to open libibverbs.*|NET/OFI Selected "
+    r"[Pp]rovider.*"
     r"|NCCL_\w+ set by environment.*|[Ff]abric ?[Mm]anager.*|system not yet initialized.*"
 )
 _CHANNEL_DEVICE = re.compile(r"(?<=/)\d+(?:\(\d+\))?")

@@ -14,6 +14,8 @@ _TYPE_BYTES = {"half": 2, "bfloat16": 2, "float": 4, "double": 8, "char": 1, "in
 _TYPE_BYTES |= {f"{sign}int{8 * size}": size for sign in ("", "u") for size in (1, 4, 8)}
 _TYPE_BYTES |= dict.fromkeys(("f8e4m3", "f8e5m2", "fp8_e4m3", "fp8_e5m2"), 1)
 ROW_START = re.compile(rf"(?<![\d.])(\d{{1,18}}) (\d{{1,18}}) ({'|'.join(_TYPE_BYTES)})(?= |$)")
+_GAP = r'(?:[ \t,;|"]|\[\d+\])+'
+ROW_ANYWHERE = rf"(?i)\d{_GAP}\d+{_GAP}(?:{'|'.join(_TYPE_BYTES)})\b"
 _NOISE = re.compile(r"\[\d{1,6}\]|\[\d{1,6},\d{1,6}\]<std(?:out|err)>:|[|;\"]")
 _NUMBER = re.compile(r"\d{1,15}(?:\.\d{1,15})?(?:e[-+]?\d{1,2})?")
 _REDUCTIONS = ("sum", "prod", "max", "min", "avg", "mulsum")

@@ -70,7 +70,8 @@ def read_json(text: str) -> list[Benchmark]:
             document, position = json.JSONDecoder().raw_decode(text, start.start(1))
         except (ValueError, RecursionError) as error:
             raise InputError(
-                f"The nccl-tests JSON is cut or garbled: {error}. Use the text log, or run it again."
+                f"The nccl-tests JSON is cut or garbled: {error}. Use the text log, or run it "
+                "again."
             ) from None
         try:
             found += _benchmarks(document)

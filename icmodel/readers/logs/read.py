@@ -17,16 +17,31 @@ _TYPE_WORDS = ("float", "half", "double", "int8", "int32", "int64", " int ", "f8
 _KEYWORDS = re.compile(
     r"pid|_perf|_test|_bench|osu|rdma_|ib_|test|run\b|mpiexec|directional|nthread"
 )
+_BARE_NUMBER = r"[a-z].*[\s=]\d[\d.]*(?:[\s,;]|$)"  # after a word; a header has none
+_CHUNK, _MOST_HEADERS = 4_000_000, 5000
 _NEW_RUN = re.compile(r"nthread \d+ ngpus|collective test starting|nccl-tests version")
 
 
 def _may_hold_benchmark(text: str) -> bool:
-    """A quick look, so that a huge file of something else is refused without being parsed."""
-    lower = text.lower()
-    named = any(word in lower for word in _SIZE_WORDS) and any(
-        word in lower for word in _MEASURE_WORDS
-    )
-    return named or any(word in lower for word in _TYPE_WORDS)
+    """Whether there is a row of nccl-tests or a table's header, so that other text is refused fast.
+
+    Polars' regular expressions are used since they are many times faster than Python's.
+    """
+    import polars as pl
+
+    start = 0
+    while start < len(text):
+        end = text.find("\n", start + _CHUNK) + 1 or len(text)
+        chunk = pl.Series([text[start:end].encode(errors="replace").decode()])
+        if chunk.str.contains(nccl.ROW_ANYWHERE).item():
+            return True
+        lines = chunk.str.extract_all(r"(?im)^.*(?:size|bytes|payload).*$")[0]
+        named = lines.str.contains("(?i)" + "|".join(_MEASURE_WORDS))
+        headers = lines.filter(named & ~lines.str.contains(_BARE_NUMBER)).unique()
+        if len(headers) > _MOST_HEADERS or any(columns.header(line, Context()) for line in headers):
+            return True
+        start = end
+    return False
 
 
 class _Scanner:
@@ -122,7 +137,7 @@ def read_benchmarks(
     columns of sizes and times. Times are out-of-place. `collective` and `time_unit` are for files
     that do not state them.
 
-    >>> [run] = read_benchmarks("size (MiB);time (ms)\\n256;1,5\\n1024;4,25", collective="all_reduce")
+    >>> [run] = read_benchmarks("size (MiB);time (ms)\\n256;1,5\\n1024;4,25")
     >>> run.times.tolist()
     [0.0015, 0.00425]
     """
@@ -139,14 +154,17 @@ def read_benchmarks(
         ]
     elif _may_hold_benchmark(text):
         for number, line in enumerate(io.StringIO(text), 1):
-            scanner.read(number, line)
+            if not line.isspace():
+                scanner.read(number, line)
     if found := scanner.result():
         return found
     if scanner.unreadable:
         raise InputError(
-            f"Line {min(scanner.unreadable)}: the benchmark's rows are cut or garbled, and none is whole."
+            f"Line {min(scanner.unreadable)}: the benchmark's rows are cut or garbled, and none "
+            "is whole."
         )
     raise InputError(
-        "The text holds no benchmark. Paste the table that nccl-tests, rccl-tests, hccl_test, perftest or OSU "
+        "The text holds no benchmark. Paste the table that nccl-tests, rccl-tests, hccl_test, "
+        "perftest or OSU "
         "printed, or a CSV with columns such as 'size (bytes)' and 'time (us)'."
     )

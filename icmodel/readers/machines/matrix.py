@@ -19,7 +19,8 @@ _HOPS = re.compile(r"\s*(\d{1,3}|N/A)(?!\S)", re.IGNORECASE)
 _NIC_LEGEND = re.compile(r"\b(NIC\d{1,4})\s{0,9}:[\s,;]{0,9}([^\s,;\"]+)", re.IGNORECASE)
 _ROCM_NUMA = re.compile(r"GPU\[(\d{1,4})\].{0,40}Numa Node:\s{0,9}(\d{1,4})", re.IGNORECASE)
 _AMD_TITLE = re.compile(
-    r"(link type|hops|weight|access|numa bw|cache coherancy|atomics|dma|bi-directional) (?:table|between)|numa nodes",
+    r"(link type|hops|weight|access|numa bw|cache coherancy|atomics|dma|bi-directional) (?:table|"
+    r"between)|numa nodes",
     re.IGNORECASE,
 )
 _DIAGONAL = ("X", "SELF", "0")
@@ -81,7 +82,8 @@ def _read_matrix(lines: list[str], start: int, cell: re.Pattern[str]) -> _Matrix
         found = re.search(rf"(?<![\w-]){re.escape(label)}(?!\d)", line, re.IGNORECASE)
         if not found:
             raise InputError(
-                f"Line {index + 1}: the row of {label} is missing. The matrix is cut or wrapped; paste it whole."
+                f"Line {index + 1}: the row of {label} is missing. The matrix is cut or wrapped; "
+                "paste it whole."
             )
         position = found.end()
         for column, other in enumerate(labels):
@@ -89,12 +91,14 @@ def _read_matrix(lines: list[str], start: int, cell: re.Pattern[str]) -> _Matrix
                 word = line[position:].split()[:1]
                 problem = f"{shown(word[0])} is no known link" if word else "the row ends"
                 raise InputError(
-                    f"Line {index + 1}: {problem} where {label} to {other} should be. The row is cut or wrapped."
+                    f"Line {index + 1}: {problem} where {label} to {other} should be. The row is "
+                    "cut or wrapped."
                 )
             position, value = match.end(), match[1].upper()
             if cell is _RELATION and (value in _DIAGONAL) != (row == column):
                 raise InputError(
-                    f"Line {index + 1}: {label} to {other} is {value}. The row is shifted; a cell is missing or extra."
+                    f"Line {index + 1}: {label} to {other} is {value}. The row is shifted; a "
+                    "cell is missing or extra."
                 )
             if column < row and matrix.cells[other, label] != value:
                 raise InputError(
@@ -109,7 +113,8 @@ def _read_matrix(lines: list[str], start: int, cell: re.Pattern[str]) -> _Matrix
             for word in matrix.tails[label]
         ):
             raise InputError(
-                f"Line {index + 1}: the row of {label} has more cells than the header. The header is cut."
+                f"Line {index + 1}: the row of {label} has more cells than the header. The "
+                "header is cut."
             )
     return matrix
 

@@ -76,7 +76,8 @@ def _whole(element: Element, key: str, default: int) -> int:
     text = element.get(key, "").strip()
     if text and not re.fullmatch(r"\d{1,9}", text):
         raise InputError(
-            f"In the topology XML, <{element.tag}> has {key}={shown(text)}, which is no whole number."
+            f"In the topology XML, <{element.tag}> has {key}={shown(text)}, which is no whole "
+            "number."
         )
     return int(text or default)
 
@@ -99,7 +100,8 @@ def _add_links(dump: Dump, gpus: dict[str, _Slot]) -> None:
     for (a, b), count in dump.links.items():
         if dump.links.get((b, a)) != count:
             raise InputError(
-                f"The topology XML is asymmetric: {a} lists {count} link(s) to {b}, which lists {dump.links.get((b, a), 0)}."
+                f"The topology XML is asymmetric: {a} lists {count} link(s) to {b}, which lists "
+                f"{dump.links.get((b, a), 0)}."
             )
     if to_switch or dump.links:
         dump.switched = bool(to_switch)
@@ -153,7 +155,8 @@ def read_xml(text: str) -> tuple[Dump, list[Port]] | None:
                     )
     if not gpus or len(gpus) + len(nics) > MAX_LABELS:
         raise InputError(
-            f"The topology XML lists {len(gpus)} GPUs and {len(nics)} NICs; it needs 1 to {MAX_LABELS} in all, a GPU among them."
+            f"The topology XML lists {len(gpus)} GPUs and {len(nics)} NICs; it needs 1 to "
+            f"{MAX_LABELS} in all, a GPU among them."
         )
     every = gpus | nics
     relations = {(a, b): _relation(every[a], every[b]) for a, b in itertools.permutations(every, 2)}

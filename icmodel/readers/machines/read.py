@@ -59,8 +59,10 @@ def read_topology(
                 ((n, line) for n, line in enumerate(text.split("\n"), 1) if line.strip()), (1, "")
             )
             raise InputError(
-                f"Line {number}: no topology is recognised from {shown(line.strip())} on. Paste the output of `nvidia-smi topo -m`, "
-                "`npu-smi info -t topo`, `rocm-smi --showtopo` or `amd-smi topology` with its header, or NCCL's XML."
+                f"Line {number}: no topology is recognised from {shown(line.strip())} on. Paste "
+                "the output of `nvidia-smi topo -m`, "
+                "`npu-smi info -t topo`, `rocm-smi --showtopo` or `amd-smi topology` with its "
+                "header, or NCCL's XML."
             )
         dumps, ports, status = (
             dumps + matrices,
@@ -84,7 +86,8 @@ def read_topology(
     )
     if strangers := sorted(set(status) - set(dump.devices)):
         raise InputError(
-            f"The NVLink status lists GPU {strangers[0]}, which the matrix lacks. Give dumps of one machine."
+            f"The NVLink status lists GPU {strangers[0]}, which the matrix lacks. Give dumps of "
+            "one machine."
         )
     wiring = wire(
         dump, status, link, pcie, None if switched is None else flag(switched, "switched")

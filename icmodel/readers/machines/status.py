@@ -47,7 +47,8 @@ def read_link_status(text: str) -> dict[int, LinkStatus]:
             )
             if int(link[1]) < active + len(inactive):
                 raise InputError(
-                    f"Line {number}: link {link[1]} of GPU {gpu[1]} is listed twice. Give one machine's dump."
+                    f"Line {number}: link {link[1]} of GPU {gpu[1]} is listed twice. Give one "
+                    "machine's dump."
                 )
             if link[2]:
                 found[int(gpu[1])] = LinkStatus(

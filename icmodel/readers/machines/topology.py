@@ -96,13 +96,17 @@ class Topology(Result):
         return (*self.warnings, *self.assumptions)
 
     def relation(self, a: int | str, b: int | str) -> str:
-        """The matrix cell, such as "NV18", for two device indices or labels; "X" for one and itself."""
+        """The matrix cell, such as "NV18", for two device indices or labels; "X" for one and
+        itself.
+        """
         self._need_matrix()
         pair = (self._label(a), self._label(b))
         return "X" if pair[0] == pair[1] else self._dump.relations[pair]
 
     def bandwidth(self, a: int, b: int) -> float:
-        """Bytes/s that a copy between two devices reaches, through other devices if that is faster."""
+        """Bytes/s that a copy between two devices reaches, through other devices if
+        that is faster.
+        """
         self._need_matrix()
         a, b = self._index(a), self._index(b)
         if a == b:
@@ -129,7 +133,9 @@ class Topology(Result):
         return self._nearest(self._index(device), self.nics)[1]
 
     def place(self, n: int, *, busy: Iterable[int] = ()) -> Placement:
-        """The `n` free devices with the best all-reduce; among equals, those that keep islands whole."""
+        """The `n` free devices with the best all-reduce; among equals, those that keep islands
+        whole.
+        """
         self._need_matrix()
         if isinstance(busy, str) or not isinstance(busy, Iterable):
             raise InputError(f"busy must be a list of device indices, not {shown(busy)}.")
@@ -177,7 +183,8 @@ class Topology(Result):
             )  # "=" stops mlx5_1 matching mlx5_10
         if not exact:
             notes.append(
-                "There are too many choices to try all: these are the best and worst of a greedy search."
+                "There are too many choices to try all: these are the best and worst of a "
+                "greedy search."
             )
         return Placement(
             best,
@@ -198,7 +205,8 @@ class Topology(Result):
         gpu, wiring = parts.accelerator(accelerator), self._wiring
         if gpu.link and not self._dump.lists_links and wiring.link is None and "pcie" not in gpu.id:
             raise InputError(
-                f"The dump does not list scale-up links. Read it with link={gpu.link.id!r}, switched=True, or use a PCIe accelerator."
+                f"The dump does not list scale-up links. Read it with link={gpu.link.id!r}, "
+                "switched=True, or use a PCIe accelerator."
             )
         if wiring.link and (gpu.link is None or gpu.link.family != wiring.link.family):
             raise InputError(
@@ -209,7 +217,8 @@ class Topology(Result):
         pieces = [piece for island in self.islands for piece in wiring.pieces(frozenset(island))]
         if wiring.link and gpu.link and max(links for _, links in pieces) > gpu.link.width:
             raise InputError(
-                f"accelerator: {gpu.id} has {gpu.link.width} links, fewer than this machine's devices."
+                f"accelerator: {gpu.id} has {gpu.link.width} links, fewer than this machine's "
+                "devices."
             )
         node = wiring.node(
             "your machine", gpu.replace(pcie=wiring.pcie) if "pcie" in wiring.told else gpu, pieces
@@ -229,7 +238,8 @@ class Topology(Result):
     def explain(self) -> Explanation:
         link, pcie = self._wiring.link, self._wiring.pcie
         fast = (
-            f"Each {link.id} link carries {show(link.effective_bandwidth / link.width, 'bandwidth')}. "
+            f"Each {link.id} link carries "
+            f"{show(link.effective_bandwidth / link.width, 'bandwidth')}. "
             if link
             else ""
         )
@@ -249,14 +259,16 @@ class Topology(Result):
     def _need_matrix(self) -> None:
         if not self._has_matrix:
             raise InputError(
-                "This needs the device matrix too. Add the output of `nvidia-smi topo -m` or its like."
+                "This needs the device matrix too. Add the output of `nvidia-smi topo -m` or "
+                "its like."
             )
 
     def _index(self, device: object, name: str = "device") -> int:
         index = units.count(device, name, least=0)
         if index not in self._dump.devices:
             raise InputError(
-                f"{name}: there is no device {index}. The dump has {', '.join(map(str, self.devices))}."
+                f"{name}: there is no device {index}. The dump has "
+                f"{', '.join(map(str, self.devices))}."
             )
         return index
 
@@ -320,7 +332,8 @@ class Topology(Result):
             self._label(device) for device, count in links.items() if count < max(links.values())
         ]:
             notes.append(
-                f"Uneven link counts: {', '.join(odd)} have fewer than {max(links.values())} links. A link or bridge may be down."
+                f"Uneven link counts: {', '.join(odd)} have fewer than {max(links.values())} "
+                "links. A link or bridge may be down."
             )
         for device, dead in self.dead_links.items():
             notes.append(f"GPU{device} has inactive NVLinks: {', '.join(map(str, dead))}.")
@@ -330,7 +343,8 @@ class Topology(Result):
             notes.append(f"The NVLink status omits GPU {', '.join(map(str, unlisted))}.")
         if not self._dump.lists_links:
             notes.append(
-                "The file lists no scale-up links, so every pair shows as PCIe. Override with link= and switched=True."
+                "The file lists no scale-up links, so every pair shows as PCIe. Override with "
+                "link= and switched=True."
             )
         kinds = {relation for relation in self._dump.relations.values() if relation in DISTANCE}
         one_cpu_set = len(set(self.cpu_affinity)) == 1
@@ -338,7 +352,8 @@ class Topology(Result):
             kinds == {"PHB"} or (kinds and kinds <= {"SYS", "SOC"} and one_cpu_set)
         ):
             notes.append(
-                "Every PCIe path looks the same, as in a virtual machine that hides the PCIe tree. Ask for its NCCL_TOPO_FILE."
+                "Every PCIe path looks the same, as in a virtual machine that hides the PCIe "
+                "tree. Ask for its NCCL_TOPO_FILE."
             )
         return notes
 
@@ -351,7 +366,8 @@ class Topology(Result):
         ]
         notes = (
             [
-                f"No NIC is near {', '.join(far)}: their network traffic crosses the CPUs or other GPUs."
+                f"No NIC is near {', '.join(far)}: their network traffic crosses the CPUs or "
+                "other GPUs."
             ]
             if far and self._has_matrix
             else []

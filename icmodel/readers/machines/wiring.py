@@ -58,7 +58,8 @@ class Wiring:
         return _typical_accelerator(self.link).replace(pcie=self.pcie)
 
     def pieces(self, devices: frozenset[int]) -> list[tuple[int, int]]:
-        """For each connected piece of these devices: its size, and the links across its weakest cut.
+        """For each connected piece of these devices: its size, and the links across its weakest
+        cut.
 
         Every ring crosses every cut, so that many links is the most that rings can use.
         """
@@ -98,7 +99,9 @@ class Wiring:
         )
 
     def route(self, a: int, b: int) -> tuple[int, int]:
-        """The links of the widest scale-up path between two devices, and its hops; (0, 0) if none."""
+        """The links of the widest scale-up path between two devices, and its hops; (0,
+        0) if none.
+        """
         if self.graph.has_edge(a, b):
             return min(
                 self.graph[a][b]["weight"], *(self.active_links.get(end, 10**9) for end in (a, b))
@@ -183,7 +186,8 @@ def wire(
     if switched and not dump.lists_links:
         if link is None:
             raise InputError(
-                "link: the dump lists no scale-up links, so switched=True needs one, such as link='nvlink3'."
+                "link: the dump lists no scale-up links, so switched=True needs one, such as "
+                "link='nvlink3'."
             )
         graph.add_edges_from(
             itertools.combinations(dump.devices, 2), weight=as_link(link, "link").width
@@ -199,7 +203,9 @@ def wire(
             switched = ascend_switch or (dump.vendor == "nvidia" and degree > _MOST_NVLINKS)
             if dump.vendor == "nvidia" and largest > 2:
                 notes.append(
-                    f"The GPUs are taken to be {'behind a switch' if switched else 'linked directly'}. Override with switched=."
+                    "The GPUs are taken to be "
+                    f"{'behind a switch' if switched else 'linked directly'}. Override with "
+                    "switched=."
                 )
         name, known = _generation(dump, status, widest if switched else degree, largest)
         fast = _local(name if link is None else link, "link", name)
@@ -207,7 +213,8 @@ def wire(
             told.add("link")
         else:
             notes.append(
-                f"The dump does not tell the link generation: {name} is assumed. Override with link=."
+                f"The dump does not tell the link generation: {name} is assumed. Override with "
+                "link=."
             )
         if switched and dump.vendor != "nvidia":  # these matrices do not count links
             nx.set_edge_attributes(graph, fast.width, "weight")
@@ -218,7 +225,8 @@ def wire(
         told.add("pcie")
     elif dump.relations:
         notes.append(
-            f"The dump does not tell the PCIe generation: {slot.id} x16 is assumed. Override with pcie=."
+            f"The dump does not tell the PCIe generation: {slot.id} x16 is assumed. Override "
+            "with pcie=."
         )
     active = {device: each.active for device, each in status.items() if each.inactive}
     return Wiring(
