@@ -62,7 +62,7 @@ class Lab:
         context = self.browser.new_context(viewport=viewport)
         context.route(lambda url: not url.startswith((self.url, "blob:", "data:")), self._block)
         page = context.new_page()
-        page.set_default_timeout(60_000)
+        page.set_default_timeout(45_000)
         try:
             page.goto(f"{self.url}/{path}?token={self.token}" + "&reset" * bool(path))
             page.locator(".jp-Notebook .jp-Cell").first.wait_for()
@@ -133,27 +133,32 @@ def running_lab(folder: Path, theme="JupyterLab Light"):
 
 def control(explorer, label):
     return explorer.locator(
-        ".jupyter-widget:has(> .widget-label)",
+        ":has(> .widget-label)",
         has=explorer.page.locator(f".widget-label:text-is('{label}')"),
     ).last
 
 
+_MARKS = """(box) => [...box.querySelectorAll('.vega-embed svg :is(path, line, text)')]
+    .map((e) => ['d', 'transform', 'fill'].map((name) => e.getAttribute(name)) + e.textContent)
+    .join()"""
+
+
 def drawing(explorer):
     """The chart's marks and text, without the ids that change at every redraw."""
-    return explorer.evaluate(
-        "(box) => [...box.querySelectorAll('.vega-embed svg path, .vega-embed svg "
-        "text')].map((e) => e.getAttribute('d') + e.getAttribute('transform') + "
-        "e.textContent).join()"
-    )
+    return explorer.evaluate(_MARKS)
 
 
 def wait_for_change(explorer, before):
-    for _ in range(600):
+    for _ in range(300):
         if drawing(explorer) not in (before, ""):
             return
-        explorer.page.wait_for_timeout(50)
-    raise AssertionError(f"The chart did not change. It says: {explorer.inner_text()[-600:]}")
+        explorer.page.wait_for_timeout(100)
+    raise AssertionError("The chart did not change.")
 
 
-def nudge(widget, key):
-    widget.locator(".noUi-handle, select").press(key)
+def move(widget, how):
+    """Choose the option `how` of a list, or press the key `how` on a slider."""
+    if widget.locator("select").count():
+        widget.locator("select").select_option(label=how)
+    else:
+        widget.locator(".noUi-handle").press(how)

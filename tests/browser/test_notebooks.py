@@ -3,23 +3,23 @@ from pathlib import Path
 
 import pytest
 
-from tests.browser.lab import control, drawing, find_chromium, nudge, running_lab, wait_for_change
+from tests.browser.lab import control, drawing, find_chromium, move, running_lab, wait_for_change
 
-# For each notebook, a control of its first explorer and the key that moves it.
+# For each notebook, a control of its first explorer and how to move it.
 MOVES = {
     "00_start": ("Nodes", "ArrowRight"),
     "01_links": ("Tensor size", "ArrowLeft"),
     "02_all_reduce": ("Nodes", "ArrowLeft"),
     "03_acceleration_ratio": ("Overlap", "ArrowRight"),
     "04_spine_leaf": ("Spines", "ArrowRight"),
-    "05_diagnosis": ("Network", "ArrowDown"),
+    "05_diagnosis": ("Network", "ib-edr"),
     "06_fabric_designer": ("Leaf oversubscription", "ArrowRight"),
     "07_infiniband_or_ethernet": ("Cable in all (m)", "End"),
-    "08_training_planner": ("Model", "ArrowDown"),
+    "08_training_planner": ("Model", "llama3-8b"),
     "09_nvlink_or_pcie": ("Enough is", "ArrowRight"),
     "10_topology": ("Devices for the job", "ArrowLeft"),
     "11_which_cluster": ("Tokens", "ArrowLeft"),
-    "12_validation": ("Series", "ArrowDown"),
+    "12_validation": ("Series", "sophia-a100-2x8-ag"),
 }
 
 
@@ -47,11 +47,11 @@ def test_lab_opens_on_the_start_page_with_its_saved_chart(lab):
 @pytest.mark.parametrize("name", MOVES)
 def test_moving_a_control_changes_the_chart(lab, name):
     with lab.notebook(f"{name}.ipynb") as page:
-        explorers, (label, key) = page.locator(".icmodel-explorer"), MOVES[name]
+        explorers, (label, how) = page.locator(".icmodel-explorer"), MOVES[name]
         for each in explorers.all():
             each.locator(".vega-embed svg").wait_for(state="attached")
         before = drawing(explorers.first)
-        nudge(control(explorers.first, label), key)
+        move(control(explorers.first, label), how)
         wait_for_change(explorers.first, before)
         assert (
             page.locator("[data-mime-type*=stderr], [data-mime-type*=error], mjx-merror").count()
