@@ -157,8 +157,9 @@ def wait_for_change(explorer, before):
 
 
 def move(widget, how):
-    """Choose the option `how` of a list, or press the key `how` on a slider."""
+    """Choose a list's first option that holds `how`, or press the key `how` on a slider."""
     if widget.locator("select").count():
-        widget.locator("select").select_option(label=how)
+        option = widget.locator("option", has_text=how).first
+        widget.locator("select").select_option(element=option.element_handle())
     else:
         widget.locator(".noUi-handle").press(how)
