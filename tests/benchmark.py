@@ -27,8 +27,7 @@ GPT3 = "ic.search_plans('gpt3-175b', ic.Cluster('dgx-a100', 512), seq_len=2048, 
 
 # Seconds from a key press on a slider until the chart's marks have changed.
 REDRAW = """async (box) => {
-    const marks = () => [...box.querySelectorAll('.vega-embed svg path, .vega-embed svg line')]
-        .map((e) => e.getAttribute('d') + e.getAttribute('transform')).join();
+    const marks = () => (MARKS)(box);
     const handle = box.querySelector('.noUi-handle'), times = [];
     for (let i = 0; i < 10; i++) {
         const before = marks(), start = performance.now();
@@ -40,7 +39,7 @@ REDRAW = """async (box) => {
         await new Promise((done) => setTimeout(done, 400));
     }
     return times;
-}"""
+}""".replace("MARKS", lab.MARKS)
 
 
 def seconds(work, runs=5):

@@ -7,6 +7,7 @@ import ipywidgets
 import traitlets
 
 from icmodel.hardware import tables
+from icmodel.network.ownership import ELECTRICITY, SALARY, YEARS
 from icmodel.units import show
 from icmodel.workloads.model_config import transformer
 from icmodel.workloads.transformer import Transformer
@@ -73,6 +74,18 @@ def model_pick(model: Transformer | str) -> Any:
         {key: transformer(key) for key in tables.rows("transformers")} | {own.name: own},
         own,
     )
+
+
+def years_slider(label: str) -> Any:
+    return slider(label, range(1, 9), YEARS)
+
+
+def electricity_slider() -> Any:
+    return slider("USD per kWh", (0.05, 0.1, 0.15, 0.2, 0.3), ELECTRICITY)
+
+
+def salary_slider() -> Any:
+    return slider("Cost of an engineer", range(50_000, 400_001, 50_000), SALARY, "money")
 
 
 class Paste(ipywidgets.VBox):  # type: ignore[misc]

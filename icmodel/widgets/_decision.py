@@ -15,7 +15,15 @@ from icmodel.errors import InputError
 from icmodel.hardware.cluster import Cluster
 from icmodel.results import html_list
 from icmodel.widgets._cluster_pick import ClusterPick
-from icmodel.widgets._controls import Paste, slider, tick, words
+from icmodel.widgets._controls import (
+    Paste,
+    electricity_slider,
+    salary_slider,
+    slider,
+    tick,
+    words,
+    years_slider,
+)
 from icmodel.widgets._explorer import Explorer, View
 from icmodel.widgets._fabrics import PRICES_HINT
 from icmodel.widgets._training import TOKENS, workload_controls
@@ -50,9 +58,6 @@ class _Candidates(ipywidgets.Tab):  # type: ignore[misc]
         ]
         super().__init__(pages, layout={"width": "100%"})
         for entry in self.entries:
-            for each in entry[1].children:
-                if isinstance(each, ipywidgets.SelectionSlider):
-                    each.continuous_update = False
             entry[1].upload.observe(functools.partial(_name_after_file, entry[0]), "value")
             for control in entry:
                 control.observe(lambda _: self._changed(), "value")
@@ -119,9 +124,9 @@ def decision(
 
     controls = workload_controls(model) | {
         "tokens": slider("Tokens", TOKENS, 15e12),
-        "years": slider("Years of service", range(1, 9), 5),
-        "electricity": slider("USD per kWh", (0.05, 0.1, 0.15, 0.2, 0.3), 0.1),
-        "salary": slider("Cost of an engineer", range(50_000, 400_001, 50_000), 200_000, "money"),
+        "years": years_slider("Years of service"),
+        "electricity": electricity_slider(),
+        "salary": salary_slider(),
         "target": slider("Acceleration to keep", (0.5, 0.6, 0.7, 0.8, 0.85, 0.9, 0.95), 0.85),
         "candidates": _Candidates(clusters, owned),
         "prices": Paste("Your own prices, as CSV:", hint=PRICES_HINT, rows=2, multiple=False),

@@ -104,6 +104,13 @@ def _picture(chart: Spec, caption: str) -> str:
     ).decode()
 
 
+def _update_on_release(widget: Any) -> None:
+    if isinstance(widget, ipywidgets.SelectionSlider):
+        widget.continuous_update = False
+    for child in getattr(widget, "children", ()):
+        _update_on_release(child)
+
+
 class Explorer(ipywidgets.VBox):  # type: ignore[misc]
     """Calls `view` with the controls' values whenever one moves.
 
@@ -138,10 +145,9 @@ class Explorer(ipywidgets.VBox):  # type: ignore[misc]
             ]
         )
         self.add_class("icmodel-explorer")
+        if slow:
+            _update_on_release(panel)
         for control in controls.values():
-            for each in (control, *getattr(control, "children", ())):
-                if slow and isinstance(each, ipywidgets.SelectionSlider):
-                    each.continuous_update = False
             control.observe(lambda _: self.refresh(), "value")
         if slow and get_ipython():
             self._first_refresh()

@@ -11,11 +11,20 @@ from icmodel.hardware import parts, tables
 from icmodel.hardware.cluster import Cluster
 from icmodel.hardware.links import link
 from icmodel.network.design import break_even_size, design_fabric, fabric_of
+from icmodel.network.ownership import PUE
 from icmodel.network.routing import route
 from icmodel.network.transports import connection
 from icmodel.results import html_table
 from icmodel.units import GIB, KIB, MIB, show
-from icmodel.widgets._controls import OVERSUBSCRIPTIONS, pick, powers, slider
+from icmodel.widgets._controls import (
+    OVERSUBSCRIPTIONS,
+    electricity_slider,
+    pick,
+    powers,
+    salary_slider,
+    slider,
+    years_slider,
+)
 from icmodel.widgets._explorer import Explorer, View
 
 _RATES = {"400G": 400, "800G": 800}
@@ -183,10 +192,10 @@ def ownership() -> Explorer:
     controls = {
         "extra": slider("Extra staff for RoCE", (0, 0.25, 0.5, 1, 2, 4), 1),
         "rate": pick("Link rate", _RATES),
-        "years": slider("Years", range(1, 9), 5),
-        "salary": slider("Cost of an engineer", range(50_000, 400_001, 50_000), 200_000, "money"),
-        "electricity": slider("USD per kWh", (0.05, 0.1, 0.15, 0.2, 0.3), 0.1),
-        "pue": slider("PUE", (1.1, 1.2, 1.3, 1.5, 1.8), 1.3),
+        "years": years_slider("Years"),
+        "salary": salary_slider(),
+        "electricity": electricity_slider(),
+        "pue": slider("PUE", (1.1, 1.2, 1.3, 1.5, 1.8), PUE),
     }
     return Explorer(view, controls, slow=True)
 

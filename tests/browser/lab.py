@@ -138,14 +138,14 @@ def control(explorer, label):
     ).last
 
 
-_MARKS = """(box) => [...box.querySelectorAll('.vega-embed svg :is(path, line, text)')]
+MARKS = """(box) => [...box.querySelectorAll('.vega-embed svg :is(path, line, text)')]
     .map((e) => ['d', 'transform', 'fill'].map((name) => e.getAttribute(name)) + e.textContent)
     .join()"""
 
 
 def drawing(explorer):
     """The chart's marks and text, without the ids that change at every redraw."""
-    return explorer.evaluate(_MARKS)
+    return explorer.evaluate(MARKS)
 
 
 def wait_for_change(explorer, before):
