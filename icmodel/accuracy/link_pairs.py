@@ -109,6 +109,7 @@ def _from_shape(run: Row, cluster: Cluster) -> float:
         seq_len=run["seq"],
         global_batch=batch * run["gpus"],
         micro_batch=batch,
+        stack="pytorch",
         **_PLAN_FIELDS[run["strategy"]],
     )
     return training_step(run["model"], cluster, plan).time

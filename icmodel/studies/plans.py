@@ -1,5 +1,6 @@
 """The best training plans: for each split of one cluster, and for each size of several."""
 
+import contextlib
 import dataclasses
 import itertools
 from collections.abc import Callable, Collection, Iterable, Mapping
@@ -8,17 +9,17 @@ import numpy as np
 import polars as pl
 
 from icmodel.core import units
-from icmodel.hardware.cluster import Cluster, as_cluster
+from icmodel.hardware.cluster import Cluster, as_cluster, layout
+from icmodel.hardware.parts import usable_memory
 from icmodel.models.transformer import Transformer
 from icmodel.studies.candidates import named_clusters
 from icmodel.studies.frames import frame_of, whole_numbers
-from icmodel.training.feasible import NoPlanFits, any_runs
+from icmodel.training.feasible import NoPlanFits
 from icmodel.training.grid import Grid
 from icmodel.training.memory import training_memory
 from icmodel.training.plan import Plan, describe_plan
 from icmodel.training.search import fastest_plan, search
 from icmodel.training.space import Space
-from icmodel.training.stack import stack_of
 from icmodel.training.step import training_step
 
 SPLIT = ("tp", "pp", "cp", "ep")
@@ -30,29 +31,33 @@ def with_best_split(
 ) -> Plan:
     """The plan with its `free` fields chosen to be the fastest that run.
 
-    If its stack refuses them all, they are the fastest that fit. If none fit they take the least
-    memory, and if none are valid the plan stays as it is.
+    With every split free, it may also leave GPUs idle or move the batch. If its stack refuses
+    them all, they are the fastest that fit. If none fit they take the least memory, and if none
+    are valid the plan stays as it is.
     """
-    stack = stack_of(plan)
-    unruled = plan.replace(stack=None, kernels=stack.kernels, gradient_bytes=stack.gradient_bytes)
-    for base in (plan, unruled):
-        options = {
-            name: each for name, each in dataclasses.asdict(base).items() if name not in free
-        }
-        space = Space(model, options.pop("seq_len"), options.pop("global_batch"), options)
-        if any_runs(space, cluster):
-            best = fastest_plan(space, cluster)
-            return plan.replace(**{name: getattr(best, name) for name in free})
-    valid = [
-        plan.replace(tp=int(grid.tp), pp=int(grid.pp), cp=int(cp), ep=int(ep))
-        for grid in space.grids(cluster.gpus)
+    options = {name: each for name, each in dataclasses.asdict(plan).items() if name not in free}
+    sizing = ["used_gpus", "global_batch", "requested_batch"]
+    if set(SPLIT) <= set(free):
+        del options["used_gpus"]
+    else:
+        options["batch_tolerance"] = 0
+    space = Space(model, options.pop("seq_len"), options.pop("global_batch"), options)
+    with contextlib.suppress(NoPlanFits):
+        best = fastest_plan(space, cluster)
+        return plan.replace(**{name: getattr(best, name) for name in (*free, *sizing)})
+
+    def memory(split: Plan) -> float:
+        return float(training_memory(Grid.of(model, split, cluster.gpus)).total)
+
+    valid = {
+        plan.replace(tp=int(grid.tp), pp=int(grid.pp), cp=int(cp), ep=int(ep)): None
+        for grid in space.with_batch(plan.global_batch).grids(cluster.gpus)
         for cp, ep in itertools.product(np.ravel(grid.cp), np.ravel(grid.ep))
-    ]
-    return min(
-        valid,
-        key=lambda each: float(training_memory(Grid.of(model, each, cluster.gpus)).total),
-        default=plan,
-    )
+    }
+    usable = usable_memory(layout(cluster).node.accelerator)
+    if fitting := [split for split in valid if memory(split) <= usable]:
+        return min(fitting, key=lambda split: training_step(model, cluster, split).time)
+    return min(valid, key=memory, default=plan)
 
 
 def best_splits(
@@ -76,7 +81,7 @@ def best_splits(
     model : Transformer or str
         The model, or whatever `transformer` takes.
     cluster : Cluster
-        The job uses all of its GPUs.
+        The GPUs. A plan leaves some idle where that is faster.
     seq_len : int
         Tokens per sequence.
     global_batch : int

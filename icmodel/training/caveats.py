@@ -7,14 +7,15 @@ from icmodel.collectives.caveats import cluster_caveats
 from icmodel.collectives.machine import Machine
 from icmodel.core import tables
 from icmodel.core.constants import fitted
-from icmodel.core.display import show
+from icmodel.core.display import counted, show
 from icmodel.hardware.cluster import Cluster, layout
 from icmodel.hardware.parts import Accelerator, usable_memory
 from icmodel.models.layers import layer_pattern
 from icmodel.training.acceptance import refusals
 from icmodel.training.compute import Compute, device_of
+from icmodel.training.footprint import in_use
 from icmodel.training.grid import Grid
-from icmodel.training.racks import filled
+from icmodel.training.plan import Plan
 from icmodel.training.stack import offers_fused
 from icmodel.training.timeline import collective_launches
 from icmodel.training.traffic import least_traffic
@@ -26,9 +27,10 @@ _TIGHT = 0.9  # of the usable memory, above which allocators begin to retry
 def step_caveats(grid: Grid, cluster: Cluster, memory: float) -> tuple[str, ...]:
     """Those of the one plan in `grid`, which takes `memory` bytes on a GPU."""
     gpu = layout(cluster).node.accelerator
-    as_filled = filled(cluster, grid.base.domain_gpus)
+    as_filled = in_use(cluster, grid.base)
     return (
         *_of_memory(gpu, memory),
+        *_of_size(grid.base, cluster),
         *(refusal.reason for refusal in refusals(grid)),
         *_of_gpu(gpu, grid),
         *_of_host(grid, as_filled),
@@ -56,6 +58,21 @@ def _of_memory(gpu: Accelerator, memory: float) -> Iterator[str]:
         yield f"It barely fits, with {sizes}. Try it before you rely on it."
 
 
+def _of_size(plan: Plan, cluster: Cluster) -> Iterator[str]:
+    if idle := cluster.gpus - (plan.used_gpus or cluster.gpus):
+        nodes, left_over = divmod(idle, layout(cluster).gpus_per_node)
+        what = counted(idle, "GPU") if left_over else counted(nodes, "node")
+        yield (
+            f"The plan leaves {what} idle, and runs on {plan.used_gpus:,} of the "
+            f"{cluster.gpus:,} GPUs. All of them are paid for."
+        )
+    if plan.requested_batch not in (None, plan.global_batch):
+        yield (
+            f"The batch is {plan.global_batch:,} sequences in place of {plan.requested_batch:,}, "
+            "so that it divides among the data ranks."
+        )
+
+
 def _of_gpu(gpu: Accelerator, grid: Grid) -> Iterator[str]:
     if gpu.id not in measured_gpus():
         yield (
@@ -80,11 +97,6 @@ def _of_host(grid: Grid, cluster: Cluster) -> Iterator[str]:
 
 def _of_plan(grid: Grid) -> Iterator[str]:
     plan = grid.base
-    if plan.stack is None and plan.kernels is None and plan.tp_overlap:
-        yield (
-            "Without a stack, tp_overlap implies tuned kernels, which also compute faster. Set "
-            "stack= or kernels= to separate the two."
-        )
     if plan.zero == 3 and not plan.dp_overlap:
         yield (
             "The published runs of ZeRO 3 without overlap took up to three times as long as "

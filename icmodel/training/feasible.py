@@ -37,10 +37,10 @@ def runs(grid: Grid, usable: float) -> Values:
     return _accepted(grid, fits) if fits.any() else fits
 
 
-def any_runs(space: Space, cluster: Cluster) -> bool:
-    """Whether a search would find a plan."""
-    usable = usable_memory(layout(cluster).node.accelerator)
-    return any(runs(grid, usable).any() for grid in space.grids(cluster.gpus, cluster))
+def fewest_gpus(space: Space, cluster: Cluster) -> float:
+    """The GPUs that the weights and their state fill, however they are sharded."""
+    least_size = _LEAST_BYTES[space.base.finetune] * space.model.parameters
+    return least_size / usable_memory(layout(cluster).node.accelerator)
 
 
 def _accepted(grid: Grid, among: Values) -> Values:
@@ -102,8 +102,7 @@ def _gpus_needed(space: Space, cluster: Cluster) -> str:
     """A sentence on the fewest GPUs on which a plan fits."""
     parts = layout(cluster)
     usable = usable_memory(parts.node.accelerator)
-    least_size = _LEAST_BYTES[space.base.finetune] * space.model.parameters
-    least = max(cluster.nodes + 1, math.ceil(least_size / usable / parts.gpus_per_node))
+    least = max(cluster.nodes + 1, math.ceil(fewest_gpus(space, cluster) / parts.gpus_per_node))
     round_sizes = (size * 2**power for size in (2, 3) for power in range(20))
     for nodes in sorted({*range(least, least + 16), *round_sizes}):
         gpus = nodes * parts.gpus_per_node

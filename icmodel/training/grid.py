@@ -26,7 +26,8 @@ class Grid:
 
     model: Transformer
     base: "Plan"
-    gpus: int
+    gpus: Values
+    global_batch: Values
     tp: float
     pp: float
     cp: Values
@@ -46,6 +47,7 @@ class Grid:
             model=model,
             base=plan,
             gpus=gpus,
+            global_batch=float(plan.global_batch),
             **{name: float(getattr(plan, name)) for name in (*SPLITS, "zero")},
             expert_tp=float(plan.expert_tp or plan.tp),
             shard_group=float(plan.shard_group or gpus // (plan.tp * plan.pp)),
@@ -75,7 +77,7 @@ class Grid:
         return 1 + extra / self.stage.count
 
     @property
-    def replicas(self) -> float:
+    def replicas(self) -> Values:
         """Ranks that hold the same weights, routed experts apart: data times context."""
         return self.gpus / (self.tp * self.pp)
 
@@ -87,7 +89,7 @@ class Grid:
     @functools.cached_property
     def micro_batches(self) -> Values:
         """Micro-batches that one rank runs in a step."""
-        return self.base.global_batch * self.cp / (self.replicas * self.micro_batch)
+        return self.global_batch * self.cp / (self.replicas * self.micro_batch)
 
     @functools.cached_property
     def tokens(self) -> Values:
@@ -129,9 +131,9 @@ class Grid:
     def shards_weights(self) -> Values:
         """Whether each layer's weights are fetched whenever it runs.
 
-        In a pipeline, the named stacks fetch them once and keep them until the step ends.
+        In a pipeline, they are fetched once and kept until the step ends.
         """
-        return np.logical_and(self.zero == 3, self.pp == 1 or self.base.stack is None)
+        return np.logical_and(self.zero == 3, self.pp == 1)
 
     @property
     def shards_gradients(self) -> Values:
@@ -140,3 +142,11 @@ class Grid:
         In a pipeline ZeRO 2 keeps them whole until the step ends, as Llama 3 and MegaScale do.
         """
         return self.shards_weights | ((self.zero == 2) & (self.pp == 1))
+
+    @property
+    def syncs_each_micro_batch(self) -> Values:
+        """Whether every micro-batch ends as a step would, as under FSDP outside a pipeline.
+
+        Its gradients are then reduced over all replicas, and sharded weights are gathered anew.
+        """
+        return np.isin(self.zero, self.stack.micro_batch_sync_stages) & (self.pp == 1)

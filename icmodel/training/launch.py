@@ -3,6 +3,7 @@
 import math
 import warnings
 
+from icmodel.core.display import show
 from icmodel.core.errors import InputError, choice
 from icmodel.formats.launch import WRITERS
 from icmodel.formats.launch.job import Job, Layer
@@ -12,9 +13,11 @@ from icmodel.models.layers import all_layers, ffn_pattern, layer_pattern
 from icmodel.models.precision import peak_flops
 from icmodel.models.transformer import Transformer
 from icmodel.training.acceptance import listed, refusals
+from icmodel.training.footprint import in_use
 from icmodel.training.grid import Grid
 from icmodel.training.plan import Plan
-from icmodel.training.stack import on_cluster, stack_of
+from icmodel.training.stack import on_cluster, stack_id, stack_of
+from icmodel.training.step import training_step
 from icmodel.training.validity import check_plan
 
 _MOST_CHUNKS = 10_000
@@ -27,23 +30,34 @@ def launch_flags(
 ) -> str:
     """What `Plan.flags` returns."""
     stack = choice(stack, WRITERS, "stack")
+    as_planned = plan
     plan = _moved(plan, stack)
     if model is not None:
         model = transformer(model)
     if cluster is not None:
-        cluster = as_cluster(cluster)
+        whole = as_cluster(cluster)
+        cluster = in_use(whole, plan)
         peak_flops(layout(cluster).node.accelerator, plan.precision)
         plan = on_cluster(plan, layout(cluster))
     _check(plan, model, cluster)
     text = WRITERS[stack](_job(plan, model, cluster))
     if cluster is None:
         _warn_of_zero_1(plan, stack)
+        return text
+    if model is not None and stack != stack_id(as_planned):
+        _check_still_fits(as_planned, plan, model, cluster)
+    if cluster.gpus < whole.gpus:
+        warnings.warn(
+            f"Launch this plan on {cluster.gpus:,} of the cluster's {whole.gpus:,} GPUs. It leaves "
+            "the others idle.",
+            stacklevel=_USERS_FRAME - 1,
+        )
     return text
 
 
 def _moved(plan: Plan, stack: str) -> Plan:
     """The plan on this stack. It keeps a plain dispatcher, as a fused one is a further library."""
-    if plan.stack == stack:
+    if stack_id(plan) == stack:
         return plan
     return plan.replace(stack=stack, dispatcher=plan.dispatcher or "all-to-all")
 
@@ -56,12 +70,23 @@ def _check(plan: Plan, model: Transformer | None, cluster: Cluster | None) -> No
             f"plan: its splits need over {_MOST_GPUS:,} GPUs or {_MOST_CHUNKS:,} layers. "
             "Make them smaller."
         )
-    gpus = fewest_gpus if cluster is None else cluster.gpus
+    gpus = (plan.used_gpus or fewest_gpus) if cluster is None else cluster.gpus
     model = model or _smallest_model(plan)
     check_plan(model, gpus, plan)
     found = refusals(Grid.of(model, plan, gpus), may_have_more_gpus=cluster is None)
     if found:
         raise InputError("plan: " + " ".join(refusal.reason for refusal in found))
+
+
+def _check_still_fits(before: Plan, after: Plan, model: Transformer, cluster: Cluster) -> None:
+    """Refuse a plan that fits in memory under its own stack, and not under the one asked for."""
+    step = training_step(model, cluster, after)
+    if not step.fits and training_step(model, cluster, before).fits:
+        raise InputError(
+            f"plan: it fits in memory under {stack_id(before)}, but needs "
+            f"{show(step.memory.total, 'size')} per GPU under {after.stack}. Search again with "
+            f"stack={after.stack!r}."
+        )
 
 
 def _fewest_gpus(plan: Plan) -> int:

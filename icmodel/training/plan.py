@@ -64,7 +64,7 @@ class Plan(Input):
         the stack's.
     stack : str, optional
         The software, an id of ``table("stacks")``: "pytorch", "deepspeed", "torchtitan" or
-        "megatron". Without it, `tp_overlap` implies tuned kernels and a tuned stack's overlap.
+        "megatron". By default "megatron", or with `finetune` "pytorch".
     expert_tp : int, optional
         Tensor ranks that split each routed expert. By default `tp`. With 1, `ep` may take all the
         GPUs of a stage.
@@ -86,6 +86,11 @@ class Plan(Input):
     domain_gpus : int, optional
         GPUs that the job uses in each rack-scale NVLink domain, such as 64 of 72. By default the
         cluster's.
+    used_gpus : int, optional
+        GPUs that the job uses in all: whole nodes, or part of one. The others stay idle. By default
+        all of the cluster's.
+    requested_batch : int, optional
+        The batch that a search was given, where it moved `global_batch` to divide among the ranks.
 
     References
     ----------
@@ -126,11 +131,14 @@ class Plan(Input):
     overlap: float | None = None
     gradient_bytes: int | None = None
     domain_gpus: int | None = None
+    used_gpus: int | None = None
+    requested_batch: int | None = None
 
     def __post_init__(self) -> None:
         size = functools.partial(units.count, most=10**9)
         self._check(size, "seq_len", "global_batch", "lora_rank", *SPLITS)
         self._check(size, "shard_group", "expert_tp", "domain_gpus", optional=True)
+        self._check(size, "used_gpus", "requested_batch", optional=True)
         self._check(flag, "sequence_parallel", "flash_attention")
         self._check(flag, "tp_overlap", "dp_overlap", "ep_overlap")
         self._set("zero", units.count(self.zero, "zero", least=0, most=3))
@@ -192,7 +200,8 @@ class Plan(Input):
         Parameters
         ----------
         stack : {"megatron", "torchtitan"}
-            The trainer. It takes the place of the plan's own `stack`.
+            The trainer. It takes the place of the plan's own `stack`, provided that the plan still
+            fits in memory.
         model : Transformer or str, optional
             What is trained. With it, layers are dealt to pipeline stages that they do not divide,
             and the stack's rules about the model are checked.
@@ -235,8 +244,9 @@ def _gradient_bytes(value: object, name: str) -> int:
 
 
 def describe_plan(plan: Plan, gpus: int) -> str:
-    """A plan in a few words."""
-    parts = [f"dp {gpus // (plan.tp * plan.pp * plan.cp)}"]
+    """A plan for a cluster of so many GPUs, in a few words."""
+    used = plan.used_gpus or gpus
+    parts = [f"dp {used // (plan.tp * plan.pp * plan.cp)}"]
     parts += [
         f"{name.replace('_', ' ')} {getattr(plan, name)}"
         for name in SPLITS
@@ -251,4 +261,8 @@ def describe_plan(plan: Plan, gpus: int) -> str:
         parts.append(f"{plan.recompute} recompute")
     if plan.domain_gpus:
         parts.append(f"{plan.domain_gpus} GPUs a rack")
+    if used < gpus:
+        parts.append(f"on {used:,} of {gpus:,} GPUs")
+    if plan.requested_batch not in (None, plan.global_batch):
+        parts.append(f"batch {plan.global_batch:,} in place of {plan.requested_batch:,}")
     return ", ".join(parts)

@@ -8,6 +8,7 @@ import dataclasses
 import functools
 import heapq
 import math
+from collections.abc import Sequence
 from typing import TypeAlias
 
 import numpy as np
@@ -19,11 +20,10 @@ from icmodel.core.display import counted, show
 from icmodel.core.types import Values
 from icmodel.hardware.cluster import Cluster, layout
 from icmodel.hardware.parts import usable_memory
-from icmodel.models.precision import peak_flops
-from icmodel.training.feasible import no_plan_fits, runs
+from icmodel.training.feasible import runs
+from icmodel.training.footprint import filled
 from icmodel.training.grid import Grid
 from icmodel.training.memory import training_memory
-from icmodel.training.racks import filled
 from icmodel.training.space import (
     IN_GRID,
     SHARDING_AXIS,
@@ -51,10 +51,10 @@ class _Candidate:
         self.grid = grid
         self.is_tight = False
         self._usable = usable_memory(machine.layout.node.accelerator)
-        may_fit = training_memory(_most_sharded(grid)).total <= self._usable
+        fitting = may_fit(machine, grid)
         self.bounds: Values = np.array(math.inf)
-        if np.any(may_fit):
-            self._bound(may_fit, least_traffic(machine, grid))
+        if np.any(fitting):
+            self._bound(fitting, least_traffic(machine, grid))
 
     def __lt__(self, other: "_Candidate") -> bool:
         return self.floor < other.floor
@@ -80,9 +80,23 @@ class _Candidate:
         return np.isfinite(self.bounds) & (self.bounds <= cutoff)
 
     def _bound(self, may_run: Values, sent: Traffic) -> None:
-        grid = _most_sharded(self.grid)
-        parts = timeline(self.machine.layout, grid, sent, Sync(), fitted("training"))
-        self.bounds = np.where(may_run, parts.total(), math.inf)
+        self.bounds = np.where(may_run, least_time(self.machine, self.grid, sent, Sync()), math.inf)
+
+
+def least_time(machine: Machine, grid: Grid, sent: Traffic, synced: Sync) -> Values:
+    """The seconds for the requested batch that no sharding beats, with at least this traffic."""
+    parts = timeline(machine.layout, _most_sharded(grid), sent, synced, fitted("training"))
+    return _for_requested_batch(parts.total(), grid)
+
+
+def may_fit(machine: Machine, grid: Grid) -> Values:
+    """Whether each plan fits in memory under some sharding."""
+    usable = usable_memory(machine.layout.node.accelerator)
+    return training_memory(_most_sharded(grid)).total <= usable
+
+
+def _for_requested_batch(seconds: Values, grid: Grid) -> Values:
+    return seconds * (grid.base.global_batch / grid.global_batch)
 
 
 def _most_sharded(grid: Grid) -> Grid:
@@ -90,19 +104,24 @@ def _most_sharded(grid: Grid) -> Grid:
     return dataclasses.replace(grid, zero=3.0, shard_group=grid.replicas)
 
 
-def ranked(space: Space, cluster: Cluster, limit: int | None) -> Columns:
-    """The columns of the plans that run, fastest first."""
-    gpu = layout(cluster).node.accelerator
-    peak_flops(gpu, space.base.precision)
-    grids = space.grids(cluster.gpus, cluster)
+def ranked(
+    space: Space,
+    cluster: Cluster,
+    grids: Sequence[Grid],
+    limit: int | None,
+    cutoff: float = math.inf,
+) -> Columns | None:
+    """The columns of the grids' plans that run within `cutoff` seconds, fastest first, if any do.
+
+    Their `time` is that of the batch that was asked for, so that moved batches compare fairly.
+    """
     if limit is None or limit > MOST_ROWS:
-        _check_rows(grids, usable_memory(gpu))
+        _check_rows(grids, usable_memory(layout(cluster).node.accelerator))
     task = f"Trying {counted(sum(map(size_of, grids)), 'plan')} on {counted(cluster.gpus, 'GPU')}"
     machine_with = functools.cache(lambda fill: Machine(filled(cluster, fill)))
     queue = [_Candidate(machine_with(grid.base.domain_gpus), grid) for grid in grids]
     heapq.heapify(queue)
     pieces: list[Columns] = []
-    cutoff = math.inf
     while queue and queue[0].below(cutoff).any():
         if space.progress:
             space.progress(f"{task}: {show(round(1 - len(queue) / len(grids), 2), 'share')}")
@@ -114,13 +133,11 @@ def ranked(space: Space, cluster: Cluster, limit: int | None) -> Columns:
         for piece in slices(narrowed(candidate.grid, candidate.below(cutoff))):
             pieces.append(_timed(candidate.machine, piece, cutoff))
             if limit is not None:
-                cutoff = _keep_fastest(pieces, limit)
-    if not pieces:
-        raise no_plan_fits(space, cluster)
-    return _sorted(pieces, limit)
+                cutoff = min(cutoff, _keep_fastest(pieces, limit))
+    return _sorted(pieces, limit) if any(len(piece["time"]) for piece in pieces) else None
 
 
-def _check_rows(grids: list[Grid], usable: float) -> None:
+def _check_rows(grids: Sequence[Grid], usable: float) -> None:
     rows = 0
     for grid in grids:
         rows += int(np.count_nonzero(runs(grid, usable)))
@@ -150,10 +167,11 @@ def _timed(machine: Machine, grid: Grid, cutoff: float) -> Columns:
         machine.layout, grid, traffic(machine, grid), sync(machine, grid), fitted("training")
     )
     running = runs(grid, usable_memory(machine.layout.node.accelerator))
-    time = np.broadcast_to(parts.total(), running.shape)
+    time = np.broadcast_to(_for_requested_batch(parts.total(), grid), running.shape)
     is_kept = running & (time <= cutoff)
     columns: Columns = {name: np.asarray(getattr(grid, name), dtype=np.int32) for name in IN_GRID}
     columns |= {
+        "global_batch": np.asarray(grid.global_batch, dtype=np.int32),
         "domain_gpus": np.asarray(grid.base.domain_gpus or 0, dtype=np.int32),
         "time": time,
         "memory": training_memory(grid).total,

@@ -38,7 +38,7 @@ class TrainingRun(Result):
     days_range : tuple of float
         The days at both ends of the step's 80% range.
     gpu_hours : float
-        Hours of all GPUs together.
+        Hours of all the cluster's GPUs together, also of any that the plan leaves idle.
     cost : float or None
         USD, if a `gpu_hour_price` was given.
     failures : float
@@ -119,9 +119,8 @@ def run_of(
     step: "TrainingStep", tokens: float, gpu_hour_price: float | None, stops: Interruptions
 ) -> TrainingRun:
     """So many tokens at this step's rate."""
-    gpus = step.cluster.gpus
     tokens = units.scalar(tokens, "number", "tokens", positive=True)
-    mtbf = units.scalar(stops.gpu_mtbf, "time", "gpu_mtbf", positive=True) / gpus
+    mtbf = units.scalar(stops.gpu_mtbf, "time", "gpu_mtbf", positive=True) / step.gpus
     trace = Recorder()
     saving = _checkpoint_time(step, stops, trace)
     period = trace(
@@ -147,7 +146,7 @@ def run_of(
         )
     seconds = tokens / step.tokens_per_second / float(share)
     low, high = (seconds / DAY * end / step.time for end in step.interval)
-    gpu_hours = seconds * gpus / HOUR
+    gpu_hours = seconds * step.cluster.gpus / HOUR
     cost = None
     if gpu_hour_price is not None:
         cost = gpu_hours * units.amount(gpu_hour_price, "gpu_hour_price")
@@ -172,7 +171,7 @@ def _checkpoint_time(step: "TrainingStep", stops: Interruptions, trace: Trace) -
             raise InputError("Give checkpoint_time or storage_bandwidth, not both.")
         return units.scalar(stops.checkpoint_time, "time", "checkpoint_time", positive=True)
     if stops.storage_bandwidth is None:
-        usual = max(_STORAGE_PER_GPU * step.cluster.gpus, _LEAST_STORAGE)
+        usual = max(_STORAGE_PER_GPU * step.gpus, _LEAST_STORAGE)
         bandwidth = trace.given(usual, "storage, as for Llama 3's GPUs, and at least one drive")
     else:
         stated = stops.storage_bandwidth

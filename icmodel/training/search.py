@@ -7,8 +7,9 @@ from icmodel.hardware.cluster import Cluster, as_cluster
 from icmodel.models.transformer import Transformer
 from icmodel.training.grid import RECOMPUTE
 from icmodel.training.plan import Plan, note_job
-from icmodel.training.ranking import ranked
-from icmodel.training.space import VARIED, Space
+from icmodel.training.ranking import Columns, ranked
+from icmodel.training.sizing import best_size
+from icmodel.training.space import Space
 
 if TYPE_CHECKING:
     import polars as pl
@@ -16,28 +17,41 @@ if TYPE_CHECKING:
 
 def search(space: Space, cluster: Cluster, limit: int | None) -> "pl.DataFrame":
     """The frame that `search_plans` returns."""
+    best = best_size(space, cluster)
+    at_its_batch = best.space.with_batch(int(best.row["global_batch"][0]))
+    grids = at_its_batch.grids(best.cluster.gpus, best.cluster)
+    found = ranked(at_its_batch, best.cluster, grids, limit)
+    assert found is not None  # the best plan is among them
+    return _frame(found, space.base, best.cluster.gpus, cluster)
+
+
+def fastest_plan(space: Space, cluster: Cluster) -> Plan:
+    """The plan that runs, and trains on most tokens a second."""
+    best = best_size(space, cluster)
+    return Plan.from_row(_frame(best.row, space.base, best.cluster.gpus, cluster))
+
+
+def _frame(found: Columns, base: Plan, used_gpus: int, cluster: Cluster) -> "pl.DataFrame":
     import polars as pl
 
-    found = pl.DataFrame(ranked(space, cluster, limit))
-    replicas = cluster.gpus // (pl.col("tp") * pl.col("pp"))
+    replicas = used_gpus // (pl.col("tp") * pl.col("pp"))
     fields = {
-        name: pl.col(name) if name in VARIED else pl.lit(getattr(space.base, name))
+        name: pl.col(name) if name in found else pl.lit(getattr(base, name))
         for name in Plan.__dataclass_fields__
     }
+    fields["used_gpus"] = pl.lit(used_gpus)
+    fields["requested_batch"] = pl.lit(base.global_batch)
     for name, usual in {
         "shard_group": replicas,
         "expert_tp": pl.col("tp"),
         "domain_gpus": 0,
+        "used_gpus": cluster.gpus,
+        "requested_batch": pl.col("global_batch"),
     }.items():
-        fields[name] = pl.when(pl.col(name) != usual).then(pl.col(name))
+        fields[name] = pl.when(fields[name] != usual).then(fields[name])
     fields["recompute"] = pl.lit(pl.Series(RECOMPUTE)).gather(pl.col("recompute"))
     results = {name: pl.col(name) for name in ("time", "memory", "acceleration_ratio")}
-    return found.select(**fields, dp=replicas // pl.col("cp"), **results)
-
-
-def fastest_plan(space: Space, cluster: Cluster) -> Plan:
-    """The fastest plan that runs."""
-    return Plan.from_row(search(space, cluster, 1))
+    return pl.DataFrame(found).select(**fields, dp=replicas // pl.col("cp"), **results)
 
 
 def best_plan(
@@ -55,11 +69,11 @@ def best_plan(
     model : Transformer or str
         The model, or anything that `transformer` reads.
     cluster : Cluster
-        The GPUs, all of which a plan uses.
+        The GPUs. A plan leaves some idle where that is faster.
     seq_len : int
         Tokens per sequence.
     global_batch : int
-        Sequences per optimizer step.
+        Sequences per optimizer step. It is moved by up to 4% where it does not divide.
     **options
         Fields of `Plan` to set or to hold to some values, as for `search_plans`.
 
@@ -93,18 +107,21 @@ def search_plans(
 ) -> "pl.DataFrame":
     """Every valid plan that fits and that its stack accepts, fastest first.
 
-    If none fits, the `InputError` says how many GPUs are needed.
+    All rows have the number of GPUs and the batch that train on most tokens a second. Where those
+    are not the ones given, `used_gpus` and `requested_batch` say so. A fine-tune on a few cards
+    gets DDP or FSDP, unless more is asked for or needed. If no plan fits, the `InputError` says how
+    many GPUs are needed.
 
     Parameters
     ----------
     model : Transformer or str
         The model, or anything that `transformer` reads.
     cluster : Cluster
-        The GPUs, all of which a plan uses.
+        The GPUs. A plan leaves some idle where that is faster.
     seq_len : int
         Tokens per sequence.
     global_batch : int
-        Sequences per optimizer step.
+        Sequences per optimizer step. It is moved by up to 4% where it does not divide.
     limit : int, optional
         The most rows to keep. A short list is found much faster. A search that would return more
         than 5 million rows is refused.
@@ -113,7 +130,8 @@ def search_plans(
         shard_group and recompute, each of which can be held to one value or a list. The other
         fields take one value, but for two that can be listed too. By default, expert_tp is tp, and
         also 1 under a stack that offers it; domain_gpus is the cluster's, and also the fill that
-        keeps each group of experts in one rack.
+        keeps each group of experts in one rack. ``used_gpus=None`` holds a plan to all the GPUs,
+        and ``batch_tolerance=0`` to the very batch.
 
     Returns
     -------

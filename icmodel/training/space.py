@@ -1,11 +1,11 @@
 """The plans that a search may try, as grids with an axis for each set of fields."""
 
+import copy
 import dataclasses
-import itertools
 import math
 from collections import defaultdict
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
-from typing import Any
+from typing import Any, Self
 
 import numpy as np
 
@@ -16,16 +16,19 @@ from icmodel.core.types import Values
 from icmodel.hardware.cluster import Cluster, layout
 from icmodel.models.catalog import transformer
 from icmodel.models.transformer import Transformer
+from icmodel.training.footprint import aligned_fill
 from icmodel.training.grid import RECOMPUTE, SPLITS, Grid
 from icmodel.training.plan import Plan
-from icmodel.training.racks import aligned_fill
-from icmodel.training.stack import on_cluster, stack_of
-from icmodel.training.validity import can_fold, divisors, expert_splits, layouts, most_chunks
+from icmodel.training.stack import on_cluster, stack_id, stack_of
+from icmodel.training.validity import can_fold, divisors, expert_splits, most_chunks
 
 IN_GRID = (*SPLITS, "expert_tp", "zero", "shard_group", "recompute")
-VARIED = (*IN_GRID, "domain_gpus")
+VARIED = (*IN_GRID, "domain_gpus", "used_gpus")
+BATCH_TOLERANCE = 0.04  # the share by which a search may move the batch
+_FEW_CARDS = 8
+_DDP_OR_FSDP = {"tp": {1}, "pp": {1}, "cp": {1}, "ep": {1}, "virtual_stages": {1}, "zero": {0, 3}}
 _AXES = (
-    ("cp", "micro_batch"),
+    ("cp", "global_batch", "micro_batch"),
     ("virtual_stages",),
     ("ep", "expert_tp"),
     ("zero", "shard_group"),
@@ -33,6 +36,9 @@ _AXES = (
 )
 SHARDING_AXIS = _AXES.index(("zero", "shard_group"))
 _PLANS_AT_ONCE = 500_000  # timing them takes about 100 bytes each
+
+
+Rows = Sequence[tuple[int, ...]]  # the values of the fields that share an axis
 
 
 class TooManyPlans(InputError):
@@ -55,13 +61,15 @@ class Space:
         self.model = transformer(model)
         self.most_plans = None if most_plans is None else units.count(most_plans, "most_plans")
         self.progress = callback(progress, "progress")
-        named = {
-            choice(key, Plan.__dataclass_fields__, "Plan field"): value
-            for key, value in options.items()
-        }
+        known = [*Plan.__dataclass_fields__, "batch_tolerance"]
+        named = {choice(key, known, "Plan field"): value for key, value in options.items()}
+        self.batch_tolerance = units.share(
+            named.pop("batch_tolerance", BATCH_TOLERANCE), "batch_tolerance"
+        )
         fixed = {name: value for name, value in named.items() if name not in VARIED}
-        self.base = Plan(seq_len=seq_len, global_batch=global_batch, **fixed)
-        self.held = {
+        base = Plan(seq_len=seq_len, global_batch=global_batch, **fixed)
+        self.base = base.replace(stack=stack_id(base))
+        self.held: dict[str, set[Any]] = {
             name: {getattr(self.base.replace(**{name: each}), name) for each in _listed(values)}
             for name, values in named.items()
             if name in VARIED
@@ -69,11 +77,57 @@ class Space:
         for name in (name for name, values in self.held.items() if not values):
             raise InputError(f"{name} is an empty list. Give it a value, or leave it out.")
 
+    def simplest_first(self, cluster: Cluster) -> list[Self]:
+        """The spaces to search in turn, until one has a plan that fits.
+
+        A fine-tune on a few cards is run with DDP or FSDP, unless more is asked for or needed.
+        """
+        has_few_cards = cluster.nodes == 1 or cluster.gpus <= _FEW_CARDS
+        if not (self.base.finetune and has_few_cards):
+            return [self]
+        simple = copy.copy(self)
+        simple.held = _DDP_OR_FSDP | self.held
+        return [simple, self]
+
+    def with_batch(self, global_batch: int) -> Self:
+        """The plans that have exactly this batch."""
+        exact = copy.copy(self)
+        exact.base = self.base.replace(global_batch=global_batch)
+        exact.batch_tolerance = 0
+        return exact
+
+    def batch_for(self, data_ranks: Values, pp: int) -> Values:
+        """The nearest batch that divides among so many ranks; zero if it is too far off.
+
+        It is not moved for an unusual pipeline: one that was not asked for, and whose stages
+        neither number a power of two nor divide the layers, with or without the output layer.
+        """
+        divides_layers = -self.model.layers % pp <= 1
+        is_usual = "pp" in self.held or divides_layers or pp.bit_count() == 1
+        wanted = self.base.global_batch
+        leeway = self.batch_tolerance * wanted if is_usual else 0
+        nearest = np.ceil(wanted / data_ranks - 0.5) * data_ranks
+        return np.where(abs(nearest - wanted) <= leeway, nearest, 0)
+
+    def pipelines(self) -> list[tuple[int, int]]:
+        """Every (tp, pp) that divides the model."""
+        return [
+            (tp, pp)
+            for tp in self.allowed("tp", divisors(self.model.heads))
+            for pp in self.allowed("pp", range(1, self.model.layers + 1))
+        ]
+
     def grids(self, gpus: int, cluster: Cluster | None = None) -> list[Grid]:
         """The plans that divide the job: a grid for each tp, pp and rack fill."""
         found = []
         plans = 0
-        for grid in self._grids(gpus, cluster):
+        each_grid = (
+            grid
+            for tp, pp in self.pipelines()
+            if gpus % (tp * pp) == 0
+            for grid in self.grids_of(tp, pp, gpus, cluster)
+        )
+        for grid in each_grid:
             found.append(grid)
             plans += size_of(grid)
             if self.most_plans is not None and plans > self.most_plans:
@@ -84,42 +138,49 @@ class Space:
                 )
         return found
 
-    def _grids(self, gpus: int, cluster: Cluster | None) -> Iterator[Grid]:
+    def grids_of(self, tp: int, pp: int, gpus: int, cluster: Cluster | None) -> Iterator[Grid]:
+        """Those of one tp and pp, which must divide the GPUs: a grid for each rack fill."""
         usual = self.base if cluster is None else on_cluster(self.base, layout(cluster))
-        valid = (
-            (tp, pp, cp)
-            for tp, pp, cp in layouts(self.model, gpus, self.base)
-            if self._allows("tp", tp) and self._allows("pp", pp) and self._allows("cp", cp)
-        )
-        recomputes = [(RECOMPUTE.index(name),) for name in self._allowed("recompute", RECOMPUTE)]
-        for (tp, pp), group in itertools.groupby(valid, key=lambda each: each[:2]):
-            replicas = gpus // (tp * pp)
-            batches = [
-                (cp, size)
-                for _, _, cp in group
-                for size in divisors(self.base.global_batch * cp // replicas)
-                if self._allows("micro_batch", size)
-            ]
-            counts = range(1, most_chunks(self.model, pp) + 1)
-            chunks = [(count,) for count in self._allowed("virtual_stages", counts)]
-            shardings = self._shardings(replicas)
-            for fill, experts in self._by_fill(cluster, self._experts(tp, gpus // pp)).items():
-                axes = (batches, chunks, experts, shardings, recomputes)
-                if all(axes):
-                    base = usual.replace(domain_gpus=fill) if fill else usual
-                    yield Grid(
-                        model=self.model,
-                        base=base,
-                        gpus=gpus,
-                        tp=float(tp),
-                        pp=float(pp),
-                        **_fields_along(axes),
-                    )
+        replicas = gpus // (tp * pp)
+        batches = [
+            row
+            for cp in self.allowed("cp", divisors(math.gcd(replicas, self.base.seq_len)))
+            for row in self.batches(cp, replicas // cp, int(self.batch_for(replicas // cp, pp)))
+        ]
+        shardings = self._shardings(replicas)
+        for fill, experts in self._by_fill(cluster, self.experts(tp, gpus // pp)).items():
+            if batches and experts and shardings:
+                base = usual.replace(domain_gpus=fill) if fill else usual
+                yield from self.grid(base, tp, pp, gpus, batches, experts, shardings)
+
+    def grid(
+        self,
+        base: Plan,
+        tp: int,
+        pp: int,
+        gpus: Values,
+        batches: Rows,
+        experts: Rows,
+        shardings: Rows,
+    ) -> Iterator[Grid]:
+        """The grid with these axes and each interleaving and recomputation, unless it is empty."""
+        counts = self.allowed("virtual_stages", range(1, most_chunks(self.model, pp) + 1))
+        recomputes = [(RECOMPUTE.index(name),) for name in self.allowed("recompute", RECOMPUTE)]
+        axes = (batches, [(count,) for count in counts], experts, shardings, recomputes)
+        if all(axes):
+            fields = _fields_along(axes)
+            yield Grid(model=self.model, base=base, gpus=gpus, tp=float(tp), pp=float(pp), **fields)
+
+    def batches(self, cp: int, data_ranks: int, batch: int) -> list[tuple[int, int, int]]:
+        """Each (cp, global_batch, micro_batch) for a batch; none if that is zero."""
+        sizes = self.allowed("micro_batch", divisors(batch // data_ranks))
+        return [(cp, batch, size) for size in sizes]
 
     def _allows(self, name: str, value: object) -> bool:
         return name not in self.held or value in self.held[name]
 
-    def _allowed(self, name: str, values: Iterable[Any]) -> list[Any]:
+    def allowed(self, name: str, values: Iterable[Any]) -> list[Any]:
+        """Those of a field's values that it is not held away from."""
         return [value for value in values if self._allows(name, value)]
 
     def _shardings(self, replicas: int) -> list[tuple[int, int]]:
@@ -129,12 +190,12 @@ class Space:
             groups.append(replicas)
         return [
             (zero, size)
-            for zero in self._allowed("zero", range(4))
+            for zero in self.allowed("zero", range(4))
             for size in (groups[-1:] if zero == 0 else groups)
             if size > 1 or size == groups[-1]
         ]
 
-    def _experts(self, tp: int, stage_gpus: int) -> list[tuple[int, int]]:
+    def experts(self, tp: int, stage_gpus: int) -> list[tuple[int, int]]:
         """Each (ep, expert_tp). Experts stay whole, too, under a stack that offers that."""
         may_differ = can_fold(self.model, self.base)
         if self.model.experts == 1:
@@ -149,7 +210,7 @@ class Space:
         return [
             (ep, split)
             for split in sorted(splits, reverse=True)
-            for ep in self._allowed("ep", expert_splits(self.model, stage_gpus, split))
+            for ep in self.allowed("ep", expert_splits(self.model, stage_gpus, split))
         ]
 
     def _by_fill(
@@ -171,7 +232,7 @@ def _listed(values: Any) -> Iterable[Any]:
     return values if isinstance(values, Iterable) and not is_one else [values]
 
 
-def _fields_along(axes: Sequence[Sequence[tuple[int, ...]]]) -> dict[str, Any]:
+def _fields_along(axes: Sequence[Rows]) -> dict[str, Any]:
     """Each field as an array along its own axis."""
     fields = {}
     for axis, (names, rows) in enumerate(zip(_AXES, axes, strict=True)):
@@ -214,4 +275,6 @@ def _taken(grid: Grid, axis: int, positions: Values) -> Grid:
     fields: dict[str, Any] = {
         name: getattr(grid, name).take(positions, axis) for name in _AXES[axis]
     }
+    if np.ndim(grid.gpus) and axis == 0:
+        fields["gpus"] = grid.gpus.take(positions, axis)
     return dataclasses.replace(grid, **fields)

@@ -2,7 +2,7 @@
 
 import dataclasses
 from dataclasses import dataclass
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING
 
 from icmodel.core import tables
 from icmodel.hardware.links import transport_of
@@ -12,12 +12,6 @@ if TYPE_CHECKING:
     from icmodel.training.plan import Plan
 
 KERNELS = ("stock", "tuned")
-
-# What a plan that names no stack is timed as, by its kernels. Its gradients take two bytes.
-_UNNAMED: dict[str, dict[str, Any]] = {
-    "stock": {"id": "pytorch"},
-    "tuned": {"id": "megatron", "gradient_bytes": 2, "all_reduced_bytes": 2, "scattered_bytes": 2},
-}
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -34,16 +28,20 @@ class Stack:
     overlaps_optimizer: bool  # ZeRO 1 scatters gradients, and gathers weights beside compute
     dispatcher: str
     folds_experts: bool  # experts may be split by tensor ranks otherwise than attention is
+    micro_batch_sync_stages: tuple[int, ...]  # of ZeRO, which sync whole after each micro-batch
+
+
+def stack_id(plan: "Plan") -> str:
+    """The stack that a plan names, or else the default for pre-training or for fine-tuning."""
+    job = "fine-tuning" if plan.finetune else "pre-training"
+    stacks = tables.rows("stacks")
+    return plan.stack or next(key for key in stacks if stacks[key]["default_for"] == job)
 
 
 def stack_of(plan: "Plan") -> Stack:
     """The plan's stack, as the plan sets it up."""
-    if plan.stack is None:
-        implied = _UNNAMED[plan.kernels or ("tuned" if plan.tp_overlap else "stock")]
-        row = tables.rows("stacks")[str(implied["id"])] | implied
-        row |= {"dispatcher": "all-to-all", "folds_experts": False}
-    else:
-        row = dict(tables.rows("stacks")[plan.stack])
+    row = dict(tables.rows("stacks")[stack_id(plan)])
+    row["micro_batch_sync_stages"] = tuple(map(int, (row["micro_batch_sync_stages"] or "").split()))
     if plan.kernels not in (None, row["kernels"]):
         row |= {"kernels": plan.kernels, "attention": plan.kernels}
     if plan.precision == "fp16":  # which DeepEP does not send

@@ -19,12 +19,12 @@ from icmodel.models.layers import all_layers
 from icmodel.models.precision import peak_flops
 from icmodel.models.transformer import Transformer
 from icmodel.training.caveats import step_caveats
+from icmodel.training.footprint import in_use
 from icmodel.training.grid import Grid
 from icmodel.training.memory import Memory, training_memory
 from icmodel.training.plan import Plan, describe_plan
-from icmodel.training.racks import filled
 from icmodel.training.run import GPU_MTBF, Interruptions, TrainingRun, run_of
-from icmodel.training.stack import on_cluster
+from icmodel.training.stack import on_cluster, stack_of
 from icmodel.training.sync import sync
 from icmodel.training.timeline import Timeline, timeline
 from icmodel.training.traffic import traffic
@@ -64,6 +64,11 @@ class TrainingStep(Result):
     memory: Memory
 
     @property
+    def gpus(self) -> int:
+        """GPUs that the plan uses. The cluster may have more."""
+        return self.plan.used_gpus or self.cluster.gpus
+
+    @property
     def time(self) -> float:
         """Seconds per step."""
         return float(Timeline(**self.breakdown).total())
@@ -86,7 +91,7 @@ class TrainingStep(Result):
 
     @property
     def mfu(self) -> float:
-        """Model FLOP/s over the peak at this precision: causal attention, no recomputation."""
+        """Model FLOP/s over the peak of the GPUs in use: causal attention, no recomputation."""
         model = self.model
         layers = all_layers(model)
         weights = layers.weights + layers.active_expert_weights + model.hidden * model.vocab
@@ -94,7 +99,7 @@ class TrainingStep(Result):
         weight_passes = 2 if self.plan.finetune else 3  # frozen weights get no gradients
         flop_per_token = 2 * (weight_passes * weights + 3 * attention)
         peak = peak_flops(layout(self.cluster).node.accelerator, self.plan.precision)
-        return float(flop_per_token * self.tokens_per_second / (peak * self.cluster.gpus))
+        return float(flop_per_token * self.tokens_per_second / (peak * self.gpus))
 
     @property
     def acceleration_ratio(self) -> float:
@@ -195,6 +200,7 @@ class TrainingStep(Result):
         low, high = (show(end, "time") for end in self.interval)
         return [
             ("Plan", describe_plan(self.plan, self.cluster.gpus)),
+            ("Software", stack_of(self.plan).name),
             ("Step time", f"{show(self.time, 'time')} (80% range {low} to {high})"),
             ("MFU", show(self.mfu, "share")),
             ("Acceleration ratio", show(self.acceleration_ratio)),
@@ -211,7 +217,7 @@ def training_step(model: Transformer | str, cluster: Cluster, plan: Plan) -> Tra
     model : Transformer or str
         The model, or anything that `transformer` reads.
     cluster : Cluster
-        The GPUs, all of which the plan uses.
+        The GPUs, all of which the plan uses unless it sets `used_gpus`.
     plan : Plan
         How the work is split. One that is not valid is refused, with the nearest that is.
 
@@ -228,16 +234,17 @@ def training_step(model: Transformer | str, cluster: Cluster, plan: Plan) -> Tra
 
     Examples
     --------
-    On one GPU, 175 billion weights take 16 bytes each:
+    On one GPU, 175 billion weights with 16-bit gradients take 16 bytes each:
 
     >>> gpu = ic.Cluster("dgx-a100", gpus_per_node=1)
-    >>> step = ic.training_step("gpt3-175b", gpu, ic.Plan(seq_len=2048, global_batch=1))
+    >>> plan = ic.Plan(seq_len=2048, global_batch=1, gradient_bytes=2)
+    >>> step = ic.training_step("gpt3-175b", gpu, plan)
     >>> step.fits, round((step.memory.total - step.memory.activations) / 1e12, 1)
     (False, 2.8)
     """
     model = transformer(model)
     cluster = as_cluster(cluster)
-    check_plan(model, cluster.gpus, instance(plan, Plan, "plan"))
+    check_plan(model, in_use(cluster, instance(plan, Plan, "plan")).gpus, plan)
     grid = _grid(model, plan, cluster)
     breakdown = {name: float(time) for name, time in vars(_timeline(cluster, grid)).items()}
     memory = {name: float(size) for name, size in vars(training_memory(grid)).items()}
@@ -245,7 +252,8 @@ def training_step(model: Transformer | str, cluster: Cluster, plan: Plan) -> Tra
 
 
 def _grid(model: Transformer, plan: Plan, cluster: Cluster, trace: Trace = SILENT) -> Grid:
-    return Grid.of(model, on_cluster(plan, layout(cluster)), cluster.gpus, trace)
+    used = in_use(cluster, plan)
+    return Grid.of(model, on_cluster(plan, layout(used)), used.gpus, trace)
 
 
 def retimed(
@@ -263,7 +271,7 @@ def _timeline(
     cluster: Cluster, grid: Grid, constants: Mapping[str, Constants] | None = None
 ) -> Timeline:
     fits = {model: fitted(model) for model in ("collectives", "training")} | dict(constants or {})
-    machine = Machine(filled(cluster, grid.base.domain_gpus), constants=fits["collectives"])
+    machine = Machine(in_use(cluster, grid.base), constants=fits["collectives"])
     within_replicas = traffic(machine, grid)
     between_replicas = sync(machine, grid)
     return timeline(machine.layout, grid, within_replicas, between_replicas, fits["training"])

@@ -29,7 +29,7 @@ class Sync:
 
 def sync(machine: Machine, grid: Grid) -> Sync:
     """The traffic of all kinds of weight together."""
-    if grid.replicas == 1 and not grid.stage.expert_weights:
+    if np.all(grid.replicas == 1) and not grid.stage.expert_weights:
         return Sync()
     first, *others = (_Replicas(machine, grid, held).sync() for held in holdings(grid))
     add = grid.trace.add
@@ -77,19 +77,23 @@ class _Replicas:
         scatters = trace.given(np.where(is_plain, 2.0, 1.0), "halves of an all-reduce")
         reduction = trace.repeat(f"Reducing the {name}' gradients", "T_reduce", scatter, scatters)
         fetches = trace.repeat(f"Fetching the {name} for both passes", "T_fetch", fetch, 2.0)
+        keeps_weights = np.logical_not(grid.shards_weights)
+        each_time = grid.syncs_each_micro_batch
+        reduces_each_time = grid.shards_gradients | each_time
         return Sync(
             each=trace.add(
                 f"Traffic of the {name} for a micro-batch",
                 "T_each",
-                select(grid.shards_weights, fetches, 0.0),
-                select(grid.shards_gradients, reduction, 0.0),
+                select(grid.shards_weights, fetches, select(each_time, gather, 0.0)),
+                select(reduces_each_time, reduction, 0.0),
+                select(each_time, across, 0.0),
             ),
             once=trace.add(
                 f"Traffic of the {name} once a step",
                 "T_once",
-                select(grid.shards_gradients, 0.0, reduction),
-                across,
-                select(grid.shards_weights | is_plain, 0.0, renewal),
+                select(reduces_each_time, 0.0, reduction),
+                select(each_time, 0.0, across),
+                select(keeps_weights & np.logical_not(each_time | is_plain), renewal, 0.0),
             ),
             blocking=select(is_plain, renewal, 0.0),
         )

@@ -159,7 +159,7 @@ def _with_output(work: Compute, layers: Values) -> Values:
 
 
 def _slowest(grid: Grid, seconds: Values, constants: Constants) -> Values:
-    if grid.gpus == 1:
+    if np.all(grid.gpus == 1):
         return seconds
     return grid.trace(
         "The same on the slowest GPU",

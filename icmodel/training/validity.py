@@ -1,5 +1,6 @@
 """Which plans divide a job, and the nearest that does."""
 
+import functools
 import math
 
 from icmodel.core.errors import InputError
@@ -7,6 +8,7 @@ from icmodel.models.transformer import Transformer
 from icmodel.training.plan import Plan
 
 
+@functools.lru_cache(maxsize=4096)
 def divisors(number: int) -> list[int]:
     """The whole numbers that divide this one, smallest first."""
     small = [d for d in range(1, math.isqrt(number) + 1) if number % d == 0]

@@ -88,8 +88,10 @@ def gains(space: Space, cluster: Cluster) -> "pl.DataFrame":
 
 
 def best_time(space: Space, cluster: Cluster) -> float:
-    """Seconds per step of the best plan."""
-    return training_step(space.model, cluster, fastest_plan(space, cluster)).time
+    """Seconds that the best plan takes for the batch that was asked for."""
+    plan = fastest_plan(space, cluster)
+    step = training_step(space.model, cluster, plan)
+    return step.time * (space.base.global_batch / plan.global_batch)
 
 
 def break_even_premium(

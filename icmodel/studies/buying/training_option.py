@@ -2,10 +2,11 @@
 
 from dataclasses import dataclass, replace
 
+from icmodel.hardware.cluster import layout
 from icmodel.studies.buying.option import Option
 from icmodel.training.feasible import NoPlanFits
+from icmodel.training.footprint import filled, in_use
 from icmodel.training.plan import describe_plan
-from icmodel.training.racks import filled
 from icmodel.training.run import TrainingRun
 from icmodel.training.search import fastest_plan
 from icmodel.training.space import Space
@@ -26,7 +27,9 @@ class TrainingJob:
             plan = fastest_plan(self.space, untimed.cluster)
         except NoPlanFits as error:
             return replace(option, problem=str(error))
-        cluster = filled(untimed.cluster, plan.domain_gpus)  # so that further racks are paid for
+        cluster = untimed.cluster
+        if layout(in_use(cluster, plan)).domains > layout(cluster).domains:
+            cluster = filled(cluster, plan.domain_gpus)  # so that further racks are paid for
         step = training_step(self.space.model, cluster, plan)
         run = step.train(self.tokens)
         return replace(option, cluster=cluster, days=run.days, step=step, run=run)

@@ -18,7 +18,7 @@ RULES = tensor_context.RULES | pipeline.RULES | sharding.RULES | experts.RULES
 
 
 def refusals(grid: Grid, *, may_have_more_gpus: bool = False) -> list[Refusal]:
-    """Each rule of the plans' stack that any of them breaks. Plans that name no stack have none.
+    """Each rule of the plans' stack that any of them breaks.
 
     Parameters
     ----------
@@ -40,9 +40,7 @@ def refusals(grid: Grid, *, may_have_more_gpus: bool = False) -> list[Refusal]:
     >>> refusal.reason.partition(".")[0]
     'megatron interleaves only where the micro-batches of a data rank are a multiple of pp'
     """
-    stack = grid.base.stack
-    if stack is None:
-        return []
+    stack = grid.stack.id
     plans = Plans(grid, shape_of(grid.model), may_have_more_gpus)
     found = [*not_offered(plans, stack)]
     for name in listed(stack, "rules"):

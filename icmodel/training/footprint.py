@@ -1,7 +1,28 @@
-"""How many GPUs of each rack-scale NVLink domain a job uses."""
+"""The part of a cluster that a job uses: its nodes, and the GPUs of each rack-scale domain."""
 
 from icmodel.core.errors import InputError
 from icmodel.hardware.cluster import Cluster, layout
+from icmodel.training.plan import Plan
+
+
+def in_use(cluster: Cluster, plan: Plan) -> Cluster:
+    """The cluster without the GPUs that a plan leaves idle, with its racks filled as planned."""
+    return filled(first_gpus(cluster, plan.used_gpus), plan.domain_gpus)
+
+
+def first_gpus(cluster: Cluster, gpus: int | None) -> Cluster:
+    """So many of a cluster's GPUs: whole nodes, or part of one. None is all."""
+    if gpus is None or gpus == cluster.gpus:
+        return cluster
+    per_node = layout(cluster).gpus_per_node
+    if gpus < per_node:
+        return cluster.replace(nodes=1, gpus_per_node=gpus, domain_gpus=None)
+    if gpus > cluster.gpus or gpus % per_node:
+        raise InputError(
+            f"used_gpus: {gpus:,} GPUs are neither whole nodes of {per_node} nor part of one, or "
+            f"exceed the cluster's {cluster.gpus:,}. Leave it out, or search again on this cluster."
+        )
+    return cluster.replace(nodes=gpus // per_node)
 
 
 def filled(cluster: Cluster, domain_gpus: int | None) -> Cluster:
