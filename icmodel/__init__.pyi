@@ -19,6 +19,7 @@ from .diagnosis.result import Diagnosis as Diagnosis
 from .formats.fabrics.survey import DegradedLink as DegradedLink
 from .formats.logs.benchmark import Benchmark as Benchmark
 from .formats.logs.read import read_benchmarks as read_benchmarks
+from .formats.logs.unfinished import Unfinished as Unfinished
 from .formats.machines.dump import Port as Port
 from .formulas import acceleration_ratio as acceleration_ratio
 from .formulas.explanation import Explanation as Explanation
@@ -53,7 +54,6 @@ from .serving.deployment import Deployment as Deployment
 from .serving.inference import Inference as Inference
 from .serving.inference import inference as inference
 from .serving.search import search_deployments as search_deployments
-from .studies.break_even import break_even_size as break_even_size
 from .studies.buying.comparison import compare as compare
 from .studies.buying.sensitivity import Sensitivity as Sensitivity
 from .studies.buying.sensitivity import sensitivity as sensitivity

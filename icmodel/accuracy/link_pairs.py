@@ -70,7 +70,7 @@ def _predicted_slowdown(slow: Row, fast: Row) -> float | None:
 
 
 def _tokens_per_second(run: Row) -> float:
-    """The predicted output of a serving run."""
+    """The predicted output of a serving run. Those in fp8 are taken to have an fp8 cache too."""
     precision, *ways = _SERVING.findall(run["strategy"])[0]
     tp, pp, replicas = map(int, ways)
     server = node(_SERVERS[run["gpu"]])
@@ -79,7 +79,7 @@ def _tokens_per_second(run: Row) -> float:
     return inference(
         run["model"],
         Cluster(server),
-        Deployment(tp=tp, pp=pp, replicas=replicas, precision=precision),
+        Deployment(tp=tp, pp=pp, replicas=replicas, precision=precision, kv_precision=precision),
         batch=_QUEUED * replicas * pp,
         input_len=run["input_len"],
         output_len=run["output_len"],

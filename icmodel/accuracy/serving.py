@@ -75,7 +75,7 @@ def first_runs() -> tuple[ServingRun, ...]:
             load="closed-loop",
             model=transformer(row["model"]),
             cluster=Cluster(row["node"]),
-            deployment=Deployment(tp=row["tp"], precision=row["precision"]),
+            deployment=Deployment.from_row(row),
             batch=row["batch"],
             input_len=row["input_len"],
             output_len=row["output_len"],

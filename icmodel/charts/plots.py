@@ -176,7 +176,7 @@ def _days_and_cost(row: Spec) -> str:
 
 def _priced(frame: pl.DataFrame) -> pl.DataFrame:
     """The candidates that have both a time and a cost."""
-    return frame.drop_nulls(["days", "run_cost"])
+    return frame.filter(pl.col("days").is_finite(), pl.col("run_cost").is_finite())
 
 
 def _place_labels(rows: list[Spec]) -> None:

@@ -1,4 +1,4 @@
-"""Serve the notebooks as web pages with no code, to this machine only unless --ip is given."""
+"""Serve the notebooks as web pages with no code, behind the token in the printed link."""
 
 import argparse
 

@@ -1,12 +1,22 @@
 """Voilà, set up for the notebooks. `icmodel app` runs this module with a folder and options."""
 
+import atexit
+import contextlib
+import html
 import os
 import sys
+import tempfile
+import threading
+import webbrowser
+from pathlib import Path
 from typing import Any
+from urllib.parse import quote
 
-from tornado.web import RedirectHandler
+from jupyter_server.base.handlers import JupyterHandler
+from tornado.web import authenticated
 from traitlets.config import Config
 from voila.app import Voila
+from voila.static_file_handler import AllowListFileHandler
 
 from icmodel.cli.notebooks import START_PAGE
 from icmodel.core.files import NO_PATHS
@@ -15,6 +25,8 @@ _LOOPBACK = ("127.0.0.1", "::1", "localhost")
 _SETTINGS = {
     "Voila": {
         "ip": _LOOPBACK[0],
+        # On a login node, other users can reach the loopback address too.
+        "auto_token": True,
         # Voilà's template asks a CDN for icons that no page uses.
         "tornado_settings": {
             "headers": {"Content-Security-Policy": "style-src 'self' 'unsafe-inline' blob:"}
@@ -27,32 +39,43 @@ _SETTINGS = {
 }
 
 
-class _ToStartPage(RedirectHandler):
-    def prepare(self) -> None:
-        """Set the cookie with which a closing page ends its kernel at once."""
-        _ = self.xsrf_token
+class _ToStartPage(JupyterHandler):
+    @authenticated
+    def get(self) -> None:
+        """Redirect. By now the link's token has been traded for a cookie."""
+        _ = self.xsrf_token  # sets the cookie with which a closing page ends its kernel at once
+        self.redirect(f"{self.base_url}voila/render/{START_PAGE}")
 
 
 class App(Voila):  # type: ignore[misc]
     """Opens on the start page, in place of a list of files."""
 
     def init_handlers(self) -> list[Any]:
-        """Voilà's routes, behind a redirection of the root."""
-        start = {"url": f"{self.base_url}voila/render/{START_PAGE}", "permanent": False}
-        return [(self.server_url, _ToStartPage, start), *super().init_handlers()]
+        """Voilà's routes, but for the one that serves the folder's pictures without a login."""
+        routes = [each for each in super().init_handlers() if each[1] is not AllowListFileHandler]
+        return [(self.server_url, _ToStartPage), *routes]
+
+    def launch_browser(self) -> None:
+        """Open the link with its token, through a file, since other users can read a command."""
+        link = html.escape(f"{self.connection_url}?token={quote(self.identity_provider.token)}")
+        with tempfile.NamedTemporaryFile("w", suffix=".html", delete=False) as page:
+            page.write(f'<meta http-equiv="refresh" content="0;url={link}">')
+        atexit.register(os.remove, page.name)
+        with contextlib.suppress(webbrowser.Error):  # there is none, and the link is printed
+            browser = webbrowser.get(self.browser or None)
+            threading.Thread(target=browser.open, args=[Path(page.name).as_uri()]).start()
 
     def start(self) -> None:
-        """Serve. The pages have no login, so others who can reach them may not name paths."""
-        if self.ip in _LOOPBACK:
+        """Serve. The pages read paths only for one who has the token and is on this machine."""
+        is_local = self.ip in _LOOPBACK
+        if is_local:
             # Or a web page could reach them under a name of its own that points here.
             self.tornado_settings["allow_remote_access"] = False
-        else:
+        is_open = self.token == "" or not (self.token or self.auto_token)
+        if is_open:
+            print("There is no token, so anyone who can connect can use this.", file=sys.stderr)
+        if is_open or not is_local:
             os.environ[NO_PATHS] = "1"
-            print(
-                f"Anyone who can reach {self.ip or 'this machine'} can open these pages. "
-                "Add --token to ask for a password.",
-                file=sys.stderr,
-            )
         super().start()
 
 

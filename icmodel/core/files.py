@@ -1,13 +1,18 @@
 """Users' text in, files out: one place for encodings, size limits and safe writes."""
 
 import glob
+import gzip
+import io
 import itertools
+import lzma
 import os
 import re
 import shutil
 import stat
 import unicodedata
 import uuid
+import zlib
+from collections.abc import Callable
 from pathlib import Path
 
 from typing_extensions import TypeAliasType
@@ -23,7 +28,14 @@ SMALL_FILE_BYTES = 4_000_000  # settings, price lists and one machine's dumps
 NO_PATHS = "ICMODEL_NO_PATHS"  # set by a server that others can reach, to keep its files its own
 
 _ENCODINGS = ["utf_8", "utf_16", "utf_16_le", "utf_16_be", "utf_32", "cp1252", "latin_1"]
-_ARCHIVES = (b"\x1f\x8b", b"PK\x03\x04", b"\xd0\xcf\x11\xe0")  # gzip; zip and xlsx; xls
+_COMPRESSIONS: dict[bytes, Callable[[io.BytesIO], io.BufferedIOBase]] = {
+    b"\x1f\x8b": gzip.open,
+    b"\xfd7zXZ\x00": lzma.open,
+}
+# gzip twice over, zip and xlsx, xls, bzip2, zstd, and tar with its mark at byte 257
+_ARCHIVE = re.compile(
+    rb"(?s)\x1f\x8b|PK\x03\x04|\xd0\xcf\x11\xe0|BZh\d1AY|\x28\xb5\x2f\xfd|.{257}ustar[ \0]"
+)
 _ANY_WRITE_BIT = stat.S_IWUSR | stat.S_IWGRP | stat.S_IWOTH
 _COLOUR = re.compile(
     r"(?:\x1b|\^\[|\\u001[bB]|\\033|\\x1[bB]|\\e|\ufffd)\[[0-9;?]{0,20}[A-Za-z]|\[[04]m"
@@ -41,7 +53,9 @@ _LOOKALIKES = {
 
 def read_text(source: Source, what: str, *, limit: int = MAX_BYTES) -> str:
     """The text of `source` with Unix line ends and no terminal colour codes."""
-    text = _raw_text(source, what, limit=limit).replace("\r\n", "\n").replace("\r", "\n")
+    content = read_content(source, what, limit=limit)
+    text = content if isinstance(content, str) else _decode(content, what)
+    text = text.replace("\r\n", "\n").replace("\r", "\n")
     if not text.isascii():
         for odd, usual in _LOOKALIKES.items():
             text = text.replace(odd, usual)
@@ -51,8 +65,8 @@ def read_text(source: Source, what: str, *, limit: int = MAX_BYTES) -> str:
     return text
 
 
-def _raw_text(source: Source, what: str, *, limit: int = MAX_BYTES) -> str:
-    """The text of `source`, decoded and otherwise untouched."""
+def read_content(source: Source, what: str, *, limit: int = MAX_BYTES) -> str | bytes:
+    """The text that was given, or a file's bytes. The limit also holds for what they expand to."""
     content: str | bytes
     if isinstance(source, bytes) or (isinstance(source, str) and re.search(r"[\n\r]", source)):
         content = source
@@ -61,7 +75,22 @@ def _raw_text(source: Source, what: str, *, limit: int = MAX_BYTES) -> str:
     else:
         raise InputError(f"The {what} must be a path or text, not {shown(source)}.")
     _check_size(len(content), what, limit)
-    return content if isinstance(content, str) else _decode(content, what)
+    return content if isinstance(content, str) else _expanded(content, what, limit)
+
+
+def _expanded(content: bytes, what: str, limit: int) -> bytes:
+    for mark, opened in _COMPRESSIONS.items():
+        if content.startswith(mark):
+            try:
+                with opened(io.BytesIO(content)) as stream:
+                    expanded = stream.read(limit + 1)
+            except (OSError, EOFError, zlib.error, lzma.LZMAError):
+                raise InputError(
+                    f"The {what} is compressed, and cut short or damaged. Copy it again."
+                ) from None
+            _check_size(len(expanded), f"{what}, once expanded,", limit)
+            return expanded
+    return content
 
 
 def _check_size(size: int, what: str, limit: int) -> None:
@@ -90,7 +119,7 @@ def _read_file(path: str | os.PathLike[str], what: str, limit: int) -> bytes:
 def _decode(content: bytes, what: str) -> str:
     from charset_normalizer import from_bytes
 
-    if content.startswith(_ARCHIVES):
+    if _ARCHIVE.match(content):
         raise InputError(f"The {what} is an archive or a workbook. Unpack it, or save it as CSV.")
     readings = from_bytes(content, threshold=1.0, cp_isolation=_ENCODINGS)
     # Sequences that are valid UTF-8 are no accident, however well another reading scores.

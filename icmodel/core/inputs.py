@@ -58,7 +58,7 @@ def given_fields(value: Input) -> dict[str, Any]:
     return {
         field.name: getattr(value, field.name)
         for field in dataclasses.fields(value)
-        if getattr(value, field.name) != field.default
+        if field.default is dataclasses.MISSING or getattr(value, field.name) != field.default
     }
 
 

@@ -42,6 +42,7 @@ _EXAMPLES = {
     "FLOP/s": "989 TFLOP/s",
 }
 _QUANTITY = re.compile(r"([-+]?(?:\d+(?:\.\d*)?|\.\d+)(?:[eE][-+]?\d+)?)\s*(\S*)")
+_BILLIONS = re.compile(r"(\d{1,4}(?:[.,]\d{1,3})?)\s*[Bb]")
 _DATA_UNIT = re.compile(r"((?:[kmgtp]i?)?)(bytes?|bits?|b)(/s|/sec|ps)?", re.IGNORECASE)
 _FLOP_UNIT = re.compile(r"([kmgtp]?)flop(?:s|/s|s/s)", re.IGNORECASE)
 
@@ -68,6 +69,18 @@ def unit_scale(unit: str, name: str) -> tuple[str, float] | None:
     in_bits = base == "b" or base.lower().startswith("bit")
     kind = "bandwidth" if rate else "size"
     return kind, _PREFIXES[prefix.lower()] / (8 if in_bits else 1)
+
+
+def refuse_parameter_count(value: object, name: str) -> None:
+    """Refuse "7B" as the size of gradients: it reads as seven bytes, and means parameters."""
+    is_numeric = isinstance(value, np.ndarray) and value.dtype.kind in "iuf"
+    for item in () if is_numeric else np.asarray(value, dtype=object).flat:
+        if isinstance(item, str) and (count := _BILLIONS.fullmatch(item.strip())):
+            in_16_bits = 2 * float(count[1].replace(",", "."))
+            raise InputError(
+                f"{name} is a size, and {count[0]} reads as bytes. For {count[1]} billion "
+                f"parameters in 16 bits, write {in_16_bits:g} GB."
+            )
 
 
 def _from_text(text: str, kind: str, name: str) -> float:

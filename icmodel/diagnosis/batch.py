@@ -17,7 +17,7 @@ from icmodel.formats.logs.benchmark import POINT_TO_POINT, Benchmark
 from icmodel.formats.logs.read import file_name, read_log
 from icmodel.formats.logs.unfinished import Log, Unfinished
 
-Logs = Benchmark | files.Source | Iterable[Benchmark | files.Source]
+Logs = Benchmark | Unfinished | files.Source | Iterable[Benchmark | Unfinished | files.Source]
 Progress = Callable[[str], None]
 _RUNS_BETWEEN_REPORTS = 20
 
@@ -58,6 +58,11 @@ def entries_in(source: files.Source, name: str | None, collective: str | None) -
         log = read_log(source, collective=collective)
     except InputError as error:
         return [Entry(log=name, error=str(error))]
+    return entries_of_log(log, name)
+
+
+def entries_of_log(log: Log, name: str | None) -> list[Entry]:
+    """The runs of a log that has been read."""
     found = runs_with_failures(log)
     return [
         Entry(log=name, run=run, position=position, of=len(found), hosts=run.hosts, failure=failure)
@@ -95,6 +100,8 @@ def entries_of(logs: Logs, collective: str | None = None) -> list[Entry]:
         if isinstance(item, Benchmark):
             [run] = runs.as_benchmarks(item, collective)
             found.append(Entry(log=run.log, run=run, hosts=run.hosts))
+        elif isinstance(item, Unfinished):
+            found += entries_of_log(Log(unfinished=(item,)), item.log)
         else:
             found += entries_in(item, file_name(item), collective)
     return found

@@ -19,7 +19,7 @@ from icmodel.hardware.cluster import Cluster, as_cluster
 
 
 def diagnose(
-    benchmark: Benchmark | files.Source | None = None,
+    benchmark: Benchmark | Unfinished | files.Source | None = None,
     cluster: Cluster | None = None,
     *,
     size: Size | None = None,
@@ -31,7 +31,7 @@ def diagnose(
 
     Parameters
     ----------
-    benchmark : Benchmark, str, bytes or path, optional
+    benchmark : Benchmark, Unfinished, str, bytes or path, optional
         One run, or a log that holds only one. A log of NCCL's own lines without a table still gets
         its causes.
     cluster : Cluster, optional
@@ -95,10 +95,12 @@ def _bare_run(
 
 
 def _only_run(
-    benchmark: Benchmark | files.Source, collective: str | None
+    benchmark: Benchmark | Unfinished | files.Source, collective: str | None
 ) -> tuple[Benchmark | Unfinished, str | None]:
     """The one run that a user passed, with rows if any has them, and the line of its failure."""
     found: list[tuple[Benchmark | Unfinished, str | None]]
+    if isinstance(benchmark, Unfinished):
+        return benchmark, benchmark.failure
     if isinstance(benchmark, Benchmark | list | tuple):
         found = [(run, None) for run in runs.as_benchmarks(benchmark, collective)]
     else:

@@ -4,6 +4,7 @@ A run is as slow as its slowest host, so a host is at least as good as its best 
 compared by that with each other, and not with the model, whose error they all share.
 """
 
+import warnings
 from collections import Counter, defaultdict
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
@@ -80,7 +81,8 @@ def rank_hosts(
     ----------
     benchmarks : iterable of Benchmark, str, bytes or path
         The runs, or logs of them, which must list their hosts. A log that is empty or crashed
-        counts against the hosts that it, or its file's name, tells.
+        counts against the hosts that it, or its file's name, tells. One that cannot be read is
+        left out, with a warning.
     cluster : Cluster, optional
         The hardware. It is resized to each run. By default the usual server of the logs' GPU.
     settings : mapping, str or path, optional
@@ -128,13 +130,15 @@ def _check(entries: Sequence[Entry]) -> None:
         if entry.result and entry.result.contradictions:
             hosts = ", ".join(entry.hosts[:_MOST_HOSTS_NAMED])
             raise InputError(f"{where}The run on {hosts}: {entry.result.contradictions[0]}")
-    if not any(entry.hosts for entry in entries):
+        if entry.run is None:
+            warnings.warn(f"Left out. {where}{entry.error}", stacklevel=3)
+    if not any(entry.hosts and entry.run for entry in entries):
         raise InputError(entries[0].error or "No log lists its hosts, or holds a finished run.")
 
 
 def ranking(entries: Sequence[Entry]) -> Ranking:
-    """The hosts of some judged runs."""
-    placed = [entry for entry in entries if entry.hosts]
+    """The hosts of some judged runs. A file that could not be read says nothing of its hosts."""
+    placed = [entry for entry in entries if entry.hosts and entry.run is not None]
     by_host = defaultdict(list)
     for entry in placed:
         for host in entry.hosts:

@@ -2,38 +2,74 @@
 
 import math
 import re
-from collections.abc import Iterator, Sequence
+import unicodedata
+from collections import defaultdict
+from collections.abc import Callable, Iterator, Sequence
 from typing import NamedTuple
 
 from icmodel.core import files, tables, units
+from icmodel.core.display import in_a_row
 from icmodel.core.errors import InputError, folded, shown
-from icmodel.formats import price_doubts, price_totals, spreadsheet
-from icmodel.formats.price_totals import Entry
+from icmodel.formats import spreadsheet
 
 # Headings in lower case and letters only, the most telling first.
-_ITEM_HEADINGS = ("item", "id", "part", "name", "partnumber", "partno", "sku", "product")
-_PRICE_HEADINGS = (
-    "unitpriceusd",
-    "unitprice",
-    "priceusd",
-    "price",
-    "usd",
-    "unitcost",
-    "costusd",
-    "cost",
+_ITEM_HEADINGS = (
+    *("item", "id", "part", "name", "partnumber", "partno", "sku", "product"),
+    *("mpn", "pn", "opn", "mfrpart", "mfrpartnumber", "manufacturerpartnumber", "itemnumber"),
+    *("productname", "itemname", "model", "description", "itemdescription", "productdescription"),
 )
 _DATE_HEADINGS = ("pricedate", "date")
 _QUANTITY_HEADINGS = ("quantity", "qty", "count")
-_HEADINGS_OF_TOTALS_TOO = ("cost", "costusd")
-_TOTAL_HEADING = re.compile(
-    r"cost|costusd|(line|sub|net)?total.*|ext(ended)?(price|cost)?|amount.*"
-)
+_OWN_HEADINGS = ("priceusd", "unitpriceusd")
+# The words of a heading tell what its figures are.
+_OF_MONEY = {"price", "cost", "usd", "msrp", "street"}
+_OF_NO_PRICE = {"date", "status", "source", "currency", "note", "notes", "center", "centre"}
+_OF_ONE = {"unit", "each", "ea"}
+_OF_TOTALS = {"total", "subtotal", "ext", "extended", "amount", "budget", "line"}
+_OF_DISCOUNTS = {"discount", "disc", "rebate", "off"}
+_OF_LIST_PRICES = {"list", "msrp", "rrp", "srp", "retail", "catalog", "gross", "before"}
+_OF_NET_PRICES = {"net", "discounted", "after", "your", "street", "sale", "quoted", "final"}
+_RUN_TOGETHER = re.compile(r"(unit|net|list|total|line|ext|extended)(?=price|cost|unit|total)")
 
 _MOST_BLANK_SEPARATED_HEADINGS = 3  # a line of more words is prose
 _MOST_LINES_NAMED = 10
 _LONGEST_UNIT = len("k USD")  # a longer cell beside a price is a note
 _DOLLAR_CELLS = ("", "USD", "$", "US$")
 _DOLLAR_SIGN = re.compile(r"us\$|usd|\$", re.IGNORECASE)
+
+_SCALE = re.compile(
+    r"(?i)[$('\u2019] ?000s?\b|\bthousands\b|\bin (?:thousand|million)s?\b|[千万]"
+    r"|\((?:thousand|millions?|[km])\)|\bthousand (?:us|dollars)"
+    r"|(?<![a-z0-9])(?:[km]|1[,.]?000)[ _]?(?:usd|\$)|(?:usd|\$)[ _]?(?:[km]|thousand)\b"
+    r"|(?:\(\$?|\bx ?|usd[ _])1[,.]?000s?(?:\)|$)"
+)
+_OTHER_CURRENCY = re.compile(
+    r"(?i)(?<![a-z])(?:eur|euros?|gbp|chf|jpy|yen|cny|rmb|yuan|inr|krw|twd|hkd|sgd|cad|aud|sek|nok"
+    r"|dkk|pln|brl|aed)(?![a-z])|[元円]"
+)
+_DOLLARS = re.compile(r"(?i)(?<![a-z])(?:usd|us\$|us dollars)(?![a-z])")
+_POINT_OR_THOUSANDS = re.compile(r"[1-9]\d{0,2}\.\d{3}")
+_FIRST_GROUP = re.compile(r"[1-9]\d{0,2}")
+_LATER_GROUP = re.compile(r"\d{3}(\.\d+)?")
+_SUM = re.compile(r"(sub|grand)?\W?(total|sum)\W?")
+
+
+class _Entry(NamedTuple):
+    """A line below the header. Its cells are still text."""
+
+    line: int
+    item: str
+    price: str
+    date: str
+    quantity: str
+    total: str
+    status: str
+
+    @property
+    def gives_a_price(self) -> bool:
+        """False for a blank price, a rule, a row of units and a sum of other lines."""
+        is_row_of_units = not self.item and not re.search(r"\d", self.price)
+        return not (_is_blank(self.price) or is_row_of_units or _SUM.fullmatch(self.item))
 
 
 class Quote(NamedTuple):
@@ -50,6 +86,7 @@ class PriceList(NamedTuple):
     quotes: dict[str, Quote]
     caveats: list[str]
     quantities: dict[str, float]  # over all lines of an item, where the list gives any
+    heading: str | None  # of the column that held the prices
 
 
 class _Columns(NamedTuple):
@@ -67,42 +104,64 @@ class _Columns(NamedTuple):
     total: int | None = None
     status: int | None = None
     headed_usd: bool = False  # the heading of the prices names their currency
+    names: tuple[int, ...] = ()  # further columns that may name the item
+    undiscounted: int | None = None  # a price that the chosen one takes the place of
+    discount: int | None = None  # one that the chosen price may not yet include
+    may_be_total: bool = False  # the chosen heading does not say that it is the price of one
 
 
-def read_price_list(source: files.Source) -> PriceList:
-    r"""The quotes, from the columns item, price_usd and, if known, price_date.
+def read_price_list(source: files.Source, id_of: Callable[[str], str | None]) -> PriceList:
+    r"""The prices that will be paid, from delimited text or a workbook.
 
-    Blank prices are skipped.
+    `id_of` gives the id of the item that a cell names, if any. Blank prices are skipped.
 
-    >>> read_price_list("Item;Price\nQM9700;25.000,50\nsn5600;\n").quotes["qm9700"].usd
+    >>> read_price_list("Item;Price\nQM9700;25.000,50\nsn5600;\n", str.lower).quotes["qm9700"].usd
     25000.5
     """
-    lines = files.read_text(source, "price list", limit=files.SMALL_FILE_BYTES).split("\n")
+    lines = _sheet_of_prices(source).split("\n")
     columns = _named_columns(lines) or _bare_columns(lines)
     if columns is None:
         raise _no_header(lines)
     for number, title in enumerate(lines[: max(columns.header_line - 1, 0)], 1):
-        price_doubts.check_whole_dollars(title, number, headed_usd=columns.headed_usd)
+        _check_whole_dollars(title, number, headed_usd=columns.headed_usd)
     below_header = list(spreadsheet.rows(lines, columns.separator, columns.header_line))
-    rows = list(_entries(below_header, columns))
+    rows = list(_entries(below_header, columns, id_of))
     entries = [entry for entry in rows if entry.gives_a_price]
     if not entries:
         raise InputError("The price list has a header but no prices.")
     mark = spreadsheet.decimal_mark((entry.price for entry in entries), columns.separator)
     quotes, on_repeats = _quotes(entries, mark)
+    heading = columns.header[columns.price] if columns.header else None
+    is_own = heading is None or _letters(heading) in _OWN_HEADINGS
     return PriceList(
         quotes,
+        heading=heading,
         caveats=[
+            *([] if is_own else [f"Your prices are those of the column {shown(heading)}."]),
             *on_repeats,
             *_on_blanks([entry.item for entry in rows if entry.item not in quotes]),
-            *price_totals.edited_totals(rows, mark or "."),
+            *_edited_totals(rows, mark or "."),
             *_joined_rows(below_header),
         ],
-        quantities=price_totals.quantities(entries, mark or "."),
+        quantities=_quantities(entries, mark or "."),
     )
 
 
-def _quotes(entries: list[Entry], mark: str | None) -> tuple[dict[str, Quote], list[str]]:
+def _sheet_of_prices(source: files.Source) -> str:
+    """The text of a file, or of the one sheet of a workbook that has prices."""
+    sheets = spreadsheet.read_sheets(source, "price list")
+    if len(sheets) == 1:
+        return next(iter(sheets.values()))
+    priced = [name for name, text in sheets.items() if _named_columns(text.split("\n"))]
+    if len(priced) > 1:
+        raise InputError(
+            f"The workbook has prices on the sheets {in_a_row(list(map(shown, priced)))}. "
+            "Keep the one that counts."
+        )
+    return sheets[priced[0]] if priced else ""
+
+
+def _quotes(entries: list[_Entry], mark: str | None) -> tuple[dict[str, Quote], list[str]]:
     """Each item's quote, and caveats. An edited line of a bill outranks the item's other lines."""
     quotes: dict[str, Quote] = {}
     line_of: dict[str, int] = {}
@@ -133,7 +192,7 @@ def _on_blanks(items: list[str]) -> list[str]:
     return [f"Left blank in your price list, so the listed price stands: {', '.join(listed)}."]
 
 
-def _is_unedited(entry: Entry, usd: float) -> bool:
+def _is_unedited(entry: _Entry, usd: float) -> bool:
     """Whether this is a bill's line with the tables' price. Its status may have been cut off."""
     listed = tables.rows("prices").get(entry.item)
     if listed is None or usd != listed["price_usd"]:
@@ -157,53 +216,106 @@ def _named_columns(lines: list[str]) -> _Columns | None:
 def _as_header(line: str, number: int, separator: str) -> _Columns | None:
     """The columns that a line names, if it names those of the item and the price."""
     header = spreadsheet.cells(line, separator)
-    headings = [re.sub(r"[^a-z]", "", cell.lower()) for cell in header]
-    item = _column_of(_ITEM_HEADINGS, headings)
-    price = _column_of(_PRICE_HEADINGS, headings)
-    is_prose = separator == " " and len(headings) > _MOST_BLANK_SEPARATED_HEADINGS
-    headed_usd = price is not None and "usd" in headings[price]
-    if item is not None and not is_prose:
-        for cell in header:
-            if re.search("(?i)price|cost", cell):
-                price_doubts.check_whole_dollars(cell, number, headed_usd=headed_usd)
-    if item is None or price is None or is_prose:
+    headings = [_letters(cell) for cell in header]
+    items = [headings.index(each) for each in _ITEM_HEADINGS if each in headings]
+    if not items or (separator == " " and len(headings) > _MOST_BLANK_SEPARATED_HEADINGS):
         return None
-    _check_price_heading(headings[price], headings, number)
-    if price_doubts.has_other_sign(line):
-        raise price_doubts.not_in_dollars(number)
-    totals = [each for each in headings if _TOTAL_HEADING.fullmatch(each)]
-    currencies = (index for index, cell in enumerate(header) if "currency" in cell.lower())
+    words = [_words(cell) for cell in header]
+    of_money = [index for index, each in enumerate(words) if _is_of_money(each)]
+    headed_usd = any("usd" in words[index] for index in of_money)
+    for index in of_money:
+        _check_whole_dollars(header[index], number, headed_usd=headed_usd)
+    of_money = [i for i in of_money if not (headed_usd and _is_in_other_currency(header[i]))]
+    quantity = _column_of(_QUANTITY_HEADINGS, headings)
+    prices = _price_columns(header, of_money, number, has_quantities=quantity is not None)
+    if not prices:
+        return None
+    if _has_other_sign(line):
+        raise _not_in_dollars(number)
+    price, *outranked = prices
+    totals = [
+        index
+        for index, each in enumerate(words)
+        if index not in prices and (each & _OF_TOTALS or index in of_money) and each != {"line"}
+    ]
+    is_net = bool(outranked or words[price] & _OF_NET_PRICES)
+    discounts = [i for i, each in enumerate(words) if each & _OF_DISCOUNTS and not is_net]
+    currencies = (index for index, each in enumerate(words) if "currency" in each)
     return _Columns(
         header=header,
         header_line=number,
         separator=separator,
         width=len(header),
-        item=item,
+        item=items[0],
+        names=tuple(items[1:]),
         price=price,
+        undiscounted=outranked[0] if outranked else None,
+        discount=discounts[0] if discounts else None,
+        may_be_total=not words[price] & _OF_ONE,
         date=_column_of(_DATE_HEADINGS, headings),
         currency=next(currencies, None),
-        quantity=_column_of(_QUANTITY_HEADINGS, headings),
-        total=_column_of([each for each in totals if each != headings[price]], headings),
+        quantity=quantity,
+        total=min(totals, key=lambda index: _standing(words[index]), default=None),
         status=_column_of(["pricestatus"], headings),
-        headed_usd=headed_usd,
+        headed_usd="usd" in words[price],
     )
+
+
+def _letters(heading: str) -> str:
+    return re.sub(r"[^a-z]", "", heading.lower())
+
+
+def _words(heading: str) -> set[str]:
+    """The words of a heading, in lower case, also where it is written as UnitPrice."""
+    parted = re.sub(r"(?<=[a-z])(?=[A-Z])", " ", heading).lower().replace("usd", " usd ")
+    return set(re.findall("[a-z]+", _RUN_TOGETHER.sub(r"\1 ", parted)))
+
+
+def _is_of_money(words: set[str]) -> bool:
+    """Whether a heading is that of prices or their totals."""
+    is_discount = words & _OF_DISCOUNTS and not words & {"after", "before"}
+    is_bare = words - _OF_ONE in ({"net"}, {"list"})
+    return bool(words & _OF_MONEY or is_bare) and not (words & _OF_NO_PRICE or is_discount)
+
+
+def _standing(words: set[str]) -> int:
+    """0 for a price after its discount, 2 for a list price, and 1 where the heading is silent."""
+    return 0 if words & _OF_NET_PRICES else 2 if words & _OF_LIST_PRICES else 1
+
+
+def _price_columns(
+    header: list[str], of_money: list[int], number: int, *, has_quantities: bool
+) -> list[int]:
+    """The columns of unit prices, starting with the one that will be paid."""
+    words = {index: _words(header[index]) for index in of_money}
+    prices = [index for index in of_money if not words[index] & _OF_TOTALS]
+    bare_costs = [index for index in prices if words[index] - {"usd"} == {"cost"}]
+    if bare_costs == prices != [] and has_quantities:
+        raise InputError(
+            f"Line {number}: beside a quantity, a cost could be for one or for all. "
+            "Name the price of one price_usd."
+        )
+    prices = [index for index in prices if index not in bare_costs] or bare_costs
+    # Beside a unit price, a price of the same standing is that of the whole line.
+    of_one = {_standing(words[index]) for index in prices if words[index] & _OF_ONE}
+    prices = [
+        index
+        for index in prices
+        if words[index] & _OF_ONE or not (has_quantities and _standing(words[index]) in of_one)
+    ]
+    prices.sort(key=lambda index: _standing(words[index]))
+    rivals = [index for index in prices if _standing(words[index]) == _standing(words[prices[0]])]
+    if len(rivals) > 1:
+        named = in_a_row([shown(header[index]) for index in rivals], "or")
+        raise InputError(
+            f"Line {number}: what will be paid could be {named}. Keep one of those columns."
+        )
+    return prices
 
 
 def _column_of(wanted: Sequence[str], headings: list[str]) -> int | None:
     """The index of the first of the `wanted` headings that is there."""
     return next((headings.index(each) for each in wanted if each in headings), None)
-
-
-def _check_price_heading(heading: str, headings: list[str], number: int) -> None:
-    """Refuse a header that leaves in doubt which column is the price of one."""
-    if headings.count(heading) > 1:
-        raise InputError(f"Line {number}: two columns are called {heading}. Keep one.")
-    has_quantities = any(each in headings for each in _QUANTITY_HEADINGS)
-    if has_quantities and heading in _HEADINGS_OF_TOTALS_TOO:
-        raise InputError(
-            f"Line {number}: beside a quantity, a cost could be for one or for all. "
-            "Name the price of one price_usd."
-        )
 
 
 def _bare_columns(lines: list[str]) -> _Columns | None:
@@ -216,7 +328,9 @@ def _bare_columns(lines: list[str]) -> _Columns | None:
     return None
 
 
-def _entries(rows: list[tuple[int, str]], columns: _Columns) -> Iterator[Entry]:
+def _entries(
+    rows: list[tuple[int, str]], columns: _Columns, id_of: Callable[[str], str | None]
+) -> Iterator[_Entry]:
     """The lines below the header."""
     for number, line in rows:
         cells = spreadsheet.cells(line, columns.separator)
@@ -229,24 +343,62 @@ def _entries(rows: list[tuple[int, str]], columns: _Columns) -> Iterator[Entry]:
         if cells == columns.header:
             continue
         if line.startswith("#"):
-            price_doubts.check_whole_dollars(line, number, headed_usd=columns.headed_usd)
+            _check_whole_dollars(line, number, headed_usd=columns.headed_usd)
             continue
         if _cell(cells, columns.currency).upper() not in _DOLLAR_CELLS:
-            raise price_doubts.not_in_dollars(number)
-        entry = Entry(
+            raise _not_in_dollars(number)
+        entry = _Entry(
             line=number,
-            item=folded(_cell(cells, columns.item)),
+            item=_item(cells, columns, id_of),
             price=_amount(cells, columns.price),
             date=_cell(cells, columns.date),
             quantity=_cell(cells, columns.quantity),
             total=_amount(cells, columns.total),
             status=_cell(cells, columns.status).lower().rstrip("."),
         )
+        if not _SUM.fullmatch(entry.item):
+            _check_is_what_is_paid(cells, columns, number)
         is_footer = sum(map(bool, cells)) == 1
         for cell in cells:
             if is_footer or not entry.item or len(cell) <= _LONGEST_UNIT:
-                price_doubts.check_whole_dollars(cell, number, headed_usd=columns.headed_usd)
+                _check_whole_dollars(cell, number, headed_usd=columns.headed_usd)
         yield entry
+
+
+def _item(cells: list[str], columns: _Columns, id_of: Callable[[str], str | None]) -> str:
+    """The first known item that a line's part number, name or description gives, or its text."""
+    names = list(filter(None, (_cell(cells, each) for each in (columns.item, *columns.names))))
+    return folded(next(filter(None, map(id_of, names)), names[0] if names else ""))
+
+
+def _check_is_what_is_paid(cells: list[str], columns: _Columns, line: int) -> None:
+    """Refuse a line whose price may lack its discount, be for all its items, or be left out."""
+
+    def figure(column: int | None) -> float | None:
+        text = _amount(cells, column).rstrip("% ")
+        return spreadsheet.number(text, spreadsheet.decimal_mark([text], ",") or ".", line)
+
+    def heading(column: int | None) -> str:
+        return shown(_cell(columns.header, column))
+
+    price = figure(columns.price)
+    undiscounted = figure(columns.undiscounted)
+    if price and re.search("[1-9]", _cell(cells, columns.discount)):
+        raise InputError(
+            f"Line {line}: it is open whether {heading(columns.price)} is before or after "
+            f"{heading(columns.discount)}. Add a column 'Net unit price' with what will be paid."
+        )
+    if undiscounted and _is_blank(_cell(cells, columns.price)):
+        raise InputError(
+            f"Line {line} has a {heading(columns.undiscounted)} and no {heading(columns.price)}. "
+            "Fill in what will be paid."
+        )
+    is_for_several = columns.may_be_total and (figure(columns.quantity) or 0) > 1
+    if is_for_several and price and undiscounted and price > undiscounted:
+        raise InputError(
+            f"Line {line}: {heading(columns.price)} is above {heading(columns.undiscounted)}, so "
+            "it may be for the whole line. Add a column 'Net unit price' with the price of one."
+        )
 
 
 def _check_line_breaks(cells: list[str], columns: _Columns, number: int) -> None:
@@ -279,7 +431,7 @@ def _has_split_cell(cells: list[str], columns: _Columns) -> bool:
     if _adds_up(*(_amount(cells, column) for column in figures)):
         return False
     following = columns.price + 1
-    return columns.separator == "," and price_doubts.has_run_over(
+    return columns.separator == "," and _has_run_over(
         folded(_cell(cells, columns.item)),
         _amount(cells, columns.price),
         _cell(cells, following),
@@ -303,13 +455,13 @@ def _cell(cells: list[str], column: int | None) -> str:
     return cells[column] if column is not None and column < len(cells) else ""
 
 
-def _dollars(entry: Entry, mark: str | None) -> float:
+def _dollars(entry: _Entry, mark: str | None) -> float:
     """An entry's checked price."""
     usd = spreadsheet.number(entry.price, mark, entry.line)
     if not entry.item:
         raise InputError(f"Line {entry.line}: {shown(entry.price)} has no item. Name its item.")
     if mark == "." and not _adds_up(entry.quantity, entry.price, entry.total):
-        price_doubts.check_point(entry.item, entry.price, entry.line)
+        _check_point(entry.item, entry.price, entry.line)
     if usd is None or not 0 <= usd <= units.LARGEST:
         raise InputError(
             f"Line {entry.line}: {shown(entry.price)} for {shown(entry.item)} is no price. "
@@ -330,3 +482,120 @@ def _no_header(lines: list[str]) -> InputError:
                     "header, put each heading on one line."
                 )
     return InputError(message)
+
+
+def _quantities(entries: list[_Entry], mark: str) -> dict[str, float]:
+    """How many of each item the lines give."""
+    counts: dict[str, float] = defaultdict(float)
+    for entry in entries:
+        if quantity := spreadsheet.number(entry.quantity, mark, entry.line):
+            counts[entry.item] += quantity
+    return dict(counts)
+
+
+def _edited_totals(rows: list[_Entry], mark: str) -> list[str]:
+    """A caveat, if a total does not follow from the rest."""
+    edited = [str(line) for line in _lines_with_edited_totals(rows, mark)]
+    if not edited:
+        return []
+    return [
+        "Only the unit prices of your price list count. These lines' totals do not follow from "
+        f"them, and were not used: {', '.join(edited[:_MOST_LINES_NAMED])}."
+    ]
+
+
+def _lines_with_edited_totals(rows: list[_Entry], mark: str) -> Iterator[int]:
+    so_far = in_section = 0.0
+    for row in rows:
+        if not re.search(r"\d", row.total):
+            continue
+        total = spreadsheet.number(row.total, mark, row.line)
+        if total is None:
+            yield row.line
+            continue
+        if _SUM.fullmatch(row.item):
+            expected = [so_far, in_section]
+            in_section = 0.0
+        else:
+            expected = _possible_totals(row, total, mark)
+            so_far += total
+            in_section += total
+        if not any(math.isclose(total, each, abs_tol=1) for each in expected):
+            yield row.line
+
+
+def _possible_totals(row: _Entry, total: float, mark: str) -> list[float]:
+    """What a line's total can be if nobody typed it: that at its price, or at the tables'."""
+    usd = spreadsheet.number(row.price, mark, row.line)
+    quantity = spreadsheet.number(row.quantity, mark, row.line)
+    if usd is None:
+        return []
+    if quantity is None:
+        return [total]
+    listed = tables.rows("prices").get(row.item, {}).get("price_usd")
+    return [quantity * each for each in (usd, listed or usd)]
+
+
+def _is_blank(cell: str) -> bool:
+    return not cell.strip("-: ")
+
+
+def _has_other_sign(text: str) -> bool:
+    """Whether a text holds the sign of a currency other than the dollar."""
+    return any(unicodedata.category(each) == "Sc" for each in set(text) - {"$"})
+
+
+def _is_in_other_currency(text: str) -> bool:
+    return _has_other_sign(text) or _OTHER_CURRENCY.search(text) is not None
+
+
+def _check_whole_dollars(text: str, line: int, *, headed_usd: bool) -> None:
+    """Refuse a heading, title or unit that is in thousands, in millions or in another currency.
+
+    Where the column of prices is `headed_usd`, a mention of another currency does not speak of it.
+    """
+    says_dollars = headed_usd or _DOLLARS.search(text)
+    if not says_dollars and _is_in_other_currency(text):
+        raise _not_in_dollars(line)
+    if scale := _SCALE.search(text):
+        raise InputError(
+            f"Line {line}: {scale[0]!r} suggests prices in thousands or millions. "
+            "Give them in whole US dollars, such as 25000, and remove those words."
+        )
+
+
+def _not_in_dollars(line: int) -> InputError:
+    """The error for a line in another currency."""
+    return InputError(f"Line {line}: prices must be in US dollars. Convert them.")
+
+
+def _check_point(item: str, price: str, line: int) -> None:
+    """Refuse a price such as 25.000, unless the item's listed price shows that it has decimals."""
+    if _POINT_OR_THOUSANDS.fullmatch(price):
+        whole = int(price.replace(".", ""))
+        if not _is_nearer(item, float(price), whole):
+            raise InputError(
+                f"Line {line}: {price} could be {float(price):g} or {whole}. Write {whole}, or "
+                f"{price}0 for the first."
+            )
+
+
+def _has_run_over(item: str, price: str, next_cell: str, *, next_is_a_number: bool) -> bool:
+    """Whether a price and the cell after its comma are more likely one number, such as 25,000.
+
+    `next_is_a_number` tells whether that cell's column holds quantities or totals.
+    """
+    if not (_FIRST_GROUP.fullmatch(price) and _LATER_GROUP.fullmatch(next_cell)):
+        return False
+    joined = float(price + next_cell)
+    if next_cell.startswith("0") or _is_nearer(item, joined, float(price)):
+        return True
+    return not (next_is_a_number or _is_nearer(item, float(price), joined))
+
+
+def _is_nearer(item: str, usd: float, other: float) -> bool:
+    """Whether the item has a listed price, and `usd` is nearer to it than `other` is."""
+    row = tables.rows("prices").get(item)
+    if row is None or not row["price_usd"]:
+        return False
+    return abs(math.log(usd / row["price_usd"])) < abs(math.log(other / row["price_usd"]))

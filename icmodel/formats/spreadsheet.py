@@ -1,13 +1,23 @@
-"""Delimited text as spreadsheets save it: any separator, decimal commas, digit grouping."""
+"""Tables as spreadsheets save them: workbooks, any separator, decimal commas, digit grouping."""
 
 import csv
+import datetime
+import io
 import re
+import warnings
+import zipfile
 from collections.abc import Iterable, Iterator
+from typing import Any
 
+from icmodel.core import files
+from icmodel.core.display import show
 from icmodel.core.errors import InputError, shown
 
 SEPARATORS = ("\t", ";", "|", ",")
 
+_WORKBOOK = b"PK\x03\x04"
+_MOST_UNPACKED = 20_000_000  # bytes of a workbook's XML
+_CURRENCY_IN_FORMAT = re.compile(r"[€£¥₹₩]|(?<=\[\$)[^\]$-]+|(?<=\")[A-Z]{3}(?=\")")
 _DECIMAL_MARKS = (".", ",")
 _GROUP_MARKS = {".": ",", ",": "."}  # by decimal mark
 _LONGEST_NUMBER = 40  # characters
@@ -25,6 +35,61 @@ _PLAIN = {
     mark: re.compile(rf"[-+]?(?:\d+(?:[{mark}]\d*)?|[{mark}]\d+)(?:[eE][-+]?\d{{1,3}})?")
     for mark in _DECIMAL_MARKS
 }
+
+
+def read_sheets(source: files.Source, what: str) -> dict[str, str]:
+    """The text of each visible sheet of an .xlsx workbook, as CSV. Any other file is one sheet."""
+    content = files.read_content(source, what, limit=files.SMALL_FILE_BYTES)
+    if isinstance(content, str) or not content.startswith(_WORKBOOK):
+        text = content + "\n" if isinstance(content, str) else content
+        return {"": files.read_text(text, what)}
+    import openpyxl
+
+    try:
+        with zipfile.ZipFile(io.BytesIO(content)) as archive:
+            if sum(each.file_size for each in archive.infolist()) > _MOST_UNPACKED:
+                raise InputError(_too_large(what))
+        with warnings.catch_warnings(action="ignore"):  # of styles and extensions that it skips
+            book = openpyxl.load_workbook(io.BytesIO(content), read_only=True, data_only=True)
+            sheets = [sheet for sheet in book.worksheets if sheet.sheet_state == "visible"]
+            return {sheet.title: _as_csv(sheet, what) for sheet in sheets}
+    except InputError:
+        raise
+    except Exception:  # a damaged workbook raises errors of many kinds
+        raise InputError(
+            f"The {what} is an archive, and no readable .xlsx workbook. Save it as CSV."
+        ) from None
+
+
+def _too_large(what: str) -> str:
+    return (
+        f"The {what} unpacks to more than the limit of {show(_MOST_UNPACKED, 'size')}. Keep only "
+        "the part to be read."
+    )
+
+
+def _as_csv(sheet: Any, what: str) -> str:
+    text = io.StringIO()
+    writer = csv.writer(text, lineterminator="\n")
+    sheet.reset_dimensions()  # which some programs state wrongly
+    for row in sheet.iter_rows():
+        writer.writerow(map(_as_shown, row))
+        if text.tell() > files.SMALL_FILE_BYTES:
+            raise InputError(_too_large(what))
+    return files.read_text(text.getvalue() + "\n", what)
+
+
+def _as_shown(cell: Any) -> object:
+    """A cell's value, with any currency other than the dollar that its format shows."""
+    value = cell.value
+    if isinstance(value, datetime.datetime):
+        return value.date().isoformat()
+    if isinstance(value, bool) or not isinstance(value, int | float):
+        return value
+    currency = _CURRENCY_IN_FORMAT.search(cell.number_format or "")
+    # Three decimals could be taken for a group of thousands.
+    digits = f"{value:.0f}" if value == int(value) else f"{value:.6f}"
+    return f"{digits} {currency[0]}" if currency else digits
 
 
 def cells(line: str, separator: str) -> list[str]:

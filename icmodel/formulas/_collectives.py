@@ -125,28 +125,6 @@ def halving_doubling_all_reduce(
 
 
 @formula("T", "time")
-def hierarchical_all_reduce(
-    size: Values,
-    local_ranks: Values,
-    domains: Values,
-    bandwidth: Values,
-    latency: Values,
-    network_bandwidth: Values,
-    network_latency: Values,
-) -> Values:
-    """Reduce-scatter inside each domain, all-reduce across them, all-gather inside.
-
-    Examples
-    --------
-    >>> hierarchical_all_reduce("8 GB", 8, 2, "14 GB/s", 0, "1 GB/s", 0)
-    9.0
-    """
-    inside = ring_all_reduce.unchecked(size, local_ranks, bandwidth, latency)
-    between = ring_all_reduce.unchecked(size, domains, network_bandwidth, network_latency)
-    return inside + between
-
-
-@formula("T", "time")
 def nvls_all_reduce(size: Values, ranks: Values, bandwidth: Values, latency: Values) -> Values:
     """All-reduce in the NVSwitch: a GPU sends its buffer once, then its own part of the sum.
 

@@ -14,6 +14,7 @@ import numpy as np
 from icmodel.core.types import Values
 from icmodel.hardware.resolution import Layout
 from icmodel.models.transformer import Transformer
+from icmodel.serving.deployment import tensor_ranks
 from icmodel.serving.engine import Engine
 from icmodel.serving.loop import Pools
 from icmodel.serving.packing import most_replicas, room_beside
@@ -56,8 +57,8 @@ def shapes(model: Transformer, cluster: Layout, gpus: int) -> dict[str, Values]:
         if left_over or replica_gpus > gpus or pp > min(_MOST_STAGES, model.layers):
             continue
         deals_experts = 1 < stage_gpus <= model.experts
-        for tp in divisors(stage_gpus):
-            if model.heads % tp:
+        for tp in tensor_ranks(model):
+            if stage_gpus % tp:
                 continue
             if tp == stage_gpus:
                 found.append((tp, pp, 1, 1))

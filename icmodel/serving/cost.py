@@ -37,21 +37,12 @@ def hourly_cost(
     return whole_life.total / (whole_life.years * YEAR / HOUR)
 
 
-def listed_hourly_cost(cluster: Cluster, *, with_network: bool) -> float | None:
-    """The same, or the rent, at the prices that a cluster's parts carry."""
-    node = layout(cluster).node
-    servers = servers_of(cluster, Prices())
-    if node.rented:
-        return servers.rent
-    if node.price is None:
-        return None
-    return hourly_cost(servers, fabric_of(cluster) if with_network else None)
-
-
 def gpu_hour_cost(cluster: Cluster) -> float | None:
-    """USD for one GPU and hour, with its share of the network."""
+    """USD for one GPU and hour at the listed prices, with its share of the network."""
+    servers = servers_of(cluster, Prices())
     try:
-        cost = listed_hourly_cost(cluster, with_network=True)
+        is_rented = layout(cluster).node.rented
+        cost = servers.rent if is_rented else hourly_cost(servers, fabric_of(cluster))
     except InputError:  # no fabric of its switches is that large
         return None
     return None if cost is None else cost / cluster.gpus

@@ -11,6 +11,8 @@ from icmodel.core.errors import InputError, choice, instance
 from icmodel.core.inputs import Input, cells_of
 from icmodel.models.precision import ARITHMETIC, BYTES
 from icmodel.models.transformer import Transformer
+from icmodel.training.acceptance.base import shape_of
+from icmodel.training.validity import divisors
 
 if TYPE_CHECKING:
     import polars as pl
@@ -28,7 +30,8 @@ class Deployment(Input):
     Parameters
     ----------
     tp : int, default 1
-        GPUs that split each attention layer and dense feed-forward.
+        GPUs that split each attention layer and dense feed-forward, as in vLLM. What SGLang and
+        TensorRT-LLM call tp is the whole stage: `tp` x `attention_dp`.
     pp : int, default 1
         Pipeline stages.
     attention_dp : int, default 1
@@ -42,7 +45,7 @@ class Deployment(Input):
         That of the weights. By default the model's `quantization`, else bf16. A GPU without that
         arithmetic only stores them so.
     kv_precision : {"bf16", "fp16", "fp8", "fp4"}, optional
-        That of the KV cache. By default fp8 if `precision` is given as fp8 or fp4, else bf16.
+        That of the KV cache. By default bf16 whatever the weights, as in vLLM and SGLang.
     prefill : Deployment, optional
         A separate pool that takes the prompts and sends their KV cache here. Its precisions default
         to this one's. Without it, these GPUs do both.
@@ -131,6 +134,17 @@ class Deployment(Input):
         return cls(**own)
 
 
+def tensor_ranks(model: Transformer) -> list[int]:
+    """Each tp that the engines accept: ranks get whole KV heads, or as many copies of each."""
+    shape = shape_of(model)
+    kv_heads = shape.kv_heads or model.heads
+    return [
+        tp
+        for tp in divisors(math.gcd(model.heads, *shape.dense_widths))
+        if kv_heads % tp == 0 or tp % kv_heads == 0
+    ]
+
+
 def check_deployment(model: Transformer, gpus: int, deployment: Deployment) -> None:
     """Refuse a deployment that the model or a cluster of so many GPUs rules out."""
     if deployment.gpus > gpus:
@@ -139,10 +153,11 @@ def check_deployment(model: Transformer, gpus: int, deployment: Deployment) -> N
             "nodes, or lower tp, attention_dp, pp or replicas."
         )
     for pool in filter(None, (deployment, deployment.prefill)):
-        if model.heads % pool.tp:
+        if pool.tp not in tensor_ranks(model):
+            nearest = max(tp for tp in tensor_ranks(model) if tp < pool.tp)
             raise InputError(
-                f"tp = {pool.tp} does not divide the {model.heads} heads. Try "
-                f"tp={math.gcd(pool.tp, model.heads)}."
+                f"tp = {pool.tp} does not divide the {model.heads} heads, their KV heads and the "
+                f"feed-forward evenly. Try tp={nearest}."
             )
         if pool.pp > model.layers:
             raise InputError(f"pp = {pool.pp} exceeds the {model.layers} layers. Lower it.")

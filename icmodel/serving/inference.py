@@ -20,7 +20,13 @@ from icmodel.hardware.parts import usable_memory
 from icmodel.models.catalog import transformer
 from icmodel.models.transformer import Transformer
 from icmodel.serving.caveats import queue_caveat, serving_caveats
-from icmodel.serving.deployment import Deployment, check_deployment, describe_deployment
+from icmodel.serving.deployment import (
+    SPLITS,
+    Deployment,
+    check_deployment,
+    describe_deployment,
+    tensor_ranks,
+)
 from icmodel.serving.load import Requests, checked_batch
 from icmodel.serving.loop import BOTTLENECKS, Pools, Steady
 from icmodel.serving.replica import WORKSPACE
@@ -60,7 +66,6 @@ class Inference(Result):
     input_len: int
     output_len: int
     cached_prefix: float
-    _is_one_replica: bool  # whose requests are all admitted, whether or not they fit
 
     @property
     def time_per_token(self) -> float:
@@ -137,7 +142,7 @@ class Inference(Result):
         one = float(engine.replica.cache_size(engine.requests.full_len))
         waits_outside = self.bottleneck in ("prefill", "transfer")
         wanted = math.ceil((self.running if waits_outside else self.batch) / ranks) * one
-        return wanted if self._is_one_replica else min(wanted, max(float(engine.room), one))
+        return min(wanted, max(float(engine.room), one))
 
     @property
     def memory_breakdown(self) -> dict[str, float]:
@@ -151,9 +156,7 @@ class Inference(Result):
 
     @property
     def fits(self) -> bool:
-        """Whether the GPUs hold the weights and one request, or all if no Deployment was given."""
-        if self._is_one_replica:
-            return self.memory <= self._usable
+        """Whether the GPUs hold the weights and one request. Any that find no room wait."""
         return bool(self._pools.fits)
 
     @property
@@ -266,20 +269,14 @@ class Inference(Result):
         return usable_memory(layout(self.cluster).node.accelerator)
 
     def _pools_with(self, trace: Trace) -> Pools:
-        hosts = self.cluster
-        if self._is_one_replica:
-            hosts = hosts.replace(nodes=math.ceil(self.gpus / layout(hosts).gpus_per_node))
         requests = Requests(
             input_len=self.input_len, output_len=self.output_len, cached_prefix=self.cached_prefix
         )
-        machine = Machine(with_full_racks(hosts))
-        pools = Pools.of(machine, self.model, self.deployment, requests, fitted("inference"), trace)
-        return dataclasses.replace(pools, is_cache_bounded=not self._is_one_replica)
+        machine = Machine(with_full_racks(self.cluster))
+        return Pools.of(machine, self.model, self.deployment, requests, fitted("inference"), trace)
 
     def _misfit(self) -> str:
         usable = f"a usable {show(self._usable, 'size')}"
-        if self._is_one_replica:
-            return f"It does not fit: {show(self.memory, 'size')} per GPU of {usable}."
         engine = self._pools.decode
         length = engine.requests.full_len
         if engine.holds(length) and self._pools.prefill:
@@ -320,14 +317,11 @@ def inference(
     cluster: Cluster,
     deployment: Deployment | None = None,
     *,
-    tp: int | None = None,
-    pp: int = 1,
-    ep: int = 1,
     batch: int = 16,
     input_len: int = 1024,
     output_len: int = 1024,
-    precision: str | None = None,
     cached_prefix: float = 0.0,
+    **fields: object,
 ) -> Inference:
     """Serve users who each send a new request as soon as their last is answered.
 
@@ -338,23 +332,16 @@ def inference(
     cluster : Cluster
         The GPUs, of which the deployment may use only some.
     deployment : Deployment, optional
-        How the model is spread over them. Requests for which it has no room wait. Without it,
-        `tp`, `pp`, `ep` and `precision` describe one replica that admits every request.
-    tp : int, optional
-        That replica's ranks of tensor parallelism. By default it takes all of the cluster's GPUs.
-    pp : int, default 1
-        Its pipeline stages.
-    ep : int, default 1
-        Its ranks that share out both the experts and the requests. Unlike a `Deployment`'s they add
-        GPUs: it has `tp` x `pp` x `ep`.
+        How the model is spread over them. Requests for which it has no room wait. If neither it nor
+        `fields` gives a split, one replica takes as many tensor ranks as the model and GPUs allow.
     batch : int, default 16
         Concurrent requests on the whole deployment.
     input_len, output_len : int, default 1024
         Tokens of the mean prompt, and of the mean answer.
-    precision : {"bf16", "fp16", "fp8", "fp4", "int4"}, optional
-        That replica's, as in `Deployment`.
     cached_prefix : float, default 0
         The share of each prompt whose KV cache is already there, and needs no prefill.
+    **fields
+        Fields of `Deployment` to set, so ``tp=8, ep=8`` is 8 GPUs here too.
 
     Returns
     -------
@@ -375,13 +362,11 @@ def inference(
     """
     model = transformer(model)
     cluster = as_cluster(cluster)
-    if deployment is None:
-        chosen = _one_replica(model, cluster, tp=tp, pp=pp, ep=ep, precision=precision)
-    else:
-        chosen = instance(deployment, Deployment, "deployment")
-        if (tp, pp, ep, precision) != (None, 1, 1, None):
-            raise InputError("With a deployment, give tp, pp, ep and precision as its fields.")
-        check_deployment(model, cluster.gpus, chosen)
+    chosen = Deployment() if deployment is None else instance(deployment, Deployment, "deployment")
+    chosen = chosen.replace(**fields)
+    if deployment is None and fields.keys().isdisjoint((*SPLITS, "prefill")):
+        chosen = chosen.replace(tp=max(tp for tp in tensor_ranks(model) if tp <= cluster.gpus))
+    check_deployment(model, cluster.gpus, chosen)
     requests = Requests.checked(input_len, output_len, cached_prefix)
     return Inference(
         model=model,
@@ -389,29 +374,4 @@ def inference(
         deployment=chosen,
         batch=checked_batch(batch),
         **vars(requests),
-        _is_one_replica=deployment is None,
     )
-
-
-def _one_replica(
-    model: Transformer, cluster: Cluster, *, tp: int | None, pp: int, ep: int, precision: str | None
-) -> Deployment:
-    """The deployment that `inference`'s own keywords describe."""
-    pp = units.count(pp, "pp", most=model.layers)
-    ep = units.count(ep, "ep")
-    tp = max(cluster.gpus // (pp * ep), 1) if tp is None else units.count(tp, "tp")
-    if tp * pp * ep > cluster.gpus:
-        raise InputError(
-            f"tp x pp x ep = {tp * pp * ep} exceeds the cluster's {cluster.gpus} GPUs. Add nodes "
-            "or lower them. For an engine's tp and ep, which share their GPUs, pass a Deployment."
-        )
-    for name, ways, whole, what in (
-        ("tp", tp, model.heads, "heads"),
-        ("ep", ep, model.experts, "expert(s)"),
-    ):
-        if whole % ways:
-            raise InputError(
-                f"{name} = {ways} does not divide the {whole} {what}. Try "
-                f"{name}={math.gcd(ways, whole)}."
-            )
-    return Deployment(tp=tp, pp=pp, attention_dp=ep, ep=ep, precision=precision)

@@ -49,7 +49,6 @@ class Pools:
     replicas: Values
     prefill: Engine | None = None
     prefill_replicas: Values = 0.0
-    is_cache_bounded: bool = True
 
     @classmethod
     def of(
@@ -158,7 +157,7 @@ class Pools:
             stay = output_len * token.total
             allowed = {  # to decode in a replica, by Little's law
                 "decode": users * stay / (stay + first - token.total),
-                "cache": self._most_admitted,
+                "cache": self.decode.most_requests,
                 "prefill": prefill_rate * stay,
                 "transfer": transfer_rate * stay,
             }
@@ -181,13 +180,9 @@ class Pools:
             bottleneck=np.argmin(by_bottleneck, axis=0),
         )
 
-    @property
-    def _most_admitted(self) -> Values:
-        return self.decode.most_requests if self.is_cache_bounded else math.inf
-
     def _admitted(self, batch: Values) -> Values:
         """The users of a replica, or as many of them as its cache holds."""
-        return np.minimum(batch / self.in_use(batch), self._most_admitted)
+        return np.minimum(batch / self.in_use(batch), self.decode.most_requests)
 
     @functools.cached_property
     def _end_times(self) -> tuple[Values, Values]:

@@ -29,12 +29,11 @@ def formats_of(model: Transformer, deployment: Deployment) -> Formats:
     """What a deployment's precisions come to for its decoding pool."""
     weights = deployment.precision or model.quantization or "bf16"
     is_as_published = weights == model.quantization
-    usual_cache = "fp8" if deployment.precision in ("fp8", "fp4") else "bf16"
     stated_cache = deployment.kv_precision or (deployment.prefill or deployment).kv_precision
     return Formats(
         dense="bf16" if is_as_published and model.quantized_experts_only else weights,
         experts=weights,
-        cache=stated_cache or usual_cache,
+        cache=stated_cache or "bf16",
     )
 
 

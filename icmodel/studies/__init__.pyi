@@ -14,4 +14,3 @@ from .plans import training_by_size as training_by_size
 from .scale_up import pcie_crossover as pcie_crossover
 from .scale_up import pcie_shares as pcie_shares
 from .scaling import scaling_by_size as scaling_by_size
-from .serving import compare_serving as compare_serving

@@ -14,9 +14,10 @@ from icmodel.costs.ownership import ELECTRICITY, PUE, SALARY, YEARS
 from icmodel.costs.prices import PriceSource, as_prices
 from icmodel.hardware.links import Link, as_network
 from icmodel.network.design import design_fabric
-from icmodel.studies.break_even import LARGEST, STEP, staff_pair
 from icmodel.studies.frames import frame_of
 
+STEP = 8  # endpoints: one on each rail
+LARGEST = 65_536
 MOST_COMPARED = 262_144
 
 _PERIOD = 4 * STEP  # endpoints after which every rail has filled whole modules again
@@ -122,6 +123,16 @@ def cheaper_by_size(
         for start, end in zip(starts, ends, strict=True)
     ]
     return frame_of(rows, cheaper=str, fewest_endpoints=int, most_endpoints=int)
+
+
+def staff_pair(
+    staff: tuple[float | None, float | None] | None,
+) -> tuple[float | None, float | None]:
+    """The engineers for two networks, checked. None stands for a transport's standard staff."""
+    is_pair = isinstance(staff, tuple | list) and len(staff) == 2
+    if staff is not None and not is_pair:
+        raise InputError("staff is a pair: the engineers for the first network and for the second.")
+    return staff or (None, None)
 
 
 def _most_joined(link: Link, kind: str, largest: int) -> int:

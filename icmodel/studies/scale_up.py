@@ -2,7 +2,6 @@
 
 import bisect
 import functools
-import math
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass
 from typing import NamedTuple
@@ -15,6 +14,7 @@ from icmodel.core.errors import InputError, choice
 from icmodel.hardware.cluster import Cluster, as_cluster, layout
 from icmodel.models.catalog import transformer
 from icmodel.models.transformer import Transformer
+from icmodel.serving.deployment import tensor_ranks
 from icmodel.serving.inference import Inference, inference
 from icmodel.studies.frames import frame_of, whole_numbers
 from icmodel.training.plan import Plan
@@ -73,8 +73,8 @@ def _serve(model: Transformer, cluster: Cluster, requests: int, lengths: Lengths
 
 
 def _replica_gpus(model: Transformer, cluster: Cluster) -> int:
-    """The most GPUs that divide both the cluster and the model's heads."""
-    return math.gcd(cluster.gpus, model.heads)
+    """The most GPUs that divide the cluster, and that can split the model's heads."""
+    return max(tp for tp in tensor_ranks(model) if cluster.gpus % tp == 0)
 
 
 WORKS = {

@@ -49,6 +49,7 @@ def scaling_by_size(
     >>> ic.studies.scaling_by_size("1 GB", "1 s", ic.Cluster("pcie-l40s"))["gpus"].to_list()
     [1, 2, 4, 8]
     """
+    units.refuse_parameter_count(gradient_size, "gradient_size")
     size = units.scalar(gradient_size, "size", "gradient_size")
     compute = units.scalar(compute_time, "time", "compute_time", positive=True)
     loading = units.scalar(input_time, "time", "input_time")

@@ -194,6 +194,7 @@ def data_parallel(
     """
     gpus = as_cluster(cluster).gpus
     shares_the_work = choice(scaling, ("weak", "strong"), "scaling") == "strong"
+    units.refuse_parameter_count(gradient_size, "gradient_size")
     size = units.quantity(gradient_size, "size", "gradient_size")
     compute = units.quantity(compute_time, "time", "compute_time", positive=True)
     loading = units.quantity(input_time, "time", "input_time")
@@ -252,6 +253,7 @@ def required_bandwidth(
     """
     from scipy.optimize.elementwise import find_root
 
+    units.refuse_parameter_count(gradient_size, "gradient_size")
     size = units.quantity(gradient_size, "size", "gradient_size")
     budget = formulas.communication_budget(compute_time, target, overlap)
     units.broadcastable(gradient_size=size, compute_time=budget)

@@ -17,7 +17,6 @@ from ._one_gpu import one_gpu as one_gpu
 from ._ownership import ownership as ownership
 from ._routing import routing as routing
 from ._scaling import scaling as scaling
-from ._serving import serving as serving
 from ._serving_deployment import serving_deployment as serving_deployment
 from ._serving_frontier import serving_frontier as serving_frontier
 from ._show import show as show

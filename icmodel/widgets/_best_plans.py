@@ -1,7 +1,6 @@
 """The explorer of the fastest training plans."""
 
 import functools
-import math
 from typing import Any
 
 import polars as pl
@@ -9,7 +8,7 @@ import polars as pl
 from icmodel.charts.cluster_words import cluster_name
 from icmodel.charts.names import name_of
 from icmodel.charts.spec import Axis
-from icmodel.core.display import counted, show
+from icmodel.core.display import show
 from icmodel.core.markup import html_table
 from icmodel.core.units import DAY, HOUR
 from icmodel.hardware.cluster import Cluster
@@ -47,9 +46,9 @@ def best_plans(
     seq_len: int | str = 8192,
     global_batch: int | str = 1024,
     precision: str = "bf16",
-    stack: str = "megatron",
+    stack: str | None = None,
     finetune: str | None = None,
-    tp_overlap: bool = True,
+    tp_overlap: bool = False,
     ep_overlap: bool = False,
     overlap: float | str | None = None,
     dispatcher: str | None = None,
@@ -75,11 +74,11 @@ def best_plans(
         Sequences per step.
     precision : {"bf16", "fp16", "fp8", "fp4"}, default "bf16"
         That of the matrix products.
-    stack : str, default "megatron"
-        The software, an id of ``table("stacks")``.
+    stack : str, optional
+        The software, an id of ``table("stacks")``. By default as in `Plan`.
     finetune : {"lora", "qlora"}, optional
         Train only adapters. By default every weight is trained.
-    tp_overlap : bool, default True
+    tp_overlap : bool, default False
         Whether tensor-parallel communication overlaps with compute.
     ep_overlap : bool, default False
         Whether expert traffic does.
@@ -176,7 +175,7 @@ def _view(
         ),
         details=_table(list(steps.values())) + launch_block(step),
         explain=run.explain,
-        caveats=[*_awkward_batch(step), *run.caveats],
+        caveats=run.caveats,
     )
 
 
@@ -203,20 +202,6 @@ def _time_by_part(step: TrainingStep, run: TrainingRun) -> dict[str, float]:
     steps = seconds * run.useful_share / step.time
     parts = {part: time * steps for part, time in step.breakdown.items()}
     return parts | {"checkpoints, failures": seconds * (1 - run.useful_share)}
-
-
-def _awkward_batch(step: TrainingStep) -> list[str]:
-    """A note if the batch cannot be shared out over a factor of the GPUs that is no power of 2."""
-    gpus = step.cluster.gpus
-    batch = step.plan.global_batch
-    odd_factor = gpus // math.gcd(gpus, 2 ** gpus.bit_length())
-    if batch % odd_factor == 0:
-        return []
-    handier = odd_factor * 2 ** max(round(math.log2(batch / odd_factor)), 0)
-    return [
-        f"The number of GPUs is a multiple of {odd_factor:,} and the batch is not, which rules out "
-        f"many plans. A batch of {counted(handier, 'sequence')} may train faster."
-    ]
 
 
 def _table(steps: list[TrainingStep]) -> str:

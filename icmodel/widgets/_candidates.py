@@ -187,7 +187,7 @@ class Candidates(Field):
                 LOADED.enter(entry)
         return value
 
-    def argument(self, value: Shortlist) -> object:
+    def argument(self, value: Shortlist, settings: Settings) -> object:
         """The clusters by name."""
         return value.clusters
 
@@ -253,7 +253,7 @@ class Owned(Field):
         value[:] = [name for name in names if folded(name) in present]
         return value
 
-    def argument(self, value: list[str]) -> object:
+    def argument(self, value: list[str], settings: Settings) -> object:
         """A copy of the names."""
         return list(value)
 
@@ -299,7 +299,7 @@ class Rents(Field):
         value.update({name: usd for name, usd in rents.items() if folded(name) in present})
         return value
 
-    def argument(self, value: dict[str, float]) -> object:
+    def argument(self, value: dict[str, float], settings: Settings) -> object:
         """A copy of the rents."""
         return dict(value) or None
 

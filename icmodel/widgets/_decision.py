@@ -19,7 +19,7 @@ from icmodel.hardware.cluster import Cluster
 from icmodel.models.transformer import Transformer
 from icmodel.studies.buying import comparison
 from icmodel.studies.buying.break_evens import break_evens
-from icmodel.studies.buying.comparison_frame import PLAN_COLUMNS
+from icmodel.studies.buying.comparison_frame import PLAN_COLUMNS, as_frame
 from icmodel.studies.buying.decision import Decision, decide
 from icmodel.studies.buying.recommendation import advice
 from icmodel.studies.buying.sensitivity import in_percent
@@ -50,9 +50,9 @@ def decision(
     seq_len: int | str = 8192,
     global_batch: int | str = 1024,
     precision: str = "bf16",
-    stack: str = "megatron",
+    stack: str | None = None,
     finetune: str | None = None,
-    tp_overlap: bool = True,
+    tp_overlap: bool = False,
     ep_overlap: bool = False,
     overlap: float | str | None = None,
     dispatcher: str | None = None,
@@ -87,11 +87,11 @@ def decision(
         Sequences per optimizer step.
     precision : {"bf16", "fp16", "fp8", "fp4"}, default "bf16"
         That of the matrix multiplications.
-    stack : str, default "megatron"
-        The software, an id of ``table("stacks")``.
+    stack : str, optional
+        The software, an id of ``table("stacks")``. By default as in `Plan`.
     finetune : {"lora", "qlora"}, optional
         Train only adapters. By default every weight is trained.
-    tp_overlap : bool, default True
+    tp_overlap : bool, default False
         Whether tensor-parallel communication overlaps with compute.
     ep_overlap : bool, default False
         Whether expert traffic does.
@@ -209,7 +209,7 @@ def _decided(
     hardware = {name: hardware_of(cluster) for name, cluster in clusters.items()}
     frame = decided.frame.clone().insert_column(1, pl.Series("hardware", list(hardware.values())))
     return decided, View(
-        result=decided.frame,
+        result=as_frame(options),
         call=call("ic.compare", model, clusters, owned=owned, **terms, prices=prices.plain(items)),
         message=message,
         figures=figures,

@@ -7,13 +7,13 @@ from icmodel.core import files
 from icmodel.core.errors import InputError
 from icmodel.core.operations import COLLECTIVES
 from icmodel.hardware.cluster import Cluster
-from icmodel.widgets._diagnosis_runs import judge_runs, log_reader
+from icmodel.widgets._diagnosis_runs import Logs, judge_runs
 from icmodel.widgets._diagnosis_view import view_of_figure, view_of_logs
 from icmodel.widgets._examples import slow_log
 from icmodel.widgets._kit.cluster import ClusterField
 from icmodel.widgets._kit.explorer import Explorer
 from icmodel.widgets._kit.fields import SUCH_AS, Choice, Options, Settings, Typed, named
-from icmodel.widgets._kit.files import File, Files
+from icmodel.widgets._kit.files import File
 from icmodel.widgets._kit.nccl import NcclVariables
 from icmodel.widgets._kit.user_files import example_note
 from icmodel.widgets._kit.view import View
@@ -41,7 +41,8 @@ def diagnosis(
         The hardware that was measured. By default, the usual server of the GPU that a log names,
         or else two DGX H100. Each run is judged at its own size, wherever its log tells that.
     logs : path, glob, text, bytes, a list of them, or a mapping from names to texts, optional
-        Logs as `read_benchmarks` takes them, of 256 MB in all. By default, a generated example.
+        Logs as `read_benchmarks` takes them, of 256 MB in all. In a mapping, a list of
+        `Benchmark` and `Unfinished` may stand for a text. By default, a generated example.
     collective : str, optional
         What ran, for logs that do not say. A bare figure is an all-reduce's by default.
     run : int, optional
@@ -67,7 +68,14 @@ def diagnosis(
     >>> ic.widgets.diagnosis(busbw="460 GB/s", size="8 GiB").result.verdict
     'healthy'
     """
-    read = log_reader()
+    log_field = Logs(
+        "Logs",
+        hint="Paste what the benchmark printed",
+        example=_example(),
+        multiple=True,
+        limit=files.MAX_BYTES,
+    )
+    read = log_field.entries
     judge = functools.lru_cache(maxsize=1)(judge_runs)
 
     def runs_offered(settings: Settings) -> Options:
@@ -99,13 +107,7 @@ def diagnosis(
         return view_of_logs(batch, logs, run, collective=collective, example=example)
 
     fields = {
-        "logs": Files(
-            "Logs",
-            hint="Paste what the benchmark printed",
-            example=_example(),
-            multiple=True,
-            limit=files.MAX_BYTES,
-        ),
+        "logs": log_field,
         "cluster": ClusterField(
             default=_DEFAULT, front=("node", "nodes", "network", "nics_per_node")
         ),

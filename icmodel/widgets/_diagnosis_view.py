@@ -26,7 +26,7 @@ from icmodel.widgets._diagnosis_tables import causes_table, runs_table, suspects
 from icmodel.widgets._kit.code import Code, call
 from icmodel.widgets._kit.files import File
 from icmodel.widgets._kit.plots import Bars, Lines
-from icmodel.widgets._kit.user_files import quoted, source_of
+from icmodel.widgets._kit.user_files import quoted
 from icmodel.widgets._kit.view import Download, View
 
 _VERDICTS = ("degraded", "inconclusive", "healthy")  # the worst first
@@ -116,20 +116,14 @@ def _some_of(names: Sequence[str]) -> str:
     return first_few(names, _MOST_NAMED, quoted)
 
 
-def _source(entry: Entry, file: File) -> Code | str | bytes:
-    """Code for a run that does not repeat a log with a table, which may be large."""
-    run = entry.run
-    if not isinstance(run, Benchmark):
-        return source_of(file)
-    if file.path:
-        reading = call("ic.read_benchmarks", file.path, collective=run.collective)
-        return Code(f"{reading}[{entry.position}]")
-    told = {
-        name: getattr(run, name)
-        for name, field in run.__dataclass_fields__.items()
-        if field.kw_only and getattr(run, name) != field.default
-    }
-    return call("ic.Benchmark", run.collective, run.sizes.tolist(), run.times.tolist(), **told)
+def _source(entry: Entry, file: File) -> object:
+    """The run as a script gets it: from its log's path, or else as it was read."""
+    if not file.path:
+        return entry.run
+    if not isinstance(entry.run, Benchmark):
+        return file.path
+    reading = call("ic.read_benchmarks", file.path, collective=entry.run.collective)
+    return Code(f"{reading}[{entry.position}]")
 
 
 def _view(

@@ -1,6 +1,7 @@
 """The explorer of a mixture of experts in training, on each interconnect."""
 
 from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import replace
 from typing import Any
 
 import polars as pl
@@ -9,7 +10,6 @@ from icmodel.accuracy.measurements import Run, training_runs
 from icmodel.charts.cluster_words import cluster_name
 from icmodel.charts.names import name_of, shared_caveats
 from icmodel.charts.spec import Axis, Series
-from icmodel.core import tables
 from icmodel.core.display import counted, show
 from icmodel.core.errors import InputError
 from icmodel.core.markup import html_table
@@ -48,7 +48,7 @@ def expert_parallel(
     precision: str = "fp8",
     dispatcher: str | None = None,
     ep_overlap: bool = False,
-    stack: str = "megatron",
+    stack: str | None = None,
     tp: int | None = None,
     cp: int = 1,
     zero: int = 1,
@@ -75,8 +75,8 @@ def expert_parallel(
         How tokens reach their experts. By default the stack's way.
     ep_overlap : bool, default False
         Whether expert traffic overlaps with another micro-batch's compute.
-    stack : str, default "megatron"
-        The software, an id of ``table("stacks")``.
+    stack : str, optional
+        The software, an id of ``table("stacks")``. By default as in `Plan`.
     tp : int, optional
         Tensor ranks. By default the faster of 1 and 2.
     cp : int, default 1
@@ -98,14 +98,13 @@ def expert_parallel(
     ['NVLink 5 racks', 'InfiniBand NDR', 'RoCE 400G', 'AWS EFA v4']
     """
     job = job_fields()
-    stacks = {row["name"]: key for key, row in tables.rows("stacks").items()}
     fields = {
         "model": Mixture(),
         "cluster": ClusterField(default=RACKS),
         **{name: job[name] for name in ("seq_len", "global_batch", "precision")},
         "dispatcher": Choice("Dispatcher", {"The software's own": None} | _DISPATCHERS),
         "ep_overlap": Tick("Overlap expert traffic"),
-        "stack": Choice("Software", stacks, more=True),
+        "stack": replace(job["stack"], more=True),
         "tp": Typed("Tensor ranks", "count", blank="1 or 2", more=True),
         "cp": Typed("Context ranks", "count", more=True),
         "zero": Choice("ZeRO stage", {str(stage): stage for stage in range(4)}, more=True),
@@ -231,7 +230,7 @@ def _is_like(run: Run, step: TrainingStep) -> bool:
 
 
 def _software(plan: Plan) -> tuple[object, ...]:
-    return (plan.stack, plan.precision, stack_of(plan).dispatcher, plan.ep_overlap)
+    return (stack_of(plan).id, plan.precision, stack_of(plan).dispatcher, plan.ep_overlap)
 
 
 def _points(drawn: Mapping[str, Sequence[Run]]) -> Series:

@@ -245,7 +245,7 @@ def _price_used(line: Line, quotes: Quotes) -> str:
         origin = "Estimate" if price.status == "estimate" else "Web price"
     elif folded(line.item) in map(folded, quotes.by_item):
         origin = "Typed by you"
-    elif price.source == "your own price list":
+    elif quotes.files and folded(line.item) in quotes.listed([line.item]).own:
         origin = f"Your list, {quotes.files[0].name}"
     else:
         origin = "That of your own part"

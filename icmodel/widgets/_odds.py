@@ -73,7 +73,7 @@ class RangesField(Field):
         numbers = (_read(part, low), _read(part, high))
         return others | {part: checked_ends(part, numbers, label)}
 
-    def argument(self, value: Mapping[str, Any]) -> object:
+    def argument(self, value: Mapping[str, Any], settings: Settings) -> object:
         """A copy of the ranges."""
         return dict(value) or None
 

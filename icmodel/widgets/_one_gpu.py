@@ -26,7 +26,7 @@ def one_gpu(
     seq_len: int | str = 2048,
     global_batch: int | str = 64,
     precision: str = "bf16",
-    stack: str = "megatron",
+    stack: str | None = None,
     tokens: float | str = "300B tokens",
     **cluster_fields: object,
 ) -> Explorer:
@@ -44,8 +44,8 @@ def one_gpu(
         Sequences per step.
     precision : {"bf16", "fp16", "fp8", "fp4"}, default "bf16"
         That of the matrix products.
-    stack : str, default "megatron"
-        The software, an id of ``table("stacks")``.
+    stack : str, optional
+        The software, an id of ``table("stacks")``. By default as in `Plan`.
     tokens : float or str, default "300B tokens"
         Tokens to train on.
     **cluster_fields

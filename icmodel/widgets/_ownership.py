@@ -18,8 +18,7 @@ from icmodel.hardware.links import Link, as_network, transport_of
 from icmodel.hardware.resolution import FABRIC_KINDS
 from icmodel.network.design import design_fabric
 from icmodel.network.fabric import Fabric
-from icmodel.studies.break_even import LARGEST, STEP
-from icmodel.studies.cheaper import MOST_COMPARED, cheaper_by_size
+from icmodel.studies.cheaper import LARGEST, MOST_COMPARED, STEP, cheaper_by_size
 from icmodel.studies.fabrics import ownership_by_size
 from icmodel.widgets import _money
 from icmodel.widgets._kit import hardware

@@ -1,7 +1,6 @@
 """The explorer of data-parallel scaling."""
 
 import functools
-import re
 from dataclasses import dataclass
 from typing import Any
 
@@ -9,7 +8,7 @@ import polars as pl
 
 from icmodel.charts.names import in_gigabits
 from icmodel.charts.spec import Axis
-from icmodel.core import tables
+from icmodel.core import tables, units
 from icmodel.core.display import counted, show
 from icmodel.core.errors import InputError
 from icmodel.hardware.cluster import Cluster, layout
@@ -29,7 +28,6 @@ from icmodel.widgets._kit.plots import Lines
 from icmodel.widgets._kit.view import View
 
 _TENTHS = [step / 10 for step in range(11)]
-_BILLIONS = re.compile(r"(\d{1,3}(?:[.,]\d{1,2})?)\s*[Bb]")
 _GPUS = Axis("GPUs", log=True, base=2)
 
 
@@ -39,12 +37,7 @@ class _Gradients(Typed):
 
     def checked(self, argument: Any) -> float | None:
         """The bytes."""
-        if isinstance(argument, str) and (count := _BILLIONS.fullmatch(argument.strip())):
-            in_16_bits = 2 * float(count[1].replace(",", "."))
-            raise InputError(
-                f"{self.label} is a size, and {count[0]} reads as bytes. For {count[1]} billion "
-                f"parameters in 16 bits, write {in_16_bits:g} GB."
-            )
+        units.refuse_parameter_count(argument, self.label)
         return super().checked(argument)
 
 

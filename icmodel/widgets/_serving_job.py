@@ -37,7 +37,7 @@ def request_fields() -> dict[str, Field]:
 
 def engine_fields() -> dict[str, Field]:
     """The cache and speculation, all folded."""
-    caches = {"As the weights suggest": None} | {key: key for key in ARITHMETIC}
+    caches = {"bf16 (the engines' default)": None} | {key: key for key in ARITHMETIC}
     shares = (0, 0.25, 0.5, 0.75, 0.9)
     return {
         "kv_precision": Choice("KV cache precision", caches, more=True),

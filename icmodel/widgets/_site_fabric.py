@@ -1,5 +1,7 @@
 """The explorer of the user's own fabric."""
 
+from collections.abc import Sequence
+
 import polars as pl
 
 from icmodel.charts import site_drawing
@@ -9,14 +11,16 @@ from icmodel.core import files
 from icmodel.core.display import show
 from icmodel.core.errors import InputError
 from icmodel.core.markup import html_table
+from icmodel.formats.fabrics.read import read_survey
 from icmodel.network.site_fabric import SiteFabric, extent, read_fabric, short_switches_of
 from icmodel.network.site_health import short_to
 from icmodel.widgets._examples import small_fabric
 from icmodel.widgets._kit.code import call
+from icmodel.widgets._kit.dumps import Dumps, sources_of
 from icmodel.widgets._kit.explorer import Explorer
-from icmodel.widgets._kit.files import File, Files
+from icmodel.widgets._kit.files import File
 from icmodel.widgets._kit.plots import Bars, Plot
-from icmodel.widgets._kit.user_files import example_note, naming, quoted, source_of
+from icmodel.widgets._kit.user_files import example_note, naming, quoted
 from icmodel.widgets._kit.view import View
 
 _MOST_BARS = 4  # so that they are in view with the drawing
@@ -43,14 +47,19 @@ def site_fabric(*, source: object = None) -> Explorer:
     2
     """
     fields = {
-        "source": Files(
+        "source": Dumps(
             "Fabric dump",
             hint="Paste ibnetdiscover or its like",
             example=small_fabric(),
             limit=files.MAX_BYTES,
+            read=_survey,
         )
     }
     return Explorer("site_fabric", _view, fields, locals(), slow=True, tab="details")
+
+
+def _survey(texts: Sequence[str]) -> object:
+    return read_survey(*texts)
 
 
 def _view(source: tuple[File, ...]) -> View:
@@ -81,7 +90,7 @@ def _view(source: tuple[File, ...]) -> View:
         plots.append(_bars(fabric, ratios))
     return View(
         result=fabric,
-        call=call("ic.read_fabric", source_of(file)),
+        call=call("ic.read_fabric", *sources_of(source, _survey)),
         message=_message(fabric, ratios) + example_note(source, small_fabric()),
         figures=_figures(fabric),
         plots=plots,

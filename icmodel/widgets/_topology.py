@@ -14,6 +14,7 @@ from icmodel.core import units
 from icmodel.core.display import counted, show
 from icmodel.core.errors import InputError
 from icmodel.core.markup import html_table
+from icmodel.formats.machines.read import read_machine
 from icmodel.hardware.links import Link
 from icmodel.topology.placement import Placement
 from icmodel.topology.read import read_topology
@@ -21,11 +22,12 @@ from icmodel.topology.topology import Topology, direct_bandwidth, direct_links
 from icmodel.widgets._examples import two_board_matrix
 from icmodel.widgets._kit import hardware
 from icmodel.widgets._kit.code import call
+from icmodel.widgets._kit.dumps import Dumps, sources_of
 from icmodel.widgets._kit.explorer import Explorer
 from icmodel.widgets._kit.fields import Choice, Row, Settings, Typed, Words
-from icmodel.widgets._kit.files import File, Files
+from icmodel.widgets._kit.files import File
 from icmodel.widgets._kit.plots import Bars, Plot
-from icmodel.widgets._kit.user_files import example_note, naming, source_of
+from icmodel.widgets._kit.user_files import example_note, naming
 from icmodel.widgets._kit.view import View
 
 _DEFAULT_JOB = 8  # devices
@@ -77,11 +79,12 @@ def topology(
     (8, 9, 10, 11)
     """
     fields = {
-        "source": Files(
+        "source": Dumps(
             "Dumps",
             hint="Paste what nvidia-smi topo -m printed",
             example=two_board_matrix(),
             multiple=True,
+            read=read_machine,
         ),
         "n": _JobSize("Devices for the job", "count", blank=""),
         "busy": _Devices(_BUSY, hint="such as 0,1 or 0-3"),
@@ -171,7 +174,7 @@ def _view(source: tuple[File, ...], n: int | None, busy: str, chart: str, **stat
         raise InputError(f'No device is free. Take some out of "{_BUSY}".')
     n = n or min(_DEFAULT_JOB, max(free, 1))
     placed = _placement(machine, n, tuple(taken))
-    reading = call("ic.read_topology", *map(source_of, source), **stated)
+    reading = call("ic.read_topology", *sources_of(source, read_machine), **stated)
     plots, data = _chart(machine, placed, taken, chart)
     notes = [*machine.warnings, *placed.caveats]
     if chart == "heat map" and _has_relays(machine):

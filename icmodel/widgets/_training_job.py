@@ -5,11 +5,15 @@ import re
 from collections.abc import Iterable, Mapping
 
 from icmodel.core import tables
-from icmodel.core.errors import InputError
+from icmodel.core.display import counted
+from icmodel.core.errors import InputError, choice
 from icmodel.formats.launch import WRITERS
 from icmodel.hardware.cluster import Cluster, layout
 from icmodel.hardware.parts import usable_memory
 from icmodel.models.precision import ARITHMETIC, listed_flops
+from icmodel.training.footprint import in_use
+from icmodel.training.plan import Plan
+from icmodel.training.stack import stack_id, stack_of
 from icmodel.training.step import TrainingStep
 from icmodel.widgets._kit.fields import (
     Choice,
@@ -53,9 +57,7 @@ def job_fields() -> dict[str, Field]:
         "seq_len": Typed("Sequence length", "length", powers(10, 17), most=LONGEST),
         "global_batch": Typed("Batch (sequences)", "count", _BATCHES, most=LARGEST_BATCH),
         "precision": Choice("Precision", _precisions),
-        "stack": Choice(
-            "Software", {row["name"]: key for key, row in tables.rows("stacks").items()}
-        ),
+        "stack": Choice("Software", _stacks, check=_check_stack),
         "finetune": Choice("What is trained", _FINETUNES, more=True),
         "tp_overlap": Tick("Overlap tensor traffic", more=True),
         "ep_overlap": Tick("Overlap expert traffic", more=True),
@@ -64,6 +66,16 @@ def job_fields() -> dict[str, Field]:
         ),
         "dispatcher": Choice("Dispatcher of tokens", _DISPATCHERS, more=True),
     }
+
+
+def _stacks(settings: Settings) -> Options:
+    usual = stack_of(Plan(seq_len=1, global_batch=1, finetune=settings.get("finetune")))
+    listed = {row["name"]: key for key, row in tables.rows("stacks").items()}
+    return {f"{usual.name} (standard)": None} | listed
+
+
+def _check_stack(stack: object) -> str:
+    return choice(stack, tables.rows("stacks"), "Software")
 
 
 def precisions_of(clusters: Iterable[Cluster]) -> Options:
@@ -89,15 +101,15 @@ def memory_bars(step: TrainingStep, name: str) -> dict[str, Mapping[str, float]]
 
 def launch_block(step: TrainingStep) -> str:
     """The flags that launch a step's plan as HTML, if its stack has any and runs it."""
-    stack = step.plan.stack
-    if stack is None or stack not in WRITERS:
+    stack = stack_id(step.plan)
+    if stack not in WRITERS:
         return ""
     try:
-        flags = step.plan.flags(stack, model=step.model, cluster=step.cluster)
+        flags = step.plan.flags(stack, model=step.model, cluster=in_use(step.cluster, step.plan))
     except InputError as reason:
         return f"<p>There are no flags to launch it. {html.escape(str(reason))}</p>"
     block = f'<pre style="white-space:pre-wrap">{html.escape(flags)}</pre>'
-    return f"<p>The flags that launch it:</p>{block}"
+    return f"<p>The flags that launch it on {counted(step.gpus, 'GPU')}:</p>{block}"
 
 
 def no_plan_fits(reason: str) -> InputError:

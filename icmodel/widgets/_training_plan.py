@@ -50,9 +50,9 @@ def training_plan(
     seq_len: int | str = 8192,
     global_batch: int | str = 1024,
     precision: str = "bf16",
-    stack: str = "megatron",
+    stack: str | None = None,
     finetune: str | None = None,
-    tp_overlap: bool = True,
+    tp_overlap: bool = False,
     ep_overlap: bool = False,
     overlap: float | str | None = None,
     dispatcher: str | None = None,
@@ -82,11 +82,11 @@ def training_plan(
         Sequences per step.
     precision : {"bf16", "fp16", "fp8", "fp4"}, default "bf16"
         That of the matrix products.
-    stack : str, default "megatron"
-        The software, an id of ``table("stacks")``.
+    stack : str, optional
+        The software, an id of ``table("stacks")``. By default as in `Plan`.
     finetune : {"lora", "qlora"}, optional
         Train only adapters. By default every weight is trained.
-    tp_overlap : bool, default True
+    tp_overlap : bool, default False
         Whether tensor-parallel communication overlaps with compute.
     ep_overlap : bool, default False
         Whether expert traffic does.
@@ -179,7 +179,9 @@ def _splits(settings: Settings, *, varying: str = "") -> list[dict[str, int]]:
     job = Plan(seq_len=settings["seq_len"], global_batch=settings["global_batch"])
     model = settings["model"]
     gpus = settings["cluster"].gpus
-    folds = stack_of(job.replace(stack=settings["stack"])).folds_experts
+    folds = stack_of(
+        job.replace(stack=settings["stack"], finetune=settings["finetune"])
+    ).folds_experts
     every = [
         (tp, pp, cp, ep)
         for tp, pp, cp in _layouts(model, gpus, job)
@@ -225,7 +227,7 @@ def _view(*, cluster: Cluster, model: Transformer, **settings: Any) -> View:
     if free:
         plan = with_best_split(model, cluster, plan, free)
     try:
-        check_plan(model, cluster.gpus, plan)
+        check_plan(model, plan.used_gpus or cluster.gpus, plan)
     except InputError as error:
         raise InputError(_in_controls(str(error))) from None
     step = training_step(model, cluster, plan)

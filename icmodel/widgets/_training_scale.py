@@ -45,9 +45,9 @@ def training_scale(
     seq_len: int | str = 8192,
     global_batch: int | str = 1024,
     precision: str = "bf16",
-    stack: str = "megatron",
+    stack: str | None = None,
     finetune: str | None = None,
-    tp_overlap: bool = True,
+    tp_overlap: bool = False,
     ep_overlap: bool = False,
     overlap: float | str | None = None,
     dispatcher: str | None = None,
@@ -68,11 +68,11 @@ def training_scale(
         Sequences per step.
     precision : {"bf16", "fp16", "fp8", "fp4"}, default "bf16"
         That of the matrix products.
-    stack : str, default "megatron"
-        The software, an id of ``table("stacks")``.
+    stack : str, optional
+        The software, an id of ``table("stacks")``. By default as in `Plan`.
     finetune : {"lora", "qlora"}, optional
         Train only adapters. By default every weight is trained.
-    tp_overlap : bool, default True
+    tp_overlap : bool, default False
         Whether tensor-parallel communication overlaps with compute.
     ep_overlap : bool, default False
         Whether expert traffic does.

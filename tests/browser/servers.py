@@ -3,6 +3,7 @@
 import contextlib
 import json
 import os
+import re
 import secrets
 import shutil
 import socket
@@ -208,4 +209,9 @@ def running_lab(folder: Path, theme="JupyterLab Light"):
 @contextlib.contextmanager
 def running_app(folder: Path):
     with _running("app", folder, [], {}) as started:
-        yield Site(*started)
+        site = Site(*started)
+        log = folder / "server.log"
+        while not (link := re.search(r"http://127\S+\?token=\w+", log.read_text())):
+            time.sleep(0.1)
+        site.link = link[0]
+        yield site

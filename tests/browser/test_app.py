@@ -17,7 +17,7 @@ def app(tmp_path_factory):
 
 
 def test_the_pages_link_to_each_other_and_take_a_job(app):
-    with app.visit() as page:
+    with app.visit(app.link.removeprefix(f"{app.url}/")) as page:
         expect(page.locator("h1")).to_have_text(re.compile("^icmodel"), timeout=60_000)
         page.get_by_role("link", name="Acceleration ratio", exact=True).click()
         page.wait_for_url("**/03_acceleration_ratio.ipynb")
@@ -41,4 +41,25 @@ def test_it_listens_on_the_loopback_address_only(app):
     connection = http.client.HTTPConnection(app.url.removeprefix("http://"))
     connection.request("GET", "/voila/render/00_start.ipynb", headers={"Host": "elsewhere.example"})
     assert connection.getresponse().status == 403
+    connection.close()
+
+
+@pytest.mark.parametrize(
+    "path",
+    [
+        "/",
+        "/?token=wrong",
+        "/voila/render/05_diagnosis.ipynb",
+        "/voila/tree",
+        "/voila/files/private.png",
+        "/voila/api/contents/00_start.ipynb",
+        "/api/kernels/11111111-2222-3333-4444-555555555555",
+    ],
+)
+def test_nothing_is_served_without_the_token(app, path):
+    (app.folder / "private.png").write_text("private")
+    connection = http.client.HTTPConnection(app.url.removeprefix("http://"))
+    connection.request("GET", path)
+    reply = connection.getresponse()
+    assert reply.status in (403, 404) or reply.getheader("Location", "").startswith("/login")
     connection.close()

@@ -158,7 +158,7 @@ def test_hierarchical_stages_add_up_to_the_formula():
     inside = steps["Time of the bytes inside a domain"].arguments["bandwidth"]
     between = steps["Time of the bytes between domains"].arguments["bandwidth"]
     assert steps["Time of the bytes on both together"].value == pytest.approx(
-        ic.formulas.hierarchical_all_reduce(1e9, 8, 4, inside, 0, between, 0)
+        2 * 7 / 8 * 1e9 / inside + 2 * 3 / 4 * 1e9 / between
     )
 
 

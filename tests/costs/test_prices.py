@@ -159,20 +159,12 @@ def test_cards_in_a_server_quote_are_paid_for_once():
     )
     assert apart["capital_cost"] - included["capital_cost"] == 16 * 1599
     assert apart["power"] == included["power"]
-    assert any("they count twice" in caveat for caveat in apart["caveats"])
-    assert any("includes the network cards" in caveat for caveat in included["caveats"])
+    assert "they count twice" in apart["caveats"]
+    assert "includes the network cards" in included["caveats"]
 
 
 def test_a_listed_server_price_never_includes_cards():
     assert compared(quotes_include_nics=True) == compared()
-
-
-def test_the_serving_page_takes_the_cards_off_a_quote():
-    def cost(usd, **settings):
-        explorer = ic.widgets.serving(model="llama3-8b", prices={"dgx-h100": usd}, **settings)
-        return explorer.result["cost_per_million_tokens"].to_list()
-
-    assert cost(300_000, quotes_include_nics=True) == cost(300_000 - 8 * 1599)
 
 
 @pytest.mark.parametrize(
@@ -182,7 +174,7 @@ def test_a_server_quote_covers_only_its_usual_cards(changes, added):
     clusters = {"IB": ic.Cluster("dgx-h100", 2, **changes)}
     terms = {"seq_len": 1024, "global_batch": 16, "tokens": 1e9, "prices": {"dgx-h100": 300_000}}
     [caveats] = ic.compare("gpt2", clusters, quotes_include_nics=True, **terms)["caveats"]
-    assert any(f"so {added} are added" in caveat for caveat in caveats)
+    assert f"so {added} are added" in caveats
 
 
 @pytest.mark.parametrize(

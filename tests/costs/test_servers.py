@@ -4,6 +4,7 @@ import pytest
 
 import icmodel as ic
 
+LOAD = {"input_len": 1024, "output_len": 1024}
 JOB = {"seq_len": 1024, "global_batch": 288, "tokens": 1e10, "tp": 1, "pp": 1}
 
 
@@ -18,7 +19,7 @@ def test_racks_are_bought_whole(nodes, domain_gpus, racks):
     row = row_of(ic.Cluster("gb200-nvl72", nodes, domain_gpus=domain_gpus))
     tray = ic.node("gb200-nvl72").price
     assert row["capital_cost"] - row["network_cost"] == pytest.approx(racks * 18 * tray)
-    assert any("by the rack" in note for note in row["caveats"]) == (nodes != 18)
+    assert ("by the rack" in row["caveats"]) == (nodes != 18)
 
 
 def test_a_two_card_workstation_is_a_quarter_of_the_server():
@@ -26,7 +27,7 @@ def test_a_two_card_workstation_is_a_quarter_of_the_server():
     for cluster in (ic.Cluster(server, gpus_per_node=2), ic.Cluster(server.replace(gpus=2))):
         row = row_of(cluster)
         assert (row["capital_cost"], row["power"]) == (server.price / 4, server.power / 4)
-        assert any("is an estimate" in note for note in row["caveats"])
+        assert "is an estimate" in row["caveats"]
 
 
 def test_the_users_price_is_for_the_cards_that_the_node_has():
@@ -46,7 +47,7 @@ def test_a_larger_domain_is_no_larger_rack():
 def test_a_tray_that_serves_pays_its_share_of_the_rack():
     tray = ic.node("gb200-nvl72")
     clusters = {"racked": ic.Cluster(tray), "alone": ic.Cluster(tray.replace(rack_nodes=None))}
-    racked, alone = ic.studies.compare_serving("llama3-8b", clusters)["cost_per_million_tokens"]
+    racked, alone = ic.compare("llama3-8b", clusters, **LOAD)["cost_per_million_tokens"]
     assert racked == pytest.approx(alone)
 
 
@@ -66,7 +67,7 @@ def test_an_instance_costs_its_rent_and_has_no_fabric_to_buy():
     row = row_of(ic.Cluster("p5en.48xlarge", 4))
     assert (row["capital_cost"], row["network_cost"]) == (0, 0)
     assert row["run_cost"] == pytest.approx(4 * 63.296 * 24 * row["days"])
-    assert any("2026-07-20" in note for note in row["caveats"])
+    assert "2026-07-20" in row["caveats"]
     discounted = row_of(ic.Cluster("p5en.48xlarge", 4), prices={"p5en.48xlarge": 30})
     assert discounted["run_cost"] == pytest.approx(4 * 30 * 24 * row["days"])
 
@@ -74,13 +75,13 @@ def test_an_instance_costs_its_rent_and_has_no_fabric_to_buy():
 def test_an_instance_without_a_price_has_no_run_cost():
     row = row_of(ic.Cluster("p5e.48xlarge", 4))
     assert row["run_cost"] is None
-    assert any("No hourly price" in note for note in row["caveats"])
+    assert "No hourly price" in row["caveats"]
 
 
 def test_serving_on_an_instance_costs_its_rent():
     instance = ic.Cluster("p5.48xlarge")
     bought = ic.Cluster(ic.node("dgx-h100").replace(price=55.04 * 5 * 8766, power=0))
-    frame = ic.studies.compare_serving("llama3-8b", {"rented": instance, "bought": bought})
+    frame = ic.compare("llama3-8b", {"rented": instance, "bought": bought}, **LOAD)
     rented, owned = frame["cost_per_million_tokens"]
     assert rented == pytest.approx(owned, rel=1e-3)
 

@@ -25,7 +25,6 @@ BY_HAND = {
     "doubling_all_gather": ((60, 5, 4, 7), 3 * 7 + 12),  # 48 bytes arrive in 3 rounds
     # The fifth rank hands over its 60 bytes; then halves of 30 and 15; then all that backwards.
     "halving_doubling_all_reduce": ((60, 5, 4, 7), 2 * (3 * 7 + (60 + 30 + 15) / 4)),
-    "hierarchical_all_reduce": ((60, 5, 3, 4, 7, 2, 11), 8 * (7 + 3) + 4 * (11 + 10)),
     "nvls_all_reduce": ((60, 5, 4, 7), 2 * 7 + (60 + 12) / 4),
     "sharp_all_reduce": ((60, 5, 4, 7), 2 * 7 + 15),
     "direct_all_to_all": ((60, 5, 4, 7), 7 + 48 / 4),

@@ -148,22 +148,6 @@ def test_media_follow_reach(length, items):
     assert bill["item"].to_list() == ["connectx-7", "qm9700", *items]
 
 
-def test_break_even_size():
-    size = ic.break_even_size(staff=(1, 1.25))
-
-    def gap(endpoints):
-        ib, roce = (
-            ic.design_fabric(endpoints, link=link, kind="rail-optimized")
-            .ownership(staff=staff)
-            .total
-            for link, staff in (("ib-ndr", 1), ("roce-400", 1.25))
-        )
-        return roce - ib
-
-    assert gap(size) <= 0 < gap(size - 8)
-    assert ic.break_even_size(staff=(1, 1e4)) is None
-
-
 def test_small_pods():
     fabric = ic.design_fabric(1024, "qm9700", endpoints_per_pod=256)  # 4 pods of 8 leaves
     assert (fabric.tiers, fabric.leaves, fabric.spines, fabric.cores) == (3, 32, 32, 16)

@@ -17,10 +17,29 @@ def serve(model="deepseek-v3", cluster=H200, *, batch=16, load=None, **fields):
     return ic.inference(model, cluster, ic.Deployment(**fields), batch=batch, **load or {})
 
 
-def test_ep_adds_no_gpus_to_a_deployment_but_still_does_as_a_keyword():
-    assert serve(tp=8, ep=8).gpus == 8
-    old = ic.inference("deepseek-v3", H200.replace(nodes=8), tp=8, ep=8)
-    assert (old.gpus, old.deployment) == (64, ic.Deployment(tp=8, attention_dp=8, ep=8))
+def test_the_keywords_of_inference_are_the_fields_of_a_deployment():
+    fields = {"tp": 8, "ep": 8, "precision": "fp8", "kv_precision": "fp8", "replicas": 2}
+    by_keyword = ic.inference("deepseek-v3", H200.replace(nodes=8), **fields)
+    assert by_keyword == ic.inference("deepseek-v3", H200.replace(nodes=8), ic.Deployment(**fields))
+    assert by_keyword.gpus == 16
+
+
+@pytest.mark.parametrize("tp", [3, 6, 12, 16, 24])
+def test_tp_divides_the_kv_heads_or_is_a_multiple_of_them(tp):
+    model = ic.transformer("llama3-70b").replace(heads=96, hidden=12288, ffn_hidden=24576)
+    if tp % 8:
+        with pytest.raises(ic.InputError, match="KV heads"):
+            ic.inference(model, H200.replace(nodes=3), tp=tp)
+    else:
+        assert ic.inference(model, H200.replace(nodes=3), tp=tp).gpus == tp
+
+
+def test_the_search_keeps_to_the_kv_heads():
+    found = ic.search_deployments(
+        "glm-4.6", ic.Cluster("gb200-nvl72", 18), input_len=1024, output_len=1024
+    )
+    ranks = {*found["tp"], *found["prefill_tp"].drop_nulls()}
+    assert ranks <= {1, 2, 4, 8, 16, 24, 32, 48}  # 96 heads, 8 of them KV heads
 
 
 def test_the_keywords_and_a_deployment_agree_while_all_requests_fit():
@@ -58,7 +77,8 @@ def test_gpt_oss_fits_one_80_gb_gpu_as_published():
     ("fields", "size"),
     [
         ({}, 2),
-        ({"precision": "fp8"}, 1),
+        ({"precision": "fp8"}, 2),
+        ({"precision": "fp4"}, 2),
         ({"precision": "int4"}, 2),
         ({"precision": "fp8", "kv_precision": "bf16"}, 2),
         ({"kv_precision": "fp8"}, 1),
@@ -69,7 +89,7 @@ def test_the_cache_has_its_own_precision(fields, size):
 
 
 def test_tensor_ranks_each_copy_a_latent_cache_and_attention_ranks_share_the_requests():
-    one = 61 * 576 * 2048
+    one = 61 * 576 * 2048 * 2
     assert serve(tp=8, precision="fp8").kv_cache == 16 * one
     assert serve(attention_dp=8, ep=8, precision="fp8").kv_cache == 2 * one
 
@@ -152,7 +172,7 @@ def test_the_explanation_reaches_the_answer(model, cluster, fields):
         ({"prefill": ic.Deployment(prefill=ic.Deployment())}, "of its own"),
         ({"model": "gpt2", "tp": 2, "ep": 2}, "no experts"),
         ({"load": {"cached_prefix": 1}}, "below 1"),
-        ({"load": {"tp": 8}}, "as its fields"),
+        ({"load": {"tpp": 8}}, "Did you mean"),
     ],
 )
 def test_what_is_refused(fields, words):

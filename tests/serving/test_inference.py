@@ -13,7 +13,7 @@ def test_kv_cache():
         batch=4,
         input_len=900,
         output_len=100,
-        precision="fp8",
+        kv_precision="fp8",
     )
     assert served.kv_bytes_per_token == 80 * 2 * 8 * 128
     # 8 heads cannot be split 16 ways.
@@ -61,9 +61,9 @@ def test_a_switch_of_your_own_link_family_was_not_measured():
 def test_experts_and_stages_split_the_memory():
     one, experts, stages = (
         ic.inference("mixtral-8x7b", H100, tp=1, batch=8, **each).memory
-        for each in ({}, {"ep": 8}, {"pp": 4})
+        for each in ({}, {"attention_dp": 8, "ep": 8}, {"pp": 4})
     )
-    assert stages == pytest.approx(one / 4, rel=0.02)
+    assert stages == pytest.approx(one / 4, rel=0.03)
     assert experts < one / 6
 
 

@@ -39,7 +39,6 @@ def test_requests_beyond_the_cache_wait_and_slow_no_token():
     assert fuller.time_to_first_token > 10 * full.time_to_first_token
     assert fuller.fits
     assert "KV cache is full" in fuller.caveats[0]
-    assert not ic.inference("llama3-70b", H100, tp=4, batch=500, **LOAD).fits
 
 
 def test_a_prefill_pool_that_limits_the_whole_is_named_and_more_of_it_helps_in_proportion():

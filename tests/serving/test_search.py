@@ -111,7 +111,7 @@ def test_it_does_about_as_well_as_wide_deployments_made_by_hand(
     tp, ranks = decode
     pool = ic.Deployment(attention_dp=prefill[0], ep=prefill[0], replicas=prefill[1])
     by_hand = ic.Deployment(tp=tp, attention_dp=ranks, ep=tp * ranks, precision="fp4", prefill=pool)
-    load = {"input_len": input_len, "output_len": 1024}
+    load = {"input_len": input_len, "output_len": 1024, "kv_precision": "fp8"}
     served = ic.inference("deepseek-v3", cluster, by_hand, batch=batch, **load)
     found = ic.search_deployments(
         "deepseek-v3", cluster, precision="fp4", max_time_per_token=target, **load

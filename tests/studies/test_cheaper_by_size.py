@@ -32,13 +32,12 @@ def test_every_size_agrees_with_direct_evaluation(first, second, kind, staff, pr
     assert ranges.height > flips
 
 
-def test_the_order_flips_back_after_the_break_even_size():
+def test_the_order_flips_seven_times():
     ranges = ic.studies.cheaper_by_size()
     # From evaluating both fabrics at every multiple of 8.
     starts = [8, 2056, 8200, 9224, 12_296, 12_552, 12_808, 13_064]
     assert ranges["fewest_endpoints"].to_list() == starts
     assert ranges.row(-1) == ("roce-400", 13_064, 65_536)
-    assert ic.break_even_size() == 2056
 
 
 def test_the_ranges_end_at_the_largest_fabric():

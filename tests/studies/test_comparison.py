@@ -1,5 +1,6 @@
 import csv
 
+import polars as pl
 import pytest
 
 import icmodel as ic
@@ -35,17 +36,17 @@ def test_a_row_by_hand(rows):
 
 
 def test_ties_the_front_owned_networks_and_misfits(rows):
-    assert "within the model's error" not in " ".join(rows["IB"]["caveats"])  # all have one GPU
+    assert "within the model's error" not in rows["IB"]["caveats"]  # all have one GPU
     other_gpu = {"H100": IB, "H200": IB.replace(node="dgx-h200")}
     caveats = ic.compare("llama3-8b", other_gpu, tokens=1e12, **WORK)["caveats"][0]
-    assert caveats[0].endswith("of: H200.")
+    assert caveats.splitlines()[0].endswith("of: H200.")
     assert (
         rows["IB"]["pareto"],
         rows["<b>TCP</b>"]["pareto"],
         rows["<b>TCP</b>"]["network_cost"],
     ) == (True, False, 0)
-    assert rows["tiny"]["days"] is None
-    assert "No plan" in rows["tiny"]["caveats"][0]
+    assert rows["tiny"]["days"] == float("inf")
+    assert "No plan" in rows["tiny"]["caveats"]
 
 
 def test_a_missing_price_leaves_no_total():
@@ -53,7 +54,7 @@ def test_a_missing_price_leaves_no_total():
         "llama3-8b", {"x": IB.replace(network="roce-800", switch="tomahawk6")}, tokens=1e12, **WORK
     ).row(0, named=True)
     assert (row["capital_cost"], row["run_cost"]) == (None, None)
-    assert "tomahawk6" in " ".join(row["caveats"])
+    assert "tomahawk6" in row["caveats"]
 
 
 def test_at_the_break_even_premium_the_runs_cost_the_same():
@@ -70,7 +71,7 @@ def test_at_the_break_even_premium_the_runs_cost_the_same():
 def test_max_oversubscription_just_keeps_the_target():
     cluster, held = (
         IB.replace(placement="scattered"),
-        WORK | {"tp": 1, "zero": 3, "shard_group": None, "recompute": "none"},
+        WORK | {"tp": 1, "zero": 3, "shard_group": None, "recompute": "none", "used_gpus": None},
     )
     most = ic.max_oversubscription("llama3-8b", cluster, target=0.4, **held)
     ratios = [
@@ -84,9 +85,12 @@ def test_max_oversubscription_just_keeps_the_target():
 
 def test_upgrades_find_the_bottleneck():
     assert (
-        ic.upgrades("llama3-8b", IB.replace(network="roce-10", nics_per_node=1), **WORK)["upgrade"][
-            0
-        ]
+        ic.upgrades(
+            "llama3-8b",
+            IB.replace(network="roce-10", nics_per_node=1),
+            **WORK,
+            used_gpus=None,
+        )["upgrade"][0]
         == "Double the NIC bandwidth"
     )
     assert ic.upgrades("llama3-8b", IB, **WORK)["upgrade"][0] == "Double the compute"
@@ -139,15 +143,15 @@ def test_price_list_items_are_matched_like_ids_and_strangers_are_named():
         **WORK,
     ).row(0, named=True)
     assert row["capital_cost"] == 1000
-    assert "odd" in " ".join(row["caveats"])
+    assert "odd" in row["caveats"]
 
 
 def test_a_comparison_holds_its_plans_and_is_written_as_csv():
     frame = ic.compare("llama3-8b", {"=IB": IB}, tokens=1e12, **WORK)
     step = ic.training_step("llama3-8b", IB, ic.Plan.from_row(frame))
     assert step.time == pytest.approx(frame["step_time"].item())
-    [row] = csv.DictReader(frame.write_csv().splitlines())
-    assert (row["name"], row["caveats"]) == ("'=IB", " ".join(frame["caveats"].item()))
+    [row] = csv.DictReader(frame.write_csv().splitlines(keepends=True))
+    assert (row["name"], row["caveats"]) == ("'=IB", frame["caveats"].item())
 
 
 def test_a_front_end_network_adds_to_what_is_bought_and_not_to_rent():
@@ -185,3 +189,20 @@ def test_a_slowdown_is_of_the_whole_step_with_its_bubble():
     )
     assert full.breakdown["bubble"] > 0.1 * full.time
     assert 1.0999 < thinned.time / full.time <= 1.1
+
+
+def test_a_sorted_comparison_is_plain_writes_as_it_is_and_ends_with_what_cannot_run():
+    clusters = {"too small": ic.Cluster("dgx-h100", gpus_per_node=1), "=IB": IB, "+one": IB}
+    frame = ic.compare("llama3-8b", clusters, tokens=1e12, **WORK)
+    assert type(frame) is pl.DataFrame
+    for column in ("run_cost", "days"):
+        text = frame.sort(column, maintain_order=True).write_csv()
+        names = [row["name"] for row in csv.DictReader(text.splitlines(keepends=True))]
+        assert names == ["'=IB", "'+one", "too small"]
+
+
+def test_a_comparison_and_its_explorer_share_their_defaults():
+    clusters = {"H100": ic.Cluster("dgx-h100", 4), "MI300X": ic.Cluster("mi300x-8gpu", 4)}
+    job = {"seq_len": 8192, "global_batch": 256, "tokens": 1e12}
+    explorer = ic.widgets.decision(clusters, model="llama3-70b", **job)
+    assert explorer.result.equals(ic.compare("llama3-70b", clusters, **job))

@@ -49,7 +49,7 @@ def test_networks_and_parts_of_racks_cost_what_they_do_on_a_frontier():
 def test_a_cluster_that_is_too_slow_says_why_also_as_csv():
     read_back = pl.read_csv(io.StringIO(compare().write_csv()))
     slow = read_back.filter(name="L40S").row(0, named=True)
-    assert slow["tokens_per_second"] is None
+    assert (slow["tokens_per_second"], slow["cost_per_million_tokens"]) == (0, float("inf"))
     assert slow["caveats"].startswith("No deployment meets the target.")
 
 

@@ -81,37 +81,6 @@ def test_a_falling_share_is_enough_up_to_a_setting_that_divides_the_heads():
     assert ic.studies.pcie_crossover(*job, target=on_eight * 0.999) is None
 
 
-def test_serving_takes_the_fastest_split_and_pays_for_the_whole_node():
-    node = ic.node("hgx-h100-4gpu").replace(price=5 * 8766 * 10, power=1000)
-    cluster = ic.Cluster(node)
-    lengths = {"input_len": 4096, "output_len": 128}
-    [row] = ic.studies.compare_serving("llama3-8b", {"a": cluster}, batch=64, **lengths).to_dicts()
-    replicas = {
-        (tp, pp): ic.inference("llama3-8b", cluster, tp=tp, pp=pp, batch=16 * tp * pp, **lengths)
-        for tp, pp in [(1, 1), (1, 2), (2, 1), (1, 4), (2, 2), (4, 1)]
-    }
-    tp, pp = max(
-        replicas, key=lambda shape: replicas[shape].tokens_per_second / replicas[shape].gpus
-    )
-    assert (row["tp"], row["pp"], row["replicas"]) == (tp, pp, 4 // (tp * pp))
-    assert row["breakdown"] == replicas[tp, pp].breakdown
-    usd_per_hour = 10 + 1.3 * 0.10
-    tokens_per_hour = row["replicas"] * replicas[tp, pp].tokens_per_second * 3600
-    assert row["cost_per_million_tokens"] == pytest.approx(usd_per_hour / tokens_per_hour * 1e6)
-
-
-def test_serving_leaves_null_what_does_not_fit_or_has_no_price():
-    clusters = {
-        "small": NODE.replace(gpus_per_node=1),
-        "unpriced": ic.Cluster(ic.node("dgx-h100").replace(price=None)),
-    }
-    small, unpriced = ic.studies.compare_serving("llama3-70b", clusters).to_dicts()
-    assert small["time_per_token"] is None
-    assert "does not fit on dgx-h100" in small["caveats"][0]
-    assert unpriced["time_per_token"] > 0
-    assert unpriced["cost_per_million_tokens"] is None
-
-
 @pytest.mark.parametrize(
     ("name", "arguments", "message"),
     [
@@ -121,8 +90,6 @@ def test_serving_leaves_null_what_does_not_fit_or_has_no_price():
         ("pcie_shares", {"cluster": NODE, "work": "serving"}, "work: 'serving' is unknown"),
         ("pcie_shares", {"cluster": BARE, "work": "inference"}, "no scale-up links"),
         ("pcie_crossover", {"cluster": NODE, "work": "inference", "target": 80}, "share from 0"),
-        ("compare_serving", {"clusters": {"a": NODE}, "batch": 0}, "batch"),
-        ("compare_serving", {"clusters": {"a": NODE}, "precision": "fp7"}, "precision"),
     ],
 )
 def test_bad_input_is_named(name, arguments, message):

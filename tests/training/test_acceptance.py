@@ -195,10 +195,6 @@ def test_every_rule_has_a_case_and_a_stack():
     assert in_table == set(RULES) == {case.rule for case in CASES} - {None}
 
 
-def test_a_plan_that_names_no_stack_breaks_no_rule():
-    assert reasons(None, tp=12, pp=4, virtual_stages=2, zero=3, global_batch=6) == []
-
-
 @pytest.mark.parametrize("stack", STACKS)
 @pytest.mark.parametrize("model", [DENSE, EXPERTS, LINEAR], ids=["dense", "experts", "linear"])
 def test_every_stack_runs_plain_fsdp(stack, model):

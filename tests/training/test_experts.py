@@ -3,6 +3,7 @@
 import pytest
 
 import icmodel as ic
+from icmodel.training.footprint import in_use
 
 DEEPSEEK = ic.transformer("deepseek-v3").replace(mtp_layers=0)
 H800S = ic.Cluster("hgx-h800", 8)
@@ -136,7 +137,9 @@ def test_the_stacks_fused_dispatcher_gives_way_where_it_cannot_run(cluster, prec
     plain = ic.training_step("qwen3-30b-a3b", cluster, plan.replace(dispatcher="all-to-all"))
     assert row["time"] == pytest.approx(plain.time)
     assert ic.training_step("qwen3-30b-a3b", cluster, plan).time == plain.time
-    assert "alltoall" in plan.flags("megatron", model="qwen3-30b-a3b", cluster=cluster)
+    assert "alltoall" in plan.flags(
+        "megatron", model="qwen3-30b-a3b", cluster=in_use(cluster, plan)
+    )
 
 
 def test_a_comparison_pays_for_the_racks_that_its_plan_takes():

@@ -91,7 +91,10 @@ def test_megatron_with_the_plan_alone():
             "--use-megatron-fsdp --data-parallel-sharding-strategy optim_grads_params "
             "--ckpt-format fsdp_dtensor --megatron-fsdp-main-grads-dtype fp32",
         ),
-        ({"ep": 8}, "--expert-model-parallel-size 8 --moe-token-dispatcher-type alltoall"),
+        (
+            {"ep": 8, "dispatcher": "all-to-all"},
+            "--expert-model-parallel-size 8 --moe-token-dispatcher-type alltoall",
+        ),
         (
             {"ep": 8, "stack": "megatron"},
             "--moe-token-dispatcher-type flex --moe-flex-dispatcher-backend deepep",

@@ -6,6 +6,7 @@ import polars as pl
 import pytest
 
 import icmodel as ic
+from icmodel.training import ranking
 
 TINY = ic.Transformer(
     layers=3, hidden=4096, ffn_hidden=65536, heads=2, vocab=1000, gated=True, experts=2
@@ -38,7 +39,7 @@ def test_search_returns_exactly_the_plans_that_brute_force_finds():
         (None, 2),
         ("none", "full"),
     ):
-        plan = ic.Plan(**WORK, **dict(zip(names, values, strict=True)))
+        plan = ic.Plan(**WORK, stack="pytorch", **dict(zip(names, values, strict=True)))
         repeats = plan.shard_group and (
             plan.zero == 0 or plan.shard_group == 4 // (plan.tp * plan.pp)
         )
@@ -49,7 +50,7 @@ def test_search_returns_exactly_the_plans_that_brute_force_finds():
                 and (step := ic.training_step(TINY, CLUSTER, plan)).fits
             ):
                 expected[plan] = (step.time, step.memory.total, step.acceleration_ratio)
-    frame = ic.search_plans(TINY, CLUSTER, **WORK, recompute=["none", "full"])
+    frame = ic.search_plans(TINY, CLUSTER, **WORK, recompute=["none", "full"], stack="pytorch")
     found = {
         ic.Plan.from_row(row): (row["time"], row["memory"], row["acceleration_ratio"])
         for row in frame.iter_rows(named=True)
@@ -58,9 +59,9 @@ def test_search_returns_exactly_the_plans_that_brute_force_finds():
     assert all(found[plan] == pytest.approx(expected[plan]) for plan in found)
     assert frame["time"].is_sorted()
     assert (
-        ic.search_plans(TINY, CLUSTER, **WORK, recompute=["none", "full"], limit=5)[
-            "time"
-        ].to_list()
+        ic.search_plans(
+            TINY, CLUSTER, **WORK, recompute=["none", "full"], stack="pytorch", limit=5
+        )["time"].to_list()
         == frame["time"].head(5).to_list()
     )
 
@@ -102,16 +103,15 @@ def test_megatron_gets_only_plans_that_pass_its_assertions():
         "tp": 4104 % pl.col("tp") != 0,
         "cp": (pl.col("cp") > 1) & (4104 % (2 * pl.col("cp")) != 0),
     }
-    for stack, has_any in ((None, True), ("megatron", False)):
-        frame = ic.search_plans("llama3-8b", cluster, stack=stack, **job)
-        assert frame.select(**broken).max().row(0) == (has_any,) * 3
+    frame = ic.search_plans("llama3-8b", cluster, **job)
+    assert frame.select(**broken).max().row(0) == (False,) * 3
+    assert frame.select("virtual_stages", "tp", "cp").max().min_horizontal().item() > 1
 
 
-def test_a_search_that_would_return_millions_of_rows_names_limit():
-    with pytest.raises(ic.InputError, match=r"5,000,000.*limit="):
-        ic.search_plans(
-            "deepseek-v3", ic.Cluster("dgx-h100", 240), seq_len=4096, global_batch=15360
-        )
+def test_a_search_that_would_return_too_many_rows_names_limit(monkeypatch):
+    monkeypatch.setattr(ranking, "MOST_ROWS", 100)
+    with pytest.raises(ic.InputError, match=r"100 plans.*limit="):
+        ic.search_plans("gpt2", ic.Cluster("dgx-h100"), seq_len=1024, global_batch=512)
 
 
 def test_where_the_stack_refuses_every_plan_its_reason_is_given():

@@ -22,15 +22,48 @@ def test_with_a_stack_tp_overlap_hides_tensor_traffic_and_nothing_else(stack):
     assert overlapped["tensor"] < plain["tensor"]
 
 
-def test_without_a_stack_tp_overlap_implies_tuned_kernels_and_says_so():
-    implied = step(ONE_GPU, tp_overlap=True)
-    assert implied.time == step(ONE_GPU, kernels="tuned").time < step(ONE_GPU).time
-    assert any("implies tuned kernels" in caveat for caveat in implied.caveats)
+def test_a_plan_without_a_stack_is_megatrons_or_for_a_fine_tune_pytorchs():
+    assert step(tp_overlap=True).time == step().time == step(stack="megatron").time
+    assert step(finetune="lora").time == step(finetune="lora", stack="pytorch").time
+    assert step(finetune="lora").time != step(finetune="lora", stack="megatron").time
+
+
+@pytest.mark.parametrize(
+    ("fields", "wire_bytes"),
+    [
+        ({"zero": 0}, 2 * 4),  # an all-reduce of fp32 gradients
+        ({"zero": 2, "shard_group": 8}, 2 * 4),  # the same across the groups
+        ({"zero": 3, "shard_group": 8}, 2 * 4),
+        ({"zero": 2}, 4 + 2),  # a scatter of them, and a gather of the 16-bit weights
+        ({"zero": 3}, 4 + 2 + 2),
+    ],
+)
+def test_torchtitan_crosses_the_network_for_every_micro_batch(fields, wire_bytes):
+    slow = FOUR_NODES.replace(network="roce-100", nics_per_node=1)
+    plan = ic.Plan(seq_len=8192, global_batch=256, stack="torchtitan", overlap=0, **fields)
+    data = ic.training_step("llama3-8b", slow, plan).breakdown["data"]
+    at_line_rate = 8 * wire_bytes * 8.03e9 * 3 / 4 / 12.5e9  # 8 micro-batches, 4 nodes
+    assert at_line_rate < data < 1.6 * at_line_rate
+
+
+def test_megatron_and_deepspeed_gather_zero_2s_weights_once_a_step():
+    def data(stack, batches):
+        plan = ic.Plan(seq_len=4096, global_batch=32 * batches, zero=2, stack=stack, overlap=0)
+        return ic.training_step("llama3-8b", FOUR_NODES, plan).breakdown["data"]
+
+    for stack in ("megatron", "deepspeed"):
+        assert data(stack, 8) < 0.8 * 8 * data(stack, 1)
+    assert data("pytorch", 8) == pytest.approx(8 * data("pytorch", 1))
 
 
 @pytest.mark.parametrize(
     ("fields", "size"),
-    [({}, 2), ({"stack": "megatron"}, 4), ({"stack": "megatron", "gradient_bytes": 2}, 2)],
+    [
+        ({}, 4),
+        ({"stack": "pytorch"}, 2),
+        ({"stack": "megatron"}, 4),
+        ({"stack": "megatron", "gradient_bytes": 2}, 2),
+    ],
 )
 def test_bytes_of_a_gradient(fields, size):
     result = step(**fields)

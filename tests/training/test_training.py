@@ -18,7 +18,10 @@ def step(model="llama3-70b", cluster=CLUSTER, **fields):
     ("zero", "bytes_each"), [(0, 16), (1, 4 + 12 / 128), (2, 2 + 14 / 128), (3, 16 / 128)]
 )
 def test_zero_paper_memory(zero, bytes_each):
-    memory, weights = step(zero=zero).memory, ic.transformer("llama3-70b").parameters
+    memory, weights = (
+        step(zero=zero, stack="pytorch").memory,
+        ic.transformer("llama3-70b").parameters,
+    )
     two_layers = 2 * weights / 80 * 2 * max(zero - 1, 0)  # held whole while they are at work
     assert memory.total - memory.activations == pytest.approx(bytes_each * weights + two_layers)
 
@@ -66,7 +69,7 @@ def test_tensor_traffic_is_four_all_reduces_a_layer():
 
 
 def test_a_step_of_a_large_model_takes_about_six_flop_per_weight_and_token():
-    result = step(tp=8, kernels="tuned")
+    result = step(tp=8, tp_overlap=True, micro_batch=2)
     flop = 6 * 70.55e9 * 256 * 4096
     at_peak = flop / (128 * 989e12)
     assert 0.35 < at_peak / result.time < 0.6  # Llama 3 reached 38 to 43% (arXiv:2407.21783)
@@ -75,7 +78,7 @@ def test_a_step_of_a_large_model_takes_about_six_flop_per_weight_and_token():
 
 @pytest.mark.parametrize(("precision", "gradient_bytes"), [("bf16", 4), ("fp16", 2)])
 def test_stock_data_parallelism_all_reduces_the_gradients_layer_by_layer(precision, gradient_bytes):
-    result = step("llama3-8b", zero=0, dp_overlap=False, precision=precision)
+    result = step("llama3-8b", zero=0, dp_overlap=False, precision=precision, stack="pytorch")
     one_layer = ic.all_reduce(8.03e9 * gradient_bytes / 32, CLUSTER).time
     assert result.breakdown["data"] == pytest.approx(32 * one_layer, rel=1e-3)
 

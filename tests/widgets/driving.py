@@ -24,6 +24,11 @@ def row(explorer, label):
     return found
 
 
+def notes(explorer):
+    """The sentences that stand among the controls."""
+    return " ".join(each["text"] for each in page(explorer)["rows"] if each["type"] == "note")
+
+
 def enter(explorer, label, entry):
     """Type into a box or choose from a list. For files: {"paste": text}, {"remove": 0}, ..."""
     send(explorer, type="enter", entries={row(explorer, label)["key"]: entry})

@@ -11,7 +11,6 @@ from tests.widgets.driving import download, enter, evaluate, page, row, send, te
 
 IB = ic.Cluster("dgx-h100", 2)
 CLUSTERS = {"IB": IB, "TCP": IB.replace(network="tcp-10")}
-TUNED = {"stack": "megatron", "tp_overlap": True}  # the explorer's defaults
 JOB = {"seq_len": 1024, "global_batch": 16}
 OURS = """format_version = 1
 [cluster]
@@ -43,7 +42,6 @@ def test_edits_reach_the_model_and_the_code():
         **JOB,
         tokens=3e12,
         years=3,
-        **TUNED,
         owned=["Ethernet"],
         prices={"dgx-h100": 200_000},
     )
@@ -96,7 +94,7 @@ def test_a_saved_cluster_joins_with_as_many_gpus_and_leaves_with_its_file():
     explorer = upload(build(), "Saved cluster", {"ours.toml": OURS})
     assert names(explorer) == ["IB", "TCP", "ours (saved)"]
     ours = ic.load_cluster(OURS).replace(nodes=4)
-    expected = ic.compare("gpt2", {"ours": ours}, **JOB, **TUNED, tokens=15e12)
+    expected = ic.compare("gpt2", {"ours": ours}, **JOB, tokens=15e12)
     assert explorer.result["days"][2] == expected["days"][0]
     assert names(evaluate(explorer.code)) == names(build()) == names(explorer)
     assert names(enter(explorer, "Saved cluster", {"remove": 0})) == ["IB", "TCP"]
@@ -135,16 +133,17 @@ def test_the_close_up_leaves_the_slow_candidate_out():
         "RoCE": ib.replace(network="roce-400"),
         "TCP": ib.replace(network="tcp-1"),
     }
-    explorer = ic.widgets.decision(clusters, model="gpt2", seq_len=1024, global_batch=64)
+    explorer = ic.widgets.decision(clusters, model="gpt2", seq_len=1024, global_batch=512)
     assert len(explorer.view.chart["data"]["values"]) == 3
     near = explorer.set(chart="close-up").view.chart["data"]["values"]
     assert {row["series"] for row in near} == {"IB", "RoCE"}
 
 
 def test_upgrades_are_weighed_on_the_best_bet():
+    job = JOB | {"global_batch": 512}
     reversed_clusters = dict(reversed(CLUSTERS.items()))
-    explorer = ic.widgets.decision(reversed_clusters, model="gpt2", chart="upgrades", **JOB)
-    assert explorer.view.data.equals(ic.upgrades("gpt2", IB, **JOB, **TUNED))
+    explorer = ic.widgets.decision(reversed_clusters, model="gpt2", chart="upgrades", **job)
+    assert explorer.view.data.equals(ic.upgrades("gpt2", IB, **job))
 
 
 @pytest.mark.parametrize("text", ["50% to 400%", "50-400%", "0.5 .. 4", "50 % TO 400 %"])

@@ -3,7 +3,7 @@
 import pytest
 
 import icmodel as ic
-from icmodel.diagnosis.batch import entries_in
+from icmodel.formats.logs.read import read_log
 from icmodel.widgets import _diagnosis_runs
 from tests.widgets.driving import download, enter, evaluate, page, row, tab, text_of, upload
 
@@ -63,11 +63,11 @@ def test_wrong_results_are_worse_than_a_slightly_slower_run():
 def test_a_log_is_read_once(monkeypatch):
     read = []
 
-    def counting(content, name, collective):
+    def counting(content, collective):
         read.append(content)
-        return entries_in(content, name, collective)
+        return read_log(content, collective=collective)
 
-    monkeypatch.setattr(_diagnosis_runs, "entries_in", counting)
+    monkeypatch.setattr(_diagnosis_runs, "read_log", counting)
     explorer = ic.widgets.diagnosis(logs={"a": log(1)})
     enter(explorer, "NIC ports per node", "4").pin()
     upload(explorer, "Logs", {"b": log(0.5), "junk": "no\ntable"})

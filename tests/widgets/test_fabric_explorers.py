@@ -6,7 +6,7 @@ import pytest
 
 import icmodel as ic
 from icmodel.charts import drawings, vega
-from tests.widgets.driving import download, enter, evaluate, page, row, tab, text_of, upload
+from tests.widgets.driving import download, enter, evaluate, notes, page, row, tab, text_of, upload
 
 LISTED = ic.design_fabric(1024, "qm9700", kind="rail-optimized")
 OURS = ic.Switch("ours", ports=128, port_bandwidth="400 Gb/s", power=900, price=38_000)
@@ -30,7 +30,7 @@ def test_a_price_stays_with_its_part():
     explorer = enter(ic.widgets.fabric_designer(), "Price of QM9700", "1")
     enter(explorer, "Link", "InfiniBand XDR, 800 Gb/s")
     assert explorer.result.cost == ic.design_fabric(1024, link="ib-xdr", kind="rail-optimized").cost
-    assert "does not count: QM9700" in explorer._form.described()["Note"]
+    assert "does not count: QM9700" in notes(explorer)
 
 
 def test_a_price_list_that_is_unreadable_or_unused_is_named():
@@ -39,7 +39,7 @@ def test_a_price_list_that_is_unreadable_or_unused_is_named():
     upload(explorer, "Your price list", {"q.csv": "item,price_usd\nsn5600,1\n"})
     assert explorer.result.cost == LISTED.cost
     assert "at web prices" in explorer.message
-    assert "q.csv prices 0 of the 5 parts in use" in explorer._form.described()["Note"]
+    assert "q.csv prices 0 of the 5 parts in use" in notes(explorer)
 
 
 def test_only_switches_that_carry_the_link_are_offered():

@@ -264,11 +264,12 @@ def test_a_refused_file_stands_until_it_is_removed():
 
 
 def test_a_price_list_may_use_the_names_on_the_page():
-    by_name = upload(ic.widgets.serving(), "Your price list", {"q.csv": "item,price\nDGX H100,9e5"})
-    by_id = ic.widgets.serving(prices={"DGX-H100": "$900k"})
-    assert by_name.view.figures == by_id.view.figures != ic.widgets.serving().view.figures
-    assert row(by_id, "Price of DGX H100")["text"] == "$900,000"
-    with pytest.raises(ic.InputError, match="two prices of dgx-h100"):
+    designer = ic.widgets.fabric_designer
+    by_name = upload(designer(), "Your price list", {"q.csv": "item,price\nConnectX-7,9e2"})
+    by_id = designer(prices={"CONNECTX-7": "$900"})
+    assert by_name.view.figures == by_id.view.figures != designer().view.figures
+    assert row(by_id, "Price of ConnectX-7")["text"] == "$900"
+    with pytest.raises(ic.InputError, match="already has another price"):
         ic.design_fabric(64, "qm9700", prices="item,price\nDGX H100,1\ndgx-h100,2\n")
 
 

@@ -32,5 +32,5 @@ def test_an_uploaded_config_shows_its_caveats_and_is_rebuilt_by_its_code(given):
     assert model.replace(name="ours") == ic.transformer(text).replace(name="ours")
     assert "6 layers, fp8 weights. Taken from" in row(explorer, "")["text"]
 
-    rebuilt = eval(literal(field.argument(model)), {"ic": ic})
+    rebuilt = eval(literal(field.argument(model, {})), {"ic": ic})
     assert (rebuilt, rebuilt.caveats) == (model, model.caveats)

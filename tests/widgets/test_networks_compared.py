@@ -5,7 +5,7 @@ import json
 import pytest
 
 import icmodel as ic
-from tests.widgets.driving import enter, evaluate, page, row, text_of
+from tests.widgets.driving import enter, evaluate, notes, page, row, text_of
 from tests.widgets.test_every_explorer import assert_same
 
 
@@ -84,7 +84,7 @@ def test_the_headline_gives_every_range_and_follows_a_typed_price():
 
 def test_a_mistyped_item_is_pointed_out():
     explorer = ic.widgets.side_by_side(nodes=2, prices={"qm970": 1})
-    assert "does not count: qm970" in explorer._form.described()["Note"]
+    assert "does not count: qm970" in notes(explorer)
 
 
 @pytest.mark.parametrize(

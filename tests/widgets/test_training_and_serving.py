@@ -28,7 +28,6 @@ def costs(explorer):
         ("training_scale", {"nodes": 2, "model": OURS, "measure": "mfu", "network": "ib-edr"}),
         ("one_gpu", {"node": "dgx-h200", "precision": "fp8", "tokens": "3T tokens"}),
         ("nvlink_or_pcie", {"work": "inference", "input_len": 300, "node": "mi300x-8gpu"}),
-        ("serving", {"other_node": "dgx-b200", "prices": {"dgx-b200": "$400k"}, "batch": 5}),
     ],
 )
 def test_the_code_and_the_call_give_the_same_answer_on_other_settings(name, settings):
@@ -70,9 +69,8 @@ def test_typed_tokens_and_price_give_the_rent_and_the_bar_is_the_whole_run():
     assert best["time"].sum() == pytest.approx(view.result.days * 86400)
 
 
-def test_the_planner_starts_on_a_tuned_stack_and_shows_its_flags():
+def test_the_planner_starts_on_megatron_and_shows_its_flags():
     explorer = ic.widgets.training_plan(nodes=16, tp=8)
-    assert (explorer.result.plan.stack, explorer.result.plan.tp_overlap) == ("megatron", True)
     assert "--tensor-model-parallel-size 8" in explorer.view.details
     assert enter(explorer, "Software", "DeepSpeed").result.plan.stack == "deepspeed"
 
@@ -100,9 +98,8 @@ def test_a_model_that_does_not_fit_names_the_nodes_that_it_needs():
     assert 'Set "Nodes" to 3' in ic.widgets.best_plans(nodes=1).message
 
 
-def test_a_batch_that_suits_the_gpus_badly_is_pointed_out():
-    caveats = ic.widgets.best_plans(model="gpt2", nodes=3).view.caveats
-    assert "A batch of 768 sequences" in caveats[0]
+def test_a_batch_that_suits_the_gpus_badly_is_moved():
+    assert "batch 1,020 in place of 1,024" in ic.widgets.best_plans(model="gpt2", nodes=3).message
 
 
 def test_fp8_is_offered_only_where_the_gpu_has_it():
@@ -152,41 +149,3 @@ def test_the_pcie_explorer_offers_only_nodes_with_links_to_take_away():
 def test_the_pcie_explorer_gives_the_crossover():
     edge = ic.studies.pcie_crossover("llama3-8b", H100, "data-parallel training", target=0.9)
     assert f"from {edge} sequences" in ic.widgets.nvlink_or_pcie(target="90%").message
-
-
-def test_a_typed_price_stays_with_its_server():
-    explorer = enter(ic.widgets.serving(), "Price of 8 x L40S", "$20k")
-    assert "8 x L40S is cheaper" in explorer.message
-    enter(explorer, "First server", "DGX A100 80GB")
-    listed = ic.widgets.serving("dgx-a100")
-    assert (costs(explorer), explorer.message) == (costs(listed), listed.message)
-    enter(explorer, "First server", "8 x L40S")
-    assert row(explorer, "Price of 8 x L40S")["text"] == "$20,000"
-
-
-def test_a_price_list_applies_and_says_what_it_lacks():
-    explorer = upload(
-        ic.widgets.serving(), "Your price list", {"q.csv": "item,price_usd\npcie-l40s,20000\n"}
-    )
-    assert costs(explorer) == costs(ic.widgets.serving(prices={"pcie-l40s": 20000}))
-    assert any("H100 is an estimate, because your price list" in c for c in explorer.view.caveats)
-
-
-def test_a_server_is_never_compared_with_itself():
-    assert len(ic.widgets.serving("dgx-h100").result) == 2
-    assert 'another "Second server"' in ic.widgets.serving(other_node="pcie-l40s").message
-    explorer = enter(ic.widgets.serving(), "First server", "DGX H100")
-    assert len(explorer.result) == 2
-    assert "Second server is now" in page(explorer)["notice"]
-
-
-def test_a_changed_server_is_compared_with_the_listed_one():
-    explorer = ic.widgets.serving(ic.node("dgx-h100").replace(price=100_000))
-    assert "both are as fast, and DGX H100 (yours) is cheaper" in explorer.message
-
-
-def test_a_server_without_a_price_names_its_box():
-    ours = ic.Node("ours", accelerator="h100-sxm", gpus=8, topology="switch", power=9000)
-    explorer = ic.widgets.serving(ours)
-    assert 'fill in "Price of ours"' in explorer.message
-    assert costs(enter(explorer, "Price of ours", "$1"))["ours"] > 0

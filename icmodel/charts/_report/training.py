@@ -26,13 +26,11 @@ def title(job: TrainingJob) -> str:
 def summary(job: TrainingJob) -> str:
     """The job in a sentence."""
     plan = job.space.base
-    stack = stack_of(plan)
-    software = stack.name if plan.stack else f"{stack.kernels} kernels"
     verb = f"Fine-tuning ({plan.finetune})" if plan.finetune else "Training"
     return (
         f"{verb} {name_of(job.space.model)} ({show(job.space.model.parameters)} parameters) on "
         f"{show(job.tokens)} tokens in {plan.precision}, in batches of {plan.global_batch:,} "
-        f"sequences of {plan.seq_len:,} tokens, with {software}."
+        f"sequences of {plan.seq_len:,} tokens, with {stack_of(plan).name}."
     )
 
 

@@ -8,7 +8,7 @@ import importlib
 import re
 from types import ModuleType
 
-from icmodel.core.errors import InputError, shown
+from icmodel.core.errors import InputError
 from icmodel.formats.fabrics.survey import Survey
 
 # The first that recognises a text reads it.
@@ -25,11 +25,10 @@ def read_survey(text: str) -> Survey:
     if reader := _format_of(text):
         survey: Survey = reader.read(text)
         return survey
-    opening = re.search(r"\S.{0,80}", text)
+    opening = re.search(r"\S", text)
     number = text.count("\n", 0, opening.start()) + 1 if opening else 1
-    words = opening[0] if opening else ""
     raise InputError(
-        f"Line {number}: no fabric is recognised from {shown(words)} on. "
+        f"Line {number}: no fabric is recognised from here on. "
         "Give the output of `ibnetdiscover`, `iblinkinfo` or `scontrol show topology`, "
         "or Slurm's topology.conf or topology.yaml."
     )

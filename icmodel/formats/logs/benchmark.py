@@ -143,11 +143,11 @@ class Benchmark(Result, Input):
     def _check_lists(self) -> None:
         if isinstance(self.settings, Mapping):
             self._set("settings", self.settings.items())
-        self._check(_list_of(_text, like="['node1', 'node2']"), "hosts")
-        self._check(_list_of(_text, like="['a line']"), "evidence", "caveats")
-        self._check(_list_of(_index, like="[12, 13]"), "skipped")
-        self._check(_list_of(_pair_of(_text), like="[('NCCL_ALGO', 'Ring')]"), "settings")
-        self._check(_list_of(_pair_of(_index), like="[(0, 1)]"), "pairs", "pairs_without_access")
+        self._check(list_of(as_text, like="['node1', 'node2']"), "hosts")
+        self._check(list_of(as_text, like="['a line']"), "evidence", "caveats")
+        self._check(list_of(_index, like="[12, 13]"), "skipped")
+        self._check(list_of(pair_of(as_text), like="[('NCCL_ALGO', 'Ring')]"), "settings")
+        self._check(list_of(pair_of(_index), like="[(0, 1)]"), "pairs", "pairs_without_access")
 
     @property
     def algbw(self) -> FloatArray:
@@ -178,7 +178,8 @@ class Benchmark(Result, Input):
         ]
 
 
-def _text(value: object, name: str) -> str:
+def as_text(value: object, name: str) -> str:
+    """`value`, checked to be a string."""
     return instance(value, str, name)
 
 
@@ -188,11 +189,14 @@ def _index(value: object, name: str) -> int:
     return units.count(value, name, least=0)
 
 
-def _list_of(check: _Check, *, like: str) -> _Check:
+def list_of(check: _Check, *, like: str) -> _Check:
+    """A check for a list whose items pass `check`."""
     return lambda value, name: several(value, check, name, like=like)
 
 
-def _pair_of(check: _Check) -> _Check:
+def pair_of(check: _Check) -> _Check:
+    """A check for a pair whose items pass `check`."""
+
     def checked(value: object, name: str) -> object:
         items = value.tolist() if isinstance(value, np.ndarray) else value
         if not isinstance(items, tuple | list) or len(items) != 2:

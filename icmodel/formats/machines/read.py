@@ -8,7 +8,7 @@ import re
 from collections.abc import Iterable
 from typing import NamedTuple
 
-from icmodel.core.errors import InputError, shown
+from icmodel.core.errors import InputError
 from icmodel.formats.machines import matrix
 from icmodel.formats.machines.dump import MAX_LABELS, Dump, Findings, LinkStatus, Port
 
@@ -71,9 +71,9 @@ def _read_text(text: str) -> Findings:
     if found:
         return found
     written = ((number, line) for number, line in enumerate(text.split("\n"), 1) if line.strip())
-    number, line = next(written, (1, ""))
+    number, _ = next(written, (1, ""))
     raise InputError(
-        f"Line {number}: no topology is recognised from {shown(line.strip())} on. "
+        f"Line {number}: no topology is recognised from here on. "
         "Paste the output of `nvidia-smi topo -m`, `npu-smi info -t topo`, `rocm-smi --showtopo` "
         "or `amd-smi topology` with its header, or NCCL's XML."
     )

@@ -66,7 +66,7 @@ def compare(
     seq_len : int, optional
         Tokens per sequence.
     global_batch : int, optional
-        Sequences per optimizer step.
+        Sequences per optimizer step. It is moved by up to 4% where it does not divide.
     tokens : float, optional
         Tokens to train on.
     input_len, output_len : int, optional
@@ -103,7 +103,8 @@ def compare(
     Returns
     -------
     polars.DataFrame
-        A row per cluster. What is unknown is null, and the caveats say why. For training:
+        A row per cluster. Where the job cannot run, its time and cost are infinite, and what is
+        unknown is null. The caveats say why, one to a line. For training:
 
         - name, plan and caveats;
         - step_time in seconds, and acceleration_ratio;
@@ -117,13 +118,13 @@ def compare(
         `Deployment.from_row` reads. It also has the name, the deployment in words, the caveats,
         capital_cost, network_cost, power and pareto. Part of a rack pays its share of the rack.
 
-        Its `write_csv` joins the caveats. A frame made from it, as by `sort`, must drop them first.
+        A name that a spreadsheet would run as a formula, such as "=A1", gets an apostrophe.
 
     Examples
     --------
     >>> ib = ic.Cluster("dgx-h100", nodes=2)
     >>> clusters = {"InfiniBand": ib, "TCP": ib.replace(network="tcp-10")}
-    >>> frame = ic.compare("gpt2", clusters, seq_len=1024, global_batch=16, tokens=1e9)
+    >>> frame = ic.compare("gpt2", clusters, seq_len=1024, global_batch=512, tokens=1e9)
     >>> frame.sort("days")["name"].to_list()
     ['InfiniBand', 'TCP']
 

@@ -1,5 +1,6 @@
 """The frame of a comparison: a row for each candidate, with the columns of its kind of job."""
 
+import math
 from collections.abc import Mapping, Sequence
 from typing import Any, NamedTuple
 
@@ -44,18 +45,30 @@ _SERVING_COLUMNS: dict[str, Any] = {
 }
 
 
-class ComparisonFrame(pl.DataFrame):
-    """A polars frame like any other, that can be written as CSV although its caveats are lists."""
-
-    def write_csv(self, *arguments: Any, **options: Any) -> Any:
-        """As polars writes it, with lists joined, and names kept as text in a spreadsheet."""
-        words = pl.col(pl.String, pl.List(pl.String))
-        flat = words.map_elements(spreadsheet.as_cell, return_dtype=pl.String)
-        return pl.DataFrame(self).with_columns(flat).write_csv(*arguments, **options)
+# What a candidate that cannot do the job shows, so that sorting puts it last.
+_NEVER = dict.fromkeys(("step_time", "days", "days_low", "days_high", "run_cost"), math.inf)
+_NEVER |= dict.fromkeys(("time_per_token", "time_to_first_token"), math.inf)
+_NEVER |= {"cost_per_million_tokens": math.inf, "acceleration_ratio": 0.0}
+_NEVER |= {"tokens_per_second": 0.0, "tokens_per_second_per_gpu": 0.0}
 
 
 def as_frame(options: Sequence[Option]) -> pl.DataFrame:
-    """The frame that `compare` returns."""
+    """The frame that `compare` returns, which sorts and writes as it is."""
+    table = as_table(options)
+    runs = pl.Series([option.days is not None for option in options])
+    return table.with_columns(
+        *(
+            pl.when(runs).then(pl.col(name)).otherwise(never).alias(name)
+            for name, never in _NEVER.items()
+            if name in table.columns
+        ),
+        name=pl.Series([spreadsheet.as_text(option.name) for option in options]),
+        caveats=pl.Series([spreadsheet.as_text("\n".join(each)) for each in table["caveats"]]),
+    )
+
+
+def as_table(options: Sequence[Option]) -> pl.DataFrame:
+    """A row for each option, with its name as given, and null where the job cannot run."""
     front = _pareto_front(days_by_name(options), costs_by_name(options))
     rows = [
         {
@@ -73,7 +86,7 @@ def as_frame(options: Sequence[Option]) -> pl.DataFrame:
     if isinstance(options[0], ServingOption):
         of_search = {name: None for row in rows for name in row if name not in _SERVING_COLUMNS}
         columns = _SERVING_COLUMNS | of_search
-    return ComparisonFrame(rows, schema=columns, infer_schema_length=None)
+    return pl.DataFrame(rows, schema=columns, infer_schema_length=None)
 
 
 def _job_cells(option: Option) -> dict[str, Any]:

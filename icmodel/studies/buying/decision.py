@@ -7,7 +7,7 @@ from dataclasses import dataclass
 import polars as pl
 
 from icmodel.studies.buying import tradeoffs
-from icmodel.studies.buying.comparison_frame import as_frame
+from icmodel.studies.buying.comparison_frame import as_table
 from icmodel.studies.buying.draws import Draws, draws_of
 from icmodel.studies.buying.option import Option, costs_by_name
 from icmodel.studies.buying.sensitivity import Sensitivity, odds_of
@@ -25,8 +25,8 @@ class Decision:
 
     @functools.cached_property
     def frame(self) -> pl.DataFrame:
-        """That of `compare`."""
-        return as_frame(self.options)
+        """A row for each option."""
+        return as_table(self.options)
 
     @property
     def running(self) -> list[Option]:

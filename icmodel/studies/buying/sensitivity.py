@@ -133,7 +133,7 @@ def sensitivity(
     --------
     >>> ib = ic.Cluster("dgx-h100", nodes=2)
     >>> clusters = {"InfiniBand": ib, "TCP": ib.replace(network="tcp-10")}
-    >>> odds = ic.sensitivity("gpt2", clusters, seq_len=1024, global_batch=16, tokens=1e9)
+    >>> odds = ic.sensitivity("gpt2", clusters, seq_len=1024, global_batch=512, tokens=1e9)
     >>> odds.chances["fastest"].to_list()
     [1.0, 0.0]
     """

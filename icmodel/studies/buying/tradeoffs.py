@@ -126,7 +126,7 @@ def break_even_premium(
     Examples
     --------
     >>> ib = ic.Cluster("dgx-h100", nodes=2)
-    >>> work = dict(seq_len=1024, global_batch=16)
+    >>> work = dict(seq_len=1024, global_batch=512)
     >>> ic.break_even_premium("gpt2", ib, ib, **work)
     0.0
     >>> ic.break_even_premium("gpt2", ib, ib.replace(network="tcp-10"), **work) > 0

@@ -10,9 +10,6 @@ from icmodel.studies.buying.option import Option, costs_by_name
 from icmodel.studies.buying.serving_option import ServingOption
 from icmodel.studies.buying.tradeoffs import best_time
 from icmodel.studies.buying.training_option import TrainingOption
-from icmodel.training.step import retimed
-
-_MOST_FROM_A_NEW_PLAN = 1.05  # a factor in speed
 
 
 def on_theory_alone(options: Sequence[Option]) -> Iterator[str]:
@@ -47,7 +44,7 @@ def with_adaptive_routing(options: Sequence[Option]) -> Iterator[str]:
     predicted = costs_by_name(options)
     least = min(predicted.values(), default=0.0)
     rerouted = {
-        option.name: _cost_without_ecmp(option, to_beat=least)
+        option.name: _cost_without_ecmp(option)
         for option in options
         if isinstance(option, TrainingOption) and predicted.get(option.name, least) > least
     }
@@ -59,8 +56,8 @@ def with_adaptive_routing(options: Sequence[Option]) -> Iterator[str]:
         )
 
 
-def _cost_without_ecmp(option: TrainingOption, *, to_beat: float) -> float:
-    """USD for the run with adaptive routing, which needs RDMA. If it is near, with a new plan."""
+def _cost_without_ecmp(option: TrainingOption) -> float:
+    """USD for the run with adaptive routing, which needs RDMA, and a plan to suit it."""
     parts = layout(option.cluster)
     step = option.step
     cost = option.run_cost or 0.0
@@ -68,7 +65,6 @@ def _cost_without_ecmp(option: TrainingOption, *, to_beat: float) -> float:
     if not (could_change and step):
         return cost
     adaptive = step.cluster.replace(routing="adaptive")
-    with_its_plan = cost * float(retimed(step, adaptive)) / step.time
-    if with_its_plan > to_beat * _MOST_FROM_A_NEW_PLAN:
-        return with_its_plan
-    return cost * best_time(option.job.space, adaptive) / step.time
+    space = option.job.space
+    time_now = step.time * space.base.global_batch / step.plan.global_batch
+    return cost * best_time(space, adaptive) / time_now

@@ -3,6 +3,8 @@
 import dataclasses
 from collections.abc import Mapping
 
+import numpy as np
+
 from icmodel.core import tables
 from icmodel.core.inputs import Input, given_fields
 from icmodel.hardware import links, parts, switches
@@ -37,6 +39,8 @@ def literal(value: object) -> str:
     if isinstance(value, Mapping):
         pairs = [f"{literal(key)}: {literal(item)}" for key, item in value.items()]
         return _bracketed("{", pairs, "}")
+    if isinstance(value, np.ndarray):
+        return repr(value.tolist())
     if isinstance(value, list | tuple | range):
         return _bracketed("[", [literal(item) for item in value], "]")
     if isinstance(value, float):
@@ -49,15 +53,6 @@ def call(function: str, /, *arguments: object, **keywords: object) -> Code:
     items = [literal(each) for each in arguments]
     items += [f"{name}={literal(each)}" for name, each in keywords.items()]
     return Code(_bracketed(f"{function}(", items, ")"))
-
-
-def text_length(value: object) -> int:
-    """The characters of all texts in a value, which is quicker to find than its literal."""
-    if isinstance(value, Mapping):
-        return text_length(list(value.values()))
-    if isinstance(value, list | tuple):
-        return sum(map(text_length, value))
-    return len(value) if isinstance(value, str | bytes) else 0
 
 
 def _bracketed(opening: str, items: list[str], closing: str) -> str:

@@ -20,14 +20,15 @@ from icmodel.charts.names import in_words
 from icmodel.core.errors import InputError
 from icmodel.widgets._kit import export, glossary
 from icmodel.widgets._kit.cluster import LOADED
-from icmodel.widgets._kit.code import call, text_length
+from icmodel.widgets._kit.code import call
 from icmodel.widgets._kit.fields import Field
 from icmodel.widgets._kit.form import Form
-from icmodel.widgets._kit.page import LONGEST_CODE, Page, Pin
+from icmodel.widgets._kit.page import Page, Pin
 from icmodel.widgets._kit.view import View
 
 MOST_PINS = 5
 
+_LONGEST_KEPT_CODE = 4_000_000  # characters
 _WIDGET = "application/vnd.jupyter.widget-view+json"
 _AT_WORK: contextvars.ContextVar["Explorer | None"] = contextvars.ContextVar(
     "at work", default=None
@@ -184,14 +185,14 @@ class Explorer(anywidget.AnyWidget):
             "id": self._id,
         }
 
-    def _code_to_show(self) -> str | None:
-        """None where it holds files that are too long."""
-        arguments = [self._form.arguments, *(pin.arguments for pin in self._pins)]
-        return None if max(map(text_length, arguments)) > LONGEST_CODE else self.code
+    def _code_to_keep(self) -> str | None:
+        """None where it is too long for a notebook or a page."""
+        code = self.code
+        return code if len(code) <= _LONGEST_KEPT_CODE else None
 
     def _show(self) -> None:
         self._revision += 1
-        code = self._code_to_show() if self._tab == "python" else None
+        code = self.code if self._tab == "python" else None
         answer = self._current().live(code, self._tab)
         self._page = self._controls() | answer | {"revision": self._revision}
 
@@ -202,7 +203,7 @@ class Explorer(anywidget.AnyWidget):
 
     def _still(self) -> tuple[dict[str, str], dict[str, str]]:
         self._still_revision = self._revision
-        code = self._code_to_show() if self._form.fields else None
+        code = self._code_to_keep() if self._form.fields else None
         return self._current().still(code, self._revision, is_changed=self._is_changed)
 
     def _update_stills(self) -> None:
@@ -312,7 +313,7 @@ class Explorer(anywidget.AnyWidget):
         if view is None:
             raise InputError("There is no answer to download.")
         if key == "page":
-            return f"{self._name}.html", self._current().to_send(self._name, self._code_to_show())
+            return f"{self._name}.html", self._current().to_send(self._name, self._code_to_keep())
         if key == "csv":
             pins = {f"Pin {number}": pin.view.data for number, pin in enumerate(self._pins, 1)}
             return f"{self._name}.csv", export.as_csv(view.data, pins)

@@ -39,6 +39,7 @@ class Row:
     limit: int = 0  # bytes of a file
     multiple: bool = False
     takes_paths: bool = False
+    is_private: bool = False  # for the live page alone, and never saved or sent
 
 
 @dataclass(frozen=True, eq=False)
@@ -65,7 +66,7 @@ class Field:
         """The value, or a valid one in its place if other fields have ruled it out."""
         return value
 
-    def argument(self, value: Any) -> object:
+    def argument(self, value: Any, settings: Settings) -> object:
         """The keyword argument that gives this value."""
         return value
 
@@ -121,7 +122,7 @@ class Typed(Field):
         )
         return [row]
 
-    def argument(self, value: float | None) -> object:
+    def argument(self, value: float | None, settings: Settings) -> object:
         """Text with a unit where that is exact."""
         if value is None or not typed.KINDS[self.kind].has_unit:
             return value

@@ -22,6 +22,7 @@ class File(NamedTuple):
     name: str
     content: bytes
     path: str | None = None  # where it was read from, if it was not pasted or uploaded
+    parsed: tuple[Any, ...] | None = None  # what an earlier answer kept, in place of any content
 
 
 @dataclass(frozen=True, eq=False)
@@ -44,7 +45,7 @@ class Files(Field):
         if argument is None:
             return (File(EXAMPLE, self.example.encode()),) if self.example else ()
         if isinstance(argument, Mapping):
-            found = [File(str(name), self._content(each)) for name, each in argument.items()]
+            found = [self._named(str(name), each) for name, each in argument.items()]
         else:
             sources = argument if isinstance(argument, list | tuple) else [argument]
             found = [file for source in sources for file in self._from_source(source)]
@@ -58,7 +59,7 @@ class Files(Field):
             label=self.label,
             text=pasted,
             hint=self.hint,
-            files=[f"{file.name} ({show(len(file.content), 'size')})" for file in value],
+            files=[f"{file.name} ({_size_of(file)})" for file in value],
             limit=self.limit,
             multiple=self.multiple,
             takes_paths=not os.environ.get(files.NO_PATHS),
@@ -90,13 +91,20 @@ class Files(Field):
         kept = [file for file in value if self.multiple and file.name not in replaced]
         return self._within_limits(_with_distinct_names([*kept, *added]))
 
-    def argument(self, value: tuple[File, ...]) -> object:
-        """The paths where all files have one, and otherwise the contents by name."""
+    def argument(self, value: tuple[File, ...], settings: Settings) -> object:
+        """The paths where all files have one, and otherwise what was `kept` of each, by name."""
         if value == self.checked(None):
             return None
         if all(file.path for file in value):
             return [file.path for file in value]
-        return {file.name: _as_text_if_plain(file.content) for file in value}
+        return self.kept(value, settings)
+
+    def kept(self, value: tuple[File, ...], settings: Settings) -> object:
+        """The keyword argument that holds what was read from the files, and nothing else."""
+        raise NotImplementedError
+
+    def _named(self, name: str, source: object) -> File:
+        return File(name, self._content(source))
 
     def _content(self, source: object) -> bytes:
         if isinstance(source, bytes):
@@ -162,9 +170,17 @@ def with_refused(row: Row, entry: Mapping[str, Any]) -> Row:
     return row if is_kept else replace(row, files=[*row.files, f"{name} (refused)"])
 
 
+def _size_of(file: File) -> str:
+    return show(len(file.content), "size") if file.parsed is None else "as read"
+
+
 def _is_editable(file: File) -> bool:
     """Whether a file stands in the paste box."""
-    return file.name == PASTED and isinstance(_as_text_if_plain(file.content), str)
+    return (
+        file.name == PASTED
+        and file.parsed is None
+        and isinstance(_as_text_if_plain(file.content), str)
+    )
 
 
 def _as_text_if_plain(content: bytes) -> str | bytes:

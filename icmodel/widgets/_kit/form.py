@@ -36,7 +36,8 @@ class Form:
     @property
     def arguments(self) -> dict[str, object]:
         """The keyword arguments that give these settings."""
-        return {name: self.fields[name].argument(each) for name, each in self.settings.items()}
+        settings = self.settings
+        return {name: self.fields[name].argument(each, settings) for name, each in settings.items()}
 
     @property
     def filled_names(self) -> list[str]:
@@ -119,9 +120,11 @@ class Form:
         return found
 
     def described(self) -> dict[str, str]:
-        """The settings as people read them, by label."""
+        """The settings as people read them, by label. They are saved and sent with an answer."""
         found: dict[str, str] = {}
         for key, row in self.rows():
+            if row.is_private or key in self.refusals:
+                continue
             if_empty = "" if row.hint.startswith(SUCH_AS) else row.hint
             text = ", ".join(row.files) if row.type == "files" else row.text or if_empty
             if row.type == "note":

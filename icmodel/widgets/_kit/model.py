@@ -68,7 +68,7 @@ class Model(Field):
         memory.own = None
         return memory.before or transformer(next(iter(tables.rows("transformers"))))
 
-    def argument(self, value: Transformer) -> object:
+    def argument(self, value: Transformer, settings: Settings) -> object:
         """The id of a listed model."""
         return value.name if _is_listed(value) else value
 

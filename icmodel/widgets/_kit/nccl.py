@@ -1,12 +1,14 @@
 """The box for NCCL's variables."""
 
+import os
 import shlex
 from dataclasses import dataclass
 from typing import Any
 
 from icmodel.collectives.tuning import variables_of
+from icmodel.core import files
 from icmodel.core.errors import InputError
-from icmodel.widgets._kit.fields import Words
+from icmodel.widgets._kit.fields import Settings, Words
 
 
 @dataclass(frozen=True, eq=False)
@@ -17,14 +19,16 @@ class NcclVariables(Words):
     hint: str = "NCCL_ALGO=Ring"
 
     def checked(self, argument: Any) -> str:
-        """Text of one line as it was typed; anything else as its assignments."""
-        if isinstance(argument, str) and "\n" not in argument:
-            # The box has joined a script's lines, and a comment would hide them.
-            if "#" in argument:
-                raise InputError(f"{self.label}: paste them without comments, or give the path.")
-            return argument.strip()
+        """The assignments alone, so that nothing else of a pasted command or a file is kept."""
         reading = variables_of("" if argument is None else argument)
-        if argument and not reading.values:
+        if argument and not (reading.values or reading.without_value):
             raise InputError(f"{self.label}: the text sets none. Write as in {self.hint}.")
         assignments = [f"{name}={shlex.quote(text)}" for name, text in reading.values.items()]
         return " ".join([*assignments, *reading.without_value])
+
+    def edited(self, value: str, part: str, entry: Any, settings: Settings) -> str:
+        """The assignments in what was typed. That names a file only where pages may read paths."""
+        if "#" in entry:  # the box has joined a script's lines, and a comment would hide them
+            raise InputError(f"{self.label}: paste them without comments.")
+        text = entry.strip()
+        return self.checked(f"{text}\n" if text and os.environ.get(files.NO_PATHS) else text)

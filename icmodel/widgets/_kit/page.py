@@ -236,7 +236,7 @@ def _python(code: str | None, call: str | None) -> str:
     blocks = []
     for title, source in parts.items():
         if source is None or len(source) > LONGEST_CODE:
-            blocks.append(f"<p>{title} holds your files, and is too long to show.</p>")
+            blocks.append(f"<p>{title} is too long to show. Download it.</p>")
         else:
             blocks.append(
                 f'<p>{title} <button data-action="copy">Copy</button></p>'

@@ -9,7 +9,7 @@ import polars as pl
 from icmodel.charts.names import in_words, name_of
 from icmodel.core import tables
 from icmodel.core.display import first_few
-from icmodel.core.errors import folded
+from icmodel.core.errors import InputError, folded
 from icmodel.costs.materials import UNLISTED_OPTICS
 from icmodel.costs.prices import Price, Prices, as_prices, item_id
 from icmodel.widgets._kit import typed
@@ -27,20 +27,29 @@ class Quotes(NamedTuple):
     files: tuple[File, ...]
     by_item: dict[str, float]  # by folded id
 
-    def prices(self, custom: Iterable[str] = ()) -> Prices:
-        """What to pass to a model as `prices`. `custom` names the user's own parts."""
+    def listed(self, custom: Iterable[str]) -> Prices:
+        """The whole price list. `custom` names the user's own parts."""
         listed = Prices()
         for file in self.files:
             with naming(file.name):
                 listed = as_prices(file.content, [*custom, UNLISTED_OPTICS])
-        return listed.with_own(self.by_item)
+        return listed
+
+    def prices(self, used: Iterable[str]) -> Prices:
+        """What to pass to a model as `prices`. It tells nothing of items that are not `used`."""
+        items = list(used)
+        return self.listed(items).with_own(self.by_item).only(items)
 
     def plain(self, used: Iterable[str]) -> dict[str, float] | None:
-        """The user's prices of the items that are `used`, for the plain model call."""
+        """The user's own prices of the items that are `used`, as a script gives them."""
         items = list(used)
         own = self.prices(items).own
-        quoted = {item: own[folded(item)].usd for item in items if folded(item) in own}
-        return {item: usd for item, usd in quoted.items() if usd is not None} or None
+        quoted = {item: own[folded(item)] for item in items if folded(item) in own}
+        return {
+            item: price.usd
+            for item, price in quoted.items()
+            if price.usd is not None and price.status == "user"
+        } or None
 
 
 @dataclass(frozen=True, eq=False)
@@ -76,7 +85,7 @@ class PricesField(Field):
         """A box per item, which when empty shows the price that is used, and the list."""
         items = self.items(settings)
         try:
-            listed = value._replace(by_item={}).prices(items)
+            listed = value.listed(items)
         except ValueError as refusal:  # the view reports it too, but may be out of sight
             listed = Prices(unused=(str(refusal),))
         boxes = {item: _box(item, listed.of(item, carried)) for item, carried in items.items()}
@@ -96,12 +105,16 @@ class PricesField(Field):
         others = {key: each for key, each in value.by_item.items() if key != folded(item)}
         return value._replace(by_item=others if usd is None else others | {folded(item): usd})
 
-    def argument(self, value: Quotes) -> object:
-        """The typed prices, after the list's path or text if there is one."""
-        if not value.files:
-            return value.by_item or None
-        [file] = value.files
-        return [file.path or file.content, value.by_item]
+    def argument(self, value: Quotes, settings: Settings) -> object:
+        """The prices that are in use, or the list's path and those that were typed."""
+        items = self.items(settings)
+        typed_in = value._replace(files=()).plain(items)
+        if value.files and value.files[0].path:
+            return [value.files[0].path, typed_in or {}]
+        try:
+            return value.plain(items)
+        except InputError:  # the view reports it
+            return typed_in
 
     def labels(self, name: str) -> dict[str, str]:
         """The models' messages ask for prices, and the list always takes them."""
@@ -124,7 +137,7 @@ def _note_on_unused(quotes: Quotes, listed: Prices, items: Iterable[str]) -> lis
         sentences.append(f"What you typed outranks it for {first_few(outranked, _MOST_NAMED)}.")
     doubts = listed.with_own(quotes.by_item).doubts
     text = " ".join([*sentences, *listed.unused, *(in_words(each, {}) for each in doubts)])
-    return [Row(type="note", label="", part="unused", text=text)] if text else []
+    return [Row(type="note", label="", part="unused", text=text, is_private=True)] if text else []
 
 
 def _box(item: str, standing: Price | None) -> Typed:

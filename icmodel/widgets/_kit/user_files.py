@@ -21,14 +21,6 @@ def naming(name: str) -> Iterator[None]:
         raise InputError(f"{quoted(name)}: {error}") from None
 
 
-def source_of(file: File) -> str | bytes:
-    """What a script passes to a reader: the path, or else the content."""
-    if file.path:
-        return file.path
-    is_plain_text = file.content.isascii() and b"\n" in file.content and b"\0" not in file.content
-    return file.content.decode() if is_plain_text else file.content
-
-
 def example_note(found: Sequence[File], example: str) -> str:
     """A further sentence, if the answer is about the generated example."""
     is_example = [file.content for file in found] == [example.encode()]
