@@ -20,6 +20,7 @@ from icmodel.network.fabric import Fabric
 from icmodel.network.spine_leaf import SpineLeaf
 from icmodel.studies.buying.comparison import assess_all
 from icmodel.studies.buying.decision import decide
+from icmodel.studies.buying.option import with_used_prices_only
 from icmodel.topology.topology import Topology
 from icmodel.training.step import TrainingStep
 
@@ -269,5 +270,5 @@ def report(
     seed = units.count(seed, "seed", least=0)
     work: dict[str, Any] = {"seq_len": seq_len, "global_batch": global_batch, "tokens": tokens}
     work.update(options)
-    assessed = assess_all(model, clusters, **work)
+    assessed = with_used_prices_only(assess_all(model, clusters, **work))
     return page(decide(assessed, target=target, ranges=ranges, seed=seed))

@@ -120,7 +120,7 @@ def _decode(content: bytes, what: str) -> str:
     from charset_normalizer import from_bytes
 
     if _ARCHIVE.match(content):
-        raise InputError(f"The {what} is an archive or a workbook. Unpack it, or save it as CSV.")
+        raise InputError(f"The {what} is an archive or a workbook. Give it as plain text.")
     readings = from_bytes(content, threshold=1.0, cp_isolation=_ENCODINGS)
     # Sequences that are valid UTF-8 are no accident, however well another reading scores.
     in_utf_8 = [each for each in readings if each.encoding == "utf_8" and each.multi_byte_usage]

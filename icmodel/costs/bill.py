@@ -58,7 +58,7 @@ class Bill:
             notes.append(f"Not part of this fabric, so your price was not used: {unused}.")
         if recounted := ", ".join(self._recounted_items):
             notes.append(f"The quantities are the design's, not your price list's: {recounted}.")
-        return notes + self.prices.caveats
+        return notes if self.prices.are_shared else notes + self.prices.caveats
 
     @property
     def _recounted_items(self) -> list[str]:

@@ -16,19 +16,24 @@ from icmodel.formats import spreadsheet
 _ITEM_HEADINGS = (
     *("item", "id", "part", "name", "partnumber", "partno", "sku", "product"),
     *("mpn", "pn", "opn", "mfrpart", "mfrpartnumber", "manufacturerpartnumber", "itemnumber"),
+)
+_NAME_HEADINGS = (
     *("productname", "itemname", "model", "description", "itemdescription", "productdescription"),
 )
 _DATE_HEADINGS = ("pricedate", "date")
-_QUANTITY_HEADINGS = ("quantity", "qty", "count")
 _OWN_HEADINGS = ("priceusd", "unitpriceusd")
 # The words of a heading tell what its figures are.
 _OF_MONEY = {"price", "cost", "usd", "msrp", "street"}
 _OF_NO_PRICE = {"date", "status", "source", "currency", "note", "notes", "center", "centre"}
+_OF_QUANTITIES = {"quantity", "qty", "count"}
 _OF_ONE = {"unit", "each", "ea"}
 _OF_TOTALS = {"total", "subtotal", "ext", "extended", "amount", "budget", "line"}
-_OF_DISCOUNTS = {"discount", "disc", "rebate", "off"}
+_OF_DISCOUNTS = {"discount", "discounts", "disc", "rebate", "savings", "off"}
 _OF_LIST_PRICES = {"list", "msrp", "rrp", "srp", "retail", "catalog", "gross", "before"}
-_OF_NET_PRICES = {"net", "discounted", "after", "your", "street", "sale", "quoted", "final"}
+_OF_NET_PRICES = {"net", "discounted", "after", "your", "sale", "quoted", "final"}
+_PART_NUMBER = re.compile(r"part(?:no|num|number)?$")
+_DISCOUNT_LINE = re.compile(r"(?i)\b(?:discount|rebate)")
+_ABOUT_A_PART = re.compile(r"(?i)support|warranty|licen[cs]e|service|install|spare|\bkit\b")
 _RUN_TOGETHER = re.compile(r"(unit|net|list|total|line|ext|extended)(?=price|cost|unit|total)")
 
 _MOST_BLANK_SEPARATED_HEADINGS = 3  # a line of more words is prose
@@ -107,7 +112,9 @@ class _Columns(NamedTuple):
     names: tuple[int, ...] = ()  # further columns that may name the item
     undiscounted: int | None = None  # a price that the chosen one takes the place of
     discount: int | None = None  # one that the chosen price may not yet include
-    may_be_total: bool = False  # the chosen heading does not say that it is the price of one
+    rival: int | None = None  # another price, which is harmless only if it is the line's total
+    is_net: bool = False  # the headings show that the chosen price is after any discount
+    is_own: bool = True  # the heading is icmodel's, so the totals may predate an edit
 
 
 def read_price_list(source: files.Source, id_of: Callable[[str], str | None]) -> PriceList:
@@ -132,12 +139,13 @@ def read_price_list(source: files.Source, id_of: Callable[[str], str | None]) ->
     mark = spreadsheet.decimal_mark((entry.price for entry in entries), columns.separator)
     quotes, on_repeats = _quotes(entries, mark)
     heading = columns.header[columns.price] if columns.header else None
-    is_own = heading is None or _letters(heading) in _OWN_HEADINGS
+    if not columns.is_own:
+        _check_totals_hide_no_discount(rows, columns, mark or ".")
     return PriceList(
         quotes,
         heading=heading,
         caveats=[
-            *([] if is_own else [f"Your prices are those of the column {shown(heading)}."]),
+            *([] if columns.is_own else [f"Your prices are those of the column {shown(heading)}."]),
             *on_repeats,
             *_on_blanks([entry.item for entry in rows if entry.item not in quotes]),
             *_edited_totals(rows, mark or "."),
@@ -175,7 +183,7 @@ def _quotes(entries: list[_Entry], mark: str | None) -> tuple[dict[str, Quote], 
             if earlier.is_unedited == quote.is_unedited:
                 raise InputError(
                     f"Line {entry.line}: {shown(item)} already has another price, on line "
-                    f"{line_of[item]}. Keep one."
+                    f"{line_of[item]}. Variants of a part are one item. Keep one."
                 )
             caveats[item] = f"Your price of {item} holds for all its lines, edited or not."
         if earlier.is_unedited or not quote.is_unedited:
@@ -218,6 +226,8 @@ def _as_header(line: str, number: int, separator: str) -> _Columns | None:
     header = spreadsheet.cells(line, separator)
     headings = [_letters(cell) for cell in header]
     items = [headings.index(each) for each in _ITEM_HEADINGS if each in headings]
+    items += [i for i, each in enumerate(headings) if _PART_NUMBER.search(each) and i not in items]
+    items += [headings.index(each) for each in _NAME_HEADINGS if each in headings]
     if not items or (separator == " " and len(headings) > _MOST_BLANK_SEPARATED_HEADINGS):
         return None
     words = [_words(cell) for cell in header]
@@ -226,7 +236,7 @@ def _as_header(line: str, number: int, separator: str) -> _Columns | None:
     for index in of_money:
         _check_whole_dollars(header[index], number, headed_usd=headed_usd)
     of_money = [i for i in of_money if not (headed_usd and _is_in_other_currency(header[i]))]
-    quantity = _column_of(_QUANTITY_HEADINGS, headings)
+    quantity = next((i for i, each in enumerate(words) if each & _OF_QUANTITIES), None)
     prices = _price_columns(header, of_money, number, has_quantities=quantity is not None)
     if not prices:
         return None
@@ -238,7 +248,7 @@ def _as_header(line: str, number: int, separator: str) -> _Columns | None:
         for index, each in enumerate(words)
         if index not in prices and (each & _OF_TOTALS or index in of_money) and each != {"line"}
     ]
-    is_net = bool(outranked or words[price] & _OF_NET_PRICES)
+    is_net = bool(outranked) or _standing(words[price]) == 0
     discounts = [i for i, each in enumerate(words) if each & _OF_DISCOUNTS and not is_net]
     currencies = (index for index, each in enumerate(words) if "currency" in each)
     return _Columns(
@@ -251,7 +261,9 @@ def _as_header(line: str, number: int, separator: str) -> _Columns | None:
         price=price,
         undiscounted=outranked[0] if outranked else None,
         discount=discounts[0] if discounts else None,
-        may_be_total=not words[price] & _OF_ONE,
+        rival=next((index for index in totals if not words[index] & _OF_TOTALS), None),
+        is_net=is_net,
+        is_own=headings[price] in _OWN_HEADINGS,
         date=_column_of(_DATE_HEADINGS, headings),
         currency=next(currencies, None),
         quantity=quantity,
@@ -273,14 +285,16 @@ def _words(heading: str) -> set[str]:
 
 def _is_of_money(words: set[str]) -> bool:
     """Whether a heading is that of prices or their totals."""
-    is_discount = words & _OF_DISCOUNTS and not words & {"after", "before"}
+    is_discount = words & _OF_DISCOUNTS and not words & {"after", "before", "price"}
     is_bare = words - _OF_ONE in ({"net"}, {"list"})
     return bool(words & _OF_MONEY or is_bare) and not (words & _OF_NO_PRICE or is_discount)
 
 
 def _standing(words: set[str]) -> int:
-    """0 for a price after its discount, 2 for a list price, and 1 where the heading is silent."""
-    return 0 if words & _OF_NET_PRICES else 2 if words & _OF_LIST_PRICES else 1
+    """How far a price is from what will be paid: net, unspecified, street and list, from 0."""
+    if words & _OF_NET_PRICES or (words & _OF_DISCOUNTS and "before" not in words):
+        return 0
+    return 3 if words & _OF_LIST_PRICES else 2 if "street" in words else 1
 
 
 def _price_columns(
@@ -368,6 +382,8 @@ def _entries(
 def _item(cells: list[str], columns: _Columns, id_of: Callable[[str], str | None]) -> str:
     """The first known item that a line's part number, name or description gives, or its text."""
     names = list(filter(None, (_cell(cells, each) for each in (columns.item, *columns.names))))
+    if any(map(_ABOUT_A_PART.search, names)):  # support for a switch may name it as its model
+        names = names[:1]
     return folded(next(filter(None, map(id_of, names)), names[0] if names else ""))
 
 
@@ -393,12 +409,52 @@ def _check_is_what_is_paid(cells: list[str], columns: _Columns, line: int) -> No
             f"Line {line} has a {heading(columns.undiscounted)} and no {heading(columns.price)}. "
             "Fill in what will be paid."
         )
-    is_for_several = columns.may_be_total and (figure(columns.quantity) or 0) > 1
-    if is_for_several and price and undiscounted and price > undiscounted:
+    if price and undiscounted and price > undiscounted:
         raise InputError(
             f"Line {line}: {heading(columns.price)} is above {heading(columns.undiscounted)}, so "
             "it may be for the whole line. Add a column 'Net unit price' with the price of one."
         )
+    rival = None if columns.is_own else figure(columns.rival)
+    if price and rival and not _is_about(rival, price * (figure(columns.quantity) or 1)):
+        raise InputError(
+            f"Line {line}: what will be paid could be {heading(columns.price)} or "
+            f"{heading(columns.rival)}. Keep one of those columns."
+        )
+    text = " ".join(cells)
+    is_remark = not price and _DISCOUNT_LINE.search(text) and re.search("[1-9]", text)
+    if is_remark and not columns.is_net:
+        raise InputError(
+            f"Line {line} tells of a discount that {heading(columns.price)} may lack. Add a column "
+            "'Net unit price' with what will be paid."
+        )
+
+
+def _check_totals_hide_no_discount(rows: list[_Entry], columns: _Columns, mark: str) -> None:
+    """Refuse a vendor's total that is less than its prices come to."""
+    due_so_far = due_in_section = 0.0
+    for row in rows:
+        price, quantity, total = (
+            spreadsheet.number(cell, mark, row.line)
+            for cell in (row.price, row.quantity, row.total)
+        )
+        if _SUM.fullmatch(row.item):
+            due = due_in_section or due_so_far
+            due_in_section = 0.0
+        else:
+            due = (price or 0) * (1 if quantity is None else quantity)
+            due_so_far += due if total else 0
+            due_in_section += due if total else 0
+        if total and total < due and not _is_about(total, due):
+            raise InputError(
+                f"Line {row.line}: {shown(_cell(columns.header, columns.total))} is less than "
+                f"{shown(columns.header[columns.price])} comes to, so there may be a discount. "
+                "Give what will be paid as 'Net unit price', and leave out the totals."
+            )
+
+
+def _is_about(usd: float, other: float) -> bool:
+    """Whether two amounts differ by no more than the rounding of a unit price."""
+    return math.isclose(usd, other, rel_tol=0.002, abs_tol=1)
 
 
 def _check_line_breaks(cells: list[str], columns: _Columns, number: int) -> None:

@@ -17,7 +17,7 @@ SEPARATORS = ("\t", ";", "|", ",")
 
 _WORKBOOK = b"PK\x03\x04"
 _MOST_UNPACKED = 20_000_000  # bytes of a workbook's XML
-_CURRENCY_IN_FORMAT = re.compile(r"[€£¥₹₩]|(?<=\[\$)[^\]$-]+|(?<=\")[A-Z]{3}(?=\")")
+_SHOWN_BY_FORMAT = re.compile(r'"([^"]*)"|\[\$([^]-]*)|\\(.)|([€£¥₹₩])')
 _DECIMAL_MARKS = (".", ",")
 _GROUP_MARKS = {".": ",", ",": "."}  # by decimal mark
 _LONGEST_NUMBER = 40  # characters
@@ -80,16 +80,17 @@ def _as_csv(sheet: Any, what: str) -> str:
 
 
 def _as_shown(cell: Any) -> object:
-    """A cell's value, with any currency other than the dollar that its format shows."""
+    """A cell's value, with any currency or unit that its format shows."""
     value = cell.value
     if isinstance(value, datetime.datetime):
         return value.date().isoformat()
     if isinstance(value, bool) or not isinstance(value, int | float):
         return value
-    currency = _CURRENCY_IN_FORMAT.search(cell.number_format or "")
+    of_positives = (cell.number_format or "").partition(";")[0]
+    currency = "".join(map("".join, _SHOWN_BY_FORMAT.findall(of_positives))).strip()
     # Three decimals could be taken for a group of thousands.
     digits = f"{value:.0f}" if value == int(value) else f"{value:.6f}"
-    return f"{digits} {currency[0]}" if currency else digits
+    return f"{digits} {currency}" if currency not in ("", "$") else digits
 
 
 def cells(line: str, separator: str) -> list[str]:

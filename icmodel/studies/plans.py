@@ -31,13 +31,13 @@ def with_best_split(
 ) -> Plan:
     """The plan with its `free` fields chosen to be the fastest that run.
 
-    With every split free, it may also leave GPUs idle or move the batch. If its stack refuses
+    With tp, pp or cp free, it may also leave GPUs idle or move the batch. If its stack refuses
     them all, they are the fastest that fit. If none fit they take the least memory, and if none
     are valid the plan stays as it is.
     """
     options = {name: each for name, each in dataclasses.asdict(plan).items() if name not in free}
     sizing = ["used_gpus", "global_batch", "requested_batch"]
-    if set(SPLIT) <= set(free):
+    if {"tp", "pp", "cp"} & set(free):
         del options["used_gpus"]
     else:
         options["batch_tolerance"] = 0

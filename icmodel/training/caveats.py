@@ -21,17 +21,19 @@ from icmodel.training.timeline import collective_launches
 from icmodel.training.traffic import least_traffic
 
 _MEASURED_LAYERS = {"full", "latent", "windowed"}
+_MUCH_TRAFFIC = 0.2  # of a step
 _TIGHT = 0.9  # of the usable memory, above which allocators begin to retry
 
 
-def step_caveats(grid: Grid, cluster: Cluster, memory: float) -> tuple[str, ...]:
-    """Those of the one plan in `grid`, which takes `memory` bytes on a GPU."""
+def step_caveats(grid: Grid, cluster: Cluster, memory: float, data_share: float) -> tuple[str, ...]:
+    """Those of the one plan in `grid`, given its bytes on a GPU and its share of data traffic."""
     gpu = layout(cluster).node.accelerator
     as_filled = in_use(cluster, grid.base)
     return (
         *_of_memory(gpu, memory),
         *_of_size(grid.base, cluster),
         *(refusal.reason for refusal in refusals(grid)),
+        *_of_fsdp(grid, data_share),
         *_of_gpu(gpu, grid),
         *_of_host(grid, as_filled),
         *_of_plan(grid),
@@ -70,6 +72,14 @@ def _of_size(plan: Plan, cluster: Cluster) -> Iterator[str]:
         yield (
             f"The batch is {plan.global_batch:,} sequences in place of {plan.requested_batch:,}, "
             "so that it divides among the data ranks."
+        )
+
+
+def _of_fsdp(grid: Grid, data_share: float) -> Iterator[str]:
+    if grid.base.finetune and grid.shards_weights and data_share > _MUCH_TRAFFIC:
+        yield (
+            f"FSDP's traffic takes {show(data_share, 'share')} of the step, most of which a "
+            "pipeline would save. On a few cards a search tries one only if you list values of pp."
         )
 
 

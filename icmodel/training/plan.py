@@ -155,6 +155,27 @@ class Plan(Input):
         self._check(units.share, "overlap", optional=True)
         self._check(_gradient_bytes, "gradient_bytes", optional=True)
 
+    def replace(self, **changes: object) -> Self:
+        """A checked copy with some fields changed. Another batch drops `requested_batch`.
+
+        Parameters
+        ----------
+        **changes
+            New values by field name.
+
+        Returns
+        -------
+        Plan
+            The copy. The original stays as it is.
+
+        Examples
+        --------
+        >>> ic.Plan(seq_len=4096, global_batch=63, requested_batch=64).replace(global_batch=32)
+        Plan(seq_len=4096, global_batch=32)
+        """
+        dropped = {"requested_batch": None} if "global_batch" in changes else {}
+        return super().replace(**(dropped | changes))
+
     @classmethod
     def from_row(cls, row: "Mapping[str, object] | pl.DataFrame") -> Self:
         """The plan in a row of `search_plans`, or of any table with the fields as columns.

@@ -111,7 +111,8 @@ class TrainingStep(Result):
     def caveats(self) -> tuple[str, ...]:
         """Where the plan does not fit, or goes beyond what was measured."""
         grid = _grid(self.model, self.plan, self.cluster)
-        return step_caveats(grid, self.cluster, float(self.memory.total))
+        data_share = self.breakdown["data"] / self.time
+        return step_caveats(grid, self.cluster, float(self.memory.total), data_share)
 
     def train(
         self,

@@ -181,7 +181,7 @@ def test_a_server_quote_covers_only_its_usual_cards(changes, added):
     ("lines", "named"),
     [
         ("qty,price,total\nqm9700,24,20000,500000", "2"),
-        ("qty,price,extended price\nqm9700,24,25000,480000", "2"),
+        ("qty,price,extended price\nqm9700,24,25000,680000", "2"),
         ("qty,price,total\nqm9700,24,,480000\nfibre,1,2,2", "2"),
         ("qty,price,total\nqm9700,2,25000,50000\nGrand Total,,,4.5M", "3"),
     ],

@@ -25,6 +25,9 @@ def line(quote, item="qm9700"):
         ("UnitPrice,NetUnitPrice,NetTotal", "35000,21000,252000", "NetUnitPrice"),
         ("Price before discount,Price after discount", "35000,21000", "Price after discount"),
         ("Unit price,Net unit price,Net price", "35000,21000,252000", "Net unit price"),
+        ("MSRP,Street price,Unit price", "35000,30000,21000", "Unit price"),
+        ("List price,Discount price", "35000,21000", "Discount price"),
+        ("Unit price,Price", "21000,252000", "Unit price"),
         ("Unit price,Discount %", "21000,0", "Unit price"),
         ("Unit price,Net weight", "21000,14", "Unit price"),
     ],
@@ -44,6 +47,15 @@ def test_the_price_that_will_be_paid_is_taken_and_its_column_named(header, cells
         ("Unit price,Discount %", "35000,40", "'Unit price'.*'Discount %'"),
         ("Unit price,Discount,Net price", "35000,40%,252000", "'Net price'.*'Unit price'"),
         ("Unit price,Net unit price", "35000,", "'Unit price'.*'Net unit price'"),
+        ("Unit price,Customer price", "35000,21000", "'Unit price' or 'Customer price'"),
+        ("List price,Cost", "35000,21000", "'List price' or 'Cost'"),
+        ("Price,Support price per unit", "21000,2500", "'Support price per unit' or 'Price'"),
+        ("Unit list price,Extended net price", "35000,252000", "'Extended net price'"),
+        ("List price,Net amount", "35000,252000", "'Net amount'"),
+        ("Unit price,Savings", "35000,14000", "'Savings'"),
+        ("Unit price,Total", "35000,420000\n,,,-168000", "'Total'"),
+        ("Unit price,Total", "35000,420000\nTotal,,,252000", "'Total'"),
+        ("Unit price", "35000\nLess 40% academic discount", "'Unit price'"),
         ("Dealer price,Partner price", "22000,21000", "'Dealer price' or 'Partner price'"),
     ],
 )
@@ -107,11 +119,32 @@ def test_a_workbook_is_read_from_its_sheet_of_prices():
     assert line(workbook([["Terms", "Net 30"]], PRICES))["unit_price_usd"] == 21_000.125
 
 
+@pytest.mark.parametrize("shown_as", ['0.00" EUR"', '"R$" 0', '"A$"0', '0\\ "kr"', "0 [$€-407]"])
+def test_a_cell_formatted_in_another_currency_is_refused(shown_as):
+    with pytest.raises(ic.InputError, match="US dollars"):
+        line(workbook(PRICES, number_format=shown_as))
+
+
+def test_support_for_a_switch_is_not_the_switch():
+    quote = "Mfg Part #,Description,Model,Unit Price\nSUP-3Y,Support,QM9700,9000\nCX7,,,1100\n"
+    assert (line(quote)["price_status"], line(quote, "connectx-7")["price_status"]) == (
+        "list",
+        "user",
+    )
+
+
+def test_the_report_tells_nothing_of_lines_that_it_did_not_use():
+    quote = "Item,Unit price\nqm9700,21000\nsecret appliance,98765\nsn5600,7654\n"
+    clusters = {"ours": ic.Cluster("dgx-h100", 2)}
+    page = ic.charts.report(
+        "gpt2", clusters, seq_len=1024, global_batch=512, tokens=1e9, prices=quote
+    )
+    assert ("21,000" in page, "secret" in page, "7,654" in page) == (True, False, False)
+
+
 def test_a_workbook_in_doubt_is_refused():
     with pytest.raises(ic.InputError, match="sheets"):
         line(workbook(PRICES, PRICES))
-    with pytest.raises(ic.InputError, match="€"):
-        line(workbook(PRICES, number_format="#,##0.00 [$€-407]"))
     with pytest.raises(ic.InputError, match="CSV"):
         line(workbook(PRICES)[:900])
 

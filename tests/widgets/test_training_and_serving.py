@@ -149,3 +149,8 @@ def test_the_pcie_explorer_offers_only_nodes_with_links_to_take_away():
 def test_the_pcie_explorer_gives_the_crossover():
     edge = ic.studies.pcie_crossover("llama3-8b", H100, "data-parallel training", target=0.9)
     assert f"from {edge} sequences" in ic.widgets.nvlink_or_pcie(target="90%").message
+
+
+def test_the_planner_sizes_the_job_when_one_split_is_typed():
+    speeds = [ic.widgets.training_plan(nodes=n, tp=8).result.tokens_per_second for n in (32, 33)]
+    assert speeds[1] >= speeds[0]

@@ -14,6 +14,10 @@ SECRET = "hf_s3cret"
 NOISE = f"export HF_TOKEN={SECRET}\n# the password is {SECRET}\n"
 QUOTE = f"Item,Unit price,Notes\nqm9700,21000,{SECRET}\nsn5600,7654,\n{SECRET} appliance,98765,\n"
 CRASHED = "gpu07: Test NCCL failure common.cu:1012 'remote process exited'\n"
+SEGFAULT = (
+    "# nThread 1 nGpus 1 minBytes 8 maxBytes 1024 step: 2(factor)\n"
+    f"job.sh: line 9: 4242 Segmentation fault (core dumped) HF_TOKEN={SECRET} mpirun -k {SECRET}\n"
+)
 SLURM = f"SwitchName=a Nodes=n[1-4]  # {SECRET}\nSwitchName=b Nodes=n[5-8]\n"
 
 
@@ -29,6 +33,7 @@ def all_that_leaves(explorer):
         ("diagnosis", "Logs", {"a.log.gz": gzip.compress((NOISE + slow_log()).encode())}),
         ("diagnosis", "Logs", {"a.log": slow_log(), "b.log": NOISE + CRASHED, "c.env": NOISE}),
         ("diagnosis", "Logs", {"b.log": NOISE + CRASHED}),
+        ("diagnosis", "Logs", {"b.log": SEGFAULT + CRASHED}),
         ("topology", "Dumps", {"topo.txt": NOISE + two_board_matrix() + "\n" + NOISE}),
         ("site_fabric", "Fabric dump", {"net.txt": NOISE + small_fabric()}),
         ("site_fabric", "Fabric dump", {"topology.conf": SLURM}),
@@ -64,6 +69,13 @@ def test_a_file_that_is_refused_leaves_nothing(name, label):
     explorer = upload(getattr(ic.widgets, name)(), label, {".env": NOISE})
     assert explorer.view is None
     assert SECRET not in all_that_leaves(explorer)
+
+
+def test_a_refused_quote_is_not_quoted():
+    files = {"quote.csv": f"item,price\nqm9700,call {SECRET}\n"}
+    explorer = upload(ic.widgets.fabric_designer(), "Your price list", files)
+    assert SECRET in explorer.message
+    assert SECRET not in all_that_leaves(explorer) + explorer._still()[0]["text/plain"]
 
 
 def test_a_large_logs_answer_is_saved_with_the_code_that_rebuilds_it():

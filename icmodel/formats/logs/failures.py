@@ -40,6 +40,9 @@ _HOSTS = (
     re.compile(r" ON (\S+) CANCELLED AT"),
     re.compile(r"on node (\S+) exited"),
 )
+# A shell follows its report of a signal with the whole command.
+_SHELL_REPORT = re.compile(r"(\d (?:Segmentation fault|Bus error)|\(core dumped\)).*")
+_OTHER_VARIABLE = re.compile(r" (?![NR]CCL_)[A-Z][A-Z0-9_]{2,}=\S+")
 _LONGEST_FAILURE = 500  # characters
 
 
@@ -69,4 +72,6 @@ def grave_warning(message: str) -> str | None:
 
 
 def _shortened(text: str) -> str:
-    return " ".join(text.split())[:_LONGEST_FAILURE]
+    """The line without a command or other programs' variables, either of which may be secret."""
+    text = _SHELL_REPORT.sub(r"\1", " ".join(text.split())[:_LONGEST_FAILURE])
+    return _OTHER_VARIABLE.sub("", text)

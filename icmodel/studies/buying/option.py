@@ -231,6 +231,15 @@ def noting_unused_prices(terms: Terms, fabrics: Iterable[Fabric | None]) -> Term
     return replace(terms, prices=replace(terms.prices, unused=(*terms.prices.unused, note)))
 
 
+def with_used_prices_only(options: Sequence[Option]) -> list[Option]:
+    """The options, telling nothing of the user's prices of what none of them has."""
+    items = {layout(option.cluster).node.id for option in options}
+    items |= {line.item for option in options if option.fabric for line in lines_of(option.fabric)}
+    terms = options[0].terms
+    terms = replace(terms, prices=terms.prices.only(items))
+    return [replace(option, terms=terms) for option in options]
+
+
 def days_by_name(options: Sequence[Option]) -> dict[str, float]:
     """The days of each option on which the job runs."""
     return {option.name: option.days for option in options if option.days is not None}

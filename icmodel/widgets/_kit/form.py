@@ -52,6 +52,11 @@ class Form:
             found |= field.labels(name)
         return found
 
+    @property
+    def has_files(self) -> bool:
+        """Whether any control holds a file, or refused one."""
+        return any(row.files for _, row in self.rows())
+
     def set(self, arguments: Mapping[str, Any]) -> None:
         """Take keyword arguments. If one is refused, nothing changes."""
         takes_cluster_fields = isinstance(self.fields.get("cluster"), ClusterField)

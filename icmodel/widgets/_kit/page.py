@@ -26,6 +26,7 @@ if TYPE_CHECKING:
     import jinja2
 
 LONGEST_CODE = 20_000  # characters that are shown; longer code is only downloaded
+_REFUSED = "There is no answer: a file or a setting was refused."
 _LONGEST_LEGEND = 36
 # One transparent pixel: the picture's output must stay, for a later answer to replace.
 _NO_PICTURE = (
@@ -96,8 +97,10 @@ class Page:
     ) -> tuple[dict[str, str], dict[str, str]]:
         """The two outputs that stand in for the widget: the words, and the picture."""
         view = self.view
+        may_quote_a_file = view is None and self.form.has_files
+        message = _REFUSED if may_quote_a_file else self.message
         words = _template("still.html").render(
-            **self._in_brief(),
+            **self._in_brief() | {"message": html_text(message)},
             revision=revision,
             is_changed=is_changed,
             details=view and view.details + self._caveat_list(),
@@ -106,7 +109,7 @@ class Page:
         drawn = vega.picture(self.chart) if self.chart else None
         picture = base64.b64encode(drawn).decode() if drawn else _NO_PICTURE
         return (
-            {"text/html": words, "text/plain": self.message},
+            {"text/html": words, "text/plain": message},
             {"image/png": picture, "text/plain": digest(self.chart or {})},
         )
 
