@@ -63,4 +63,7 @@ def test_member(path):
         assert_is_a_documented_call(member)
     else:
         assert member.__doc__
-        assert not re.search(r"\b(Any|Values)\b", str(inspect.signature(member.fget)))
+        assert not re.search(
+            r"\b(Any|Values)\b",
+            str(inspect.signature(getattr(member, "fget", None) or member.func)),
+        )

@@ -9,7 +9,6 @@ import sympy
 
 from icmodel import formulas
 from icmodel.core import tables
-from icmodel.formulas.quantities import QUANTITIES
 from tools import public_names
 
 ROOT = Path(__file__).parents[1]
@@ -78,11 +77,11 @@ def equations() -> str:
         "assumptions.",
     ]
     everything = [getattr(formulas, name) for name in formulas.__all__]
-    for topic in ("links", "collectives", "scaling", "networks", "training"):
+    for topic in ("links", "collectives", "scaling", "networks", "workloads", "spending"):
         lines += ["", f"## {topic.capitalize()}"]
         for formula in (each for each in everything if each.__module__.endswith(topic)):
             symbols = (
-                (sympy.latex(sympy.Symbol(QUANTITIES[each.name].symbol)), each.name)
+                (sympy.latex(sympy.Symbol(formula.quantities[each.name].symbol)), each.name)
                 for each in public_names.parameters(formula)
             )
             lines += [

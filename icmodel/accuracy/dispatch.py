@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from icmodel.accuracy.measurements import Row
 from icmodel.collectives.dispatch import Routing, fused_dispatcher
 from icmodel.collectives.evidence import cluster_of
-from icmodel.collectives.machine import Machine
+from icmodel.collectives.rates import Rates
 from icmodel.core import tables
 from icmodel.core.constants import Constants
 from icmodel.core.types import Values
@@ -26,7 +26,7 @@ class DispatchRun:
     origin: str
     library: str
     mode: str
-    machine: Machine
+    rates: Rates
     routing: Routing
     size: float
     time: float
@@ -35,8 +35,7 @@ class DispatchRun:
     def predicted(self, constants: Constants) -> Values:
         """The model's seconds. In low-latency mode each copy goes straight to its expert."""
         dispatcher = fused_dispatcher(
-            self.machine,
-            self.machine.whole(),
+            self.rates,
             self.routing,
             constants,
             forwards=self.mode != "low-latency",
@@ -74,7 +73,7 @@ def _run(row: Row) -> DispatchRun:
         origin=row["origin"],
         library=row["library"],
         mode=row["mode"],
-        machine=Machine(cluster),
+        rates=Rates(cluster),
         routing=routing,
         size=size,
         time=time,

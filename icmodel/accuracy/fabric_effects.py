@@ -8,10 +8,10 @@ import re
 from collections.abc import Iterator
 
 from icmodel.accuracy.measurements import Row
+from icmodel.clusters.cluster import Cluster
 from icmodel.collectives.predict import collective
 from icmodel.core import tables
 from icmodel.core.units import GIB
-from icmodel.hardware.cluster import Cluster
 from icmodel.hardware.parts import node
 
 _UNSTATED_SIZE = 8 * GIB  # a figure that comes without a size is taken to be a large message's

@@ -13,7 +13,7 @@ from icmodel.accuracy.measurements import (
 )
 from icmodel.accuracy.observations import figure_name
 from icmodel.accuracy.serving import first_runs, serving_runs
-from icmodel.hardware.cluster import Cluster, layout
+from icmodel.clusters.cluster import Cluster
 from icmodel.hardware.links import transport_of
 from icmodel.hardware.parts import is_card
 
@@ -67,7 +67,6 @@ def _errors() -> Iterator[_Error]:
 
 
 def _kind(cluster: Cluster, gpus: int) -> str:
-    parts = layout(cluster)
-    if parts.network and gpus > parts.domain_gpus:
-        return f"Nodes on {transport_of(parts.network).name}"
-    return _CARDS if is_card(parts.node.accelerator) else _DOMAIN
+    if cluster.link and gpus > cluster.ranks_per_domain:
+        return f"Nodes on {transport_of(cluster.link).name}"
+    return _CARDS if is_card(cluster.gpu) else _DOMAIN

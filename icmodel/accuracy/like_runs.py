@@ -3,7 +3,7 @@
 from typing import NamedTuple
 
 from icmodel.accuracy.serving import ServingRun, first_runs, serving_runs
-from icmodel.hardware.cluster import Cluster, layout
+from icmodel.clusters.cluster import Cluster
 from icmodel.models.transformer import Transformer
 from icmodel.serving.deployment import Deployment
 from icmodel.serving.replica import formats_of
@@ -51,14 +51,16 @@ def _is_of(run: ServingRun, model: Transformer) -> bool:
 
 def _could_run_on(run: ServingRun, cluster: Cluster) -> bool:
     """Whether the cluster has the run's GPUs, as many, and the links that it used."""
-    theirs = layout(run.cluster)
-    ours = layout(cluster)
+    theirs = run.cluster
     gpus = run.deployment.gpus
-    if gpus > cluster.gpus or theirs.node.accelerator != ours.node.accelerator:
+    if gpus > cluster.gpus or theirs.gpu != cluster.gpu:
         return False
-    has_same_domains = min(gpus, theirs.domain_gpus) == min(gpus, ours.domain_gpus)
-    has_same_network = gpus <= theirs.domain_gpus or theirs.network == ours.network
-    has_same_link = (theirs.node.link, theirs.node.topology) == (ours.node.link, ours.node.topology)
+    has_same_domains = min(gpus, theirs.ranks_per_domain) == min(gpus, cluster.ranks_per_domain)
+    has_same_network = gpus <= theirs.ranks_per_domain or theirs.link == cluster.link
+    has_same_link = (theirs.server.link, theirs.server.topology) == (
+        cluster.server.link,
+        cluster.server.topology,
+    )
     return has_same_link and has_same_domains and has_same_network
 
 

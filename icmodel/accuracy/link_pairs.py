@@ -5,13 +5,13 @@ from collections.abc import Iterator
 
 from icmodel.accuracy.measurements import Row
 from icmodel.accuracy.names import title_of
+from icmodel.clusters.cluster import Cluster
 from icmodel.core import tables
-from icmodel.hardware.cluster import Cluster
 from icmodel.hardware.links import as_network, transport_of
 from icmodel.hardware.parts import Node, accelerator, node
+from icmodel.jobs.data_parallel import data_parallel
 from icmodel.serving.deployment import Deployment
 from icmodel.serving.inference import inference
-from icmodel.training.data_parallel import data_parallel
 from icmodel.training.plan import Plan
 from icmodel.training.step import training_step
 

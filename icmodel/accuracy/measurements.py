@@ -8,13 +8,13 @@ from typing import Any, TypeAlias
 
 import numpy as np
 
+from icmodel.clusters.cluster import Cluster
 from icmodel.collectives.evidence import cluster_of
 from icmodel.collectives.predict import Collective, collective
 from icmodel.core import tables
 from icmodel.core.inputs import Input
 from icmodel.core.types import Values
 from icmodel.formats.nccl_variables import read_variables
-from icmodel.hardware.cluster import Cluster
 from icmodel.models.catalog import transformer
 from icmodel.models.transformer import Transformer
 from icmodel.training.plan import Plan

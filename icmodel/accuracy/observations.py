@@ -11,9 +11,8 @@ from icmodel.accuracy.dispatch import dispatch_runs
 from icmodel.accuracy.measurements import OWN_H100, OptimizerRun, Run, Series
 from icmodel.accuracy.serving import Predictor, ServingRun, first_runs, predictors, serving_runs
 from icmodel.collectives import kernel
-from icmodel.collectives.machine import Machine
 from icmodel.collectives.predict import LARGE_SIZE
-from icmodel.collectives.tuned_cluster import tuned_machine
+from icmodel.collectives.rates import Rates, tuned_rates
 from icmodel.collectives.tuning import tuning_of
 from icmodel.core.constants import Constants
 from icmodel.core.types import Values
@@ -94,11 +93,11 @@ def figure_name(run: ServingRun, figure: str) -> str:
 
 def _of_series(series: Series) -> Observation:
     """A series, whose large sizes count once among all sizes and once on their own."""
-    as_run = tuned_machine(series.cluster, tuning_of(series.settings))
+    as_run = tuned_rates(series.cluster, tuning_of(series.settings))
 
     def predict(constants: Constants) -> Values:
-        machine = dataclasses.replace(as_run, constants=constants)
-        curves = kernel.curves(machine, series.collective, machine.whole(), series.algorithm)
+        rates = dataclasses.replace(as_run, constants=constants)
+        curves = kernel.curves(rates, series.collective, series.algorithm)
         return kernel.fastest(curves, series.sizes)
 
     is_large = series.sizes >= LARGE_SIZE
@@ -134,12 +133,12 @@ def _of_optimizer(run: OptimizerRun) -> Observation:
 def _of_step(run: Run) -> Observation:
     """A training step. Its collectives are timed once, with their stored constants."""
     grid = Grid.of(run.model, run.plan, run.cluster.gpus)
-    machine = Machine(run.cluster)
-    within_replicas = traffic(machine, grid)
-    between_replicas = sync(machine, grid)
+    rates = Rates(run.cluster)
+    within_replicas = traffic(rates, grid)
+    between_replicas = sync(rates, grid)
 
     def predict(constants: Constants) -> Values:
-        return timeline(machine.layout, grid, within_replicas, between_replicas, constants).total()
+        return timeline(rates.cluster, grid, within_replicas, between_replicas, constants).total()
 
     return _one_time(predict, source=run.publisher, family=run.family, name=run.name, time=run.time)
 

@@ -5,11 +5,11 @@ import polars as pl
 
 from icmodel.accuracy import measurements
 from icmodel.accuracy.measurements import Series
+from icmodel.clusters.cluster import Cluster
 from icmodel.collectives import predict
 from icmodel.collectives.tuning import Settings
 from icmodel.core import tables
 from icmodel.core.operations import bus_factor
-from icmodel.hardware.cluster import Cluster, layout
 from icmodel.hardware.parts import server_id
 
 _ALIKE = 0.02
@@ -48,9 +48,14 @@ def bus_bandwidths(
 
 def _hardware(cluster: Cluster) -> tuple[object, ...]:
     """What two clusters must share for a measurement of one to stand for the other."""
-    found = layout(cluster)
-    network = (found.network, found.nics_per_node) if found.domains > 1 else None
-    return server_id(found.node), cluster.nodes, found.gpus_per_node, found.domain_gpus, network
+    network = (cluster.link, cluster.ports_per_node) if cluster.domains > 1 else None
+    return (
+        server_id(cluster.server),
+        cluster.nodes,
+        cluster.ranks_per_node,
+        cluster.ranks_per_domain,
+        network,
+    )
 
 
 def copy_bandwidths() -> pl.DataFrame:

@@ -9,11 +9,11 @@ from dataclasses import dataclass
 import numpy as np
 
 from icmodel.accuracy.measurements import Row
-from icmodel.collectives.machine import Machine
+from icmodel.clusters.cluster import Cluster
+from icmodel.collectives.rates import Rates
 from icmodel.core import tables
 from icmodel.core.constants import Constants
 from icmodel.core.types import Values
-from icmodel.hardware.cluster import Cluster
 from icmodel.models.catalog import transformer
 from icmodel.models.transformer import Transformer
 from icmodel.serving.deployment import Deployment
@@ -140,7 +140,7 @@ class _Array:
 
     def __init__(self, runs: Sequence[ServingRun]) -> None:
         self.first = runs[0]
-        self.machine = Machine(with_full_racks(self.first.cluster))
+        self.rates = Rates(with_full_racks(self.first.cluster))
         self.batch = _column(runs, "batch")
         self.requests = Requests(
             input_len=_column(runs, "input_len"), output_len=_column(runs, "output_len")
@@ -150,7 +150,7 @@ class _Array:
 
     def pools(self, constants: Constants) -> Pools:
         first = self.first
-        one = Pools.of(self.machine, first.model, first.deployment, self.requests, constants)
+        one = Pools.of(self.rates, first.model, first.deployment, self.requests, constants)
 
         def engine_of(pools: Sequence[Deployment]) -> Engine:
             splits = {name: _column(pools, name) for name in ("tp", "pp", "attention_dp", "ep")}

@@ -5,8 +5,8 @@ from collections.abc import Iterable
 from icmodel.accuracy.measurements import Row, left_out_error, mean_error
 from icmodel.accuracy.observations import figure_name
 from icmodel.accuracy.serving import ServingRun, first_runs, predictors, serving_runs
+from icmodel.clusters.cluster import describe
 from icmodel.core.constants import fitted
-from icmodel.hardware.cluster import describe
 from icmodel.serving.deployment import describe_deployment
 
 

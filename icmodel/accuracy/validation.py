@@ -12,12 +12,12 @@ from icmodel.accuracy.dispatch import dispatch_runs
 from icmodel.accuracy.kinds import kind_rows
 from icmodel.accuracy.measurements import Row, Run, Series, left_out_error, mean_error
 from icmodel.accuracy.observations import Observation
+from icmodel.clusters.cluster import describe
 from icmodel.collectives.predict import LARGE_SIZE
 from icmodel.core import tables
 from icmodel.core.constants import Constants, fitted
 from icmodel.core.errors import choice
 from icmodel.core.types import Values
-from icmodel.hardware.cluster import describe, layout
 from icmodel.training.step import training_step
 
 if TYPE_CHECKING:
@@ -137,7 +137,7 @@ def _mean(rows: list[Row], column: str, *, by: str) -> float:
 
 def _series_row(series: Series) -> Row:
     predicted: Values = series.predicted().time
-    parts = layout(series.cluster)
+    cluster = series.cluster
     is_large = series.sizes >= LARGE_SIZE
     return {
         "series": series.name,
@@ -150,9 +150,9 @@ def _series_row(series: Series) -> Row:
         "left_out_error": left_out_error(series.name),
         "left_out_large_error": left_out_error(series.name, "large_error"),
         "source": series.source,
-        "node": parts.node.id,
+        "node": cluster.server.id,
         "gpus": series.cluster.gpus,
-        "network": parts.network.id if parts.network and parts.domains > 1 else None,
+        "network": cluster.link.id if cluster.link and cluster.domains > 1 else None,
     }
 
 
@@ -239,7 +239,7 @@ def _dispatch_rows() -> list[Row]:
         | {
             "library": run.library,
             "mode": run.mode,
-            "cluster": describe(run.machine.cluster),
+            "cluster": describe(run.rates.cluster),
             "source": run.source,
         }
         for row, run in zip(rows, dispatch_runs(), strict=True)

@@ -2,14 +2,38 @@
 
 import html
 import re
+from collections.abc import Mapping
+from typing import Any
 
 _FILE_ON_GITHUB = re.compile(r"([\w.-]+/[\w.-]+)/([^\s@#]+)(?:@([0-9a-f]{7,40}))?(#L\d+)?")
 _CITATION = re.compile(rf"https?://[^\s;,)]+|arXiv:\d{{4}}\.\d{{4,5}}|{_FILE_ON_GITHUB.pattern}")
-_WORKING_NOTES = {
-    " (not opened)": "",
-    "uncited secondary source": "a secondary source",
-    "second-hand": "from a secondary source",
+_STANDINGS = {  # by the status of a row in `data/`
+    "confirmed": "confirmed",
+    "second-hand": "second-hand",
+    "estimate": "an estimate",
+    "roadmap": "an estimate from a roadmap",
+    "list": "a listed price",
+    "user": "yours",
+    "missing": "missing",
 }
+_AT_SECOND_HAND = {  # the marks in `data/` of a citation that is known only from others
+    "(not opened)": "(second-hand)",
+    "uncited secondary source": "a secondary source (second-hand)",
+}
+
+
+def standing(status: str) -> str:
+    """How far a figure of this status can be trusted, in words."""
+    return _STANDINGS[status]
+
+
+def cited(row: Mapping[str, Any]) -> str:
+    """The source of a row in `data/`, after whether it is confirmed, second-hand or an estimate.
+
+    >>> cited({"status": "estimate", "source": "a data sheet"})
+    'An estimate: a data sheet'
+    """
+    return f"{standing(row['status']).capitalize()}: {row['source']}"
 
 
 def publisher(source: str) -> str:
@@ -26,8 +50,8 @@ def publisher(source: str) -> str:
 
 def source_html(source: str) -> str:
     """A citation as HTML, in which addresses, arXiv numbers and files on GitHub are links."""
-    for note, words in _WORKING_NOTES.items():
-        source = source.replace(note, words)
+    for mark in _AT_SECOND_HAND:
+        source = source.replace(mark, _AT_SECOND_HAND[mark])
     pieces = []
     position = 0
     for match in _CITATION.finditer(source):

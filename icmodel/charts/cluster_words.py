@@ -3,11 +3,24 @@
 from collections.abc import Iterable
 
 from icmodel.charts.names import name_of
+from icmodel.clusters.cluster import Cluster
 from icmodel.core.display import counted, show
 from icmodel.core.inputs import given_fields
-from icmodel.hardware.cluster import Cluster, layout
+from icmodel.hardware.parts import is_card
 
 _ALWAYS_SAID = {"node", "nodes", "network", "nics_per_node", "oversubscription", "calibration"}
+
+
+def server_name(cluster: Cluster) -> str:
+    """The name of a cluster's node. That of a machine of cards counts those that it has.
+
+    >>> server_name(ic.Cluster("pcie-l40s", gpus_per_node=2))
+    '2 x L40S'
+    """
+    server = cluster.server
+    if is_card(cluster.gpu) and not server.rented and cluster.ranks_per_node != server.gpus:
+        return f"{cluster.ranks_per_node} x {name_of(cluster.gpu)}"
+    return name_of(server)
 
 
 def nodes_of(cluster: Cluster) -> str:
@@ -16,7 +29,7 @@ def nodes_of(cluster: Cluster) -> str:
     >>> nodes_of(ic.Cluster("dgx-h100", 4)), nodes_of(ic.Cluster("pcie-l40s"))
     ('4 x DGX H100', '1 node of 8 x L40S')
     """
-    node = name_of(layout(cluster).node)
+    node = server_name(cluster)
     if node[0].isdigit():
         return f"{counted(cluster.nodes, 'node')} of {node}"
     return f"{cluster.nodes:,} x {node}"
@@ -28,10 +41,9 @@ def cluster_name(cluster: Cluster) -> str:
     >>> cluster_name(ic.Cluster("dgx-h100", 4))
     '4 x DGX H100 (32 GPUs) on InfiniBand NDR'
     """
-    parts = layout(cluster)
     text = f"{nodes_of(cluster)} ({counted(cluster.gpus, 'GPU')})"
-    if parts.network and parts.domains > 1:
-        text += f" on {name_of(parts.network)}"
+    if cluster.link and cluster.domains > 1:
+        text += f" on {name_of(cluster.link)}"
     return text
 
 
@@ -41,17 +53,16 @@ def hardware_of(cluster: Cluster) -> str:
     >>> hardware_of(ic.Cluster("dgx-h100", 16, oversubscription=3, placement="scattered"))
     '16 x DGX H100, 8 x InfiniBand NDR each, 3:1, placement scattered'
     """
-    parts = layout(cluster)
     pieces = [nodes_of(cluster)]
-    if parts.network and parts.domains > 1:
-        pieces.append(f"{parts.nics_per_node} x {name_of(parts.network)} each")
+    if cluster.link and cluster.domains > 1:
+        pieces.append(f"{cluster.ports_per_node} x {name_of(cluster.link)} each")
     if cluster.oversubscription > 1:
         pieces.append(f"{show(cluster.oversubscription)}:1")
     return ", ".join([*pieces, *unusual_settings(cluster)])
 
 
 def unusual_settings(cluster: Cluster, beside: Iterable[str] = ()) -> list[str]:
-    """Its given fields in words, but for its size, its network and those `beside` them."""
+    """A cluster's given fields in words, except its size, its network and those `beside`."""
     pieces = ["calibrated"] if cluster.calibration else []
     for name, value in given_fields(cluster).items():
         if name not in {*_ALWAYS_SAID, *beside}:

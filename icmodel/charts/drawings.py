@@ -10,11 +10,9 @@ import numpy as np
 from icmodel.charts.names import name_of
 from icmodel.charts.spec import COLOURS, WIDTH, Spec, colour, framed, layer, tooltip
 from icmodel.core.display import counted, show
-from icmodel.core.results import title_of
 from icmodel.formats.machines.dump import link_count
-from icmodel.network.fabric import Fabric, plane_of
-from icmodel.network.spine_leaf import SpineLeaf
-from icmodel.topology.topology import Topology, direct_bandwidth, direct_links
+from icmodel.network.fabric import Fabric
+from icmodel.topology.topology import Topology
 
 # A fabric's tiers.
 _MOST_BOXES = 8  # per tier; a larger tier shows its first few, a gap and its last two
@@ -64,37 +62,25 @@ class _Tier(NamedTuple):
     uplinks: str = ""
 
 
-def fabric(network: SpineLeaf | Fabric) -> Spec:
+def fabric(network: Fabric) -> Spec:
     """The tiers of a network; of one plane or rail, where it has several."""
-    if isinstance(network, SpineLeaf):
-        return _spine_leaf(network)
-    return _designed_fabric(network)
-
-
-def _spine_leaf(network: SpineLeaf) -> Spec:
-    uplinks = network.uplinks_per_leaf or network.spines
-    tiers = [_leaf_tier(network.leaves, uplinks, network), _Tier("spine", network.spines)]
-    endpoints = f"{network.endpoints_per_leaf} endpoints per leaf"
-    return _draw_tiers(tiers, pods=1, endpoints=endpoints, title=title_of(network))
-
-
-def _designed_fabric(network: Fabric) -> Spec:
-    plane, planes = plane_of(network)
+    plane = network.plane
+    planes = network.sizing.copies
     tiers = [
         _leaf_tier(plane.leaves, plane.up, network),
         _Tier("spine", plane.spines, uplinks=f"{plane.spine_up} uplinks per spine"),
         _Tier("core", plane.cores),
     ]
-    link = network.link.id
-    title = title_of(network).removesuffix(link) + name_of(link)
-    endpoints = f"up to {plane.down} endpoints per leaf"
+    title = f"{network.title} of {name_of(network.link)}"
+    at_most = "" if plane.leaves * plane.down == plane.endpoints else "up to "
+    endpoints = f"{at_most}{plane.down} endpoints per leaf"
     chart = _draw_tiers(tiers[: plane.tiers], pods=plane.pods, endpoints=endpoints, title=title)
     if planes > 1:
         chart["title"] = {"text": title, "subtitle": f"One of {planes:,} planes or rails"}
     return chart
 
 
-def _leaf_tier(leaves: int, uplinks: int, network: SpineLeaf | Fabric) -> _Tier:
+def _leaf_tier(leaves: int, uplinks: int, network: Fabric) -> _Tier:
     caption = f"{uplinks} uplinks per leaf, {show(network.oversubscription)}:1"
     return _Tier("leaf", leaves, uplinks=caption)
 
@@ -183,12 +169,12 @@ def _switch_links(tiers: Sequence[_Tier], switches: Sequence[list[Spec]], pods: 
 def heat_map(machine: Topology) -> Spec:
     """A cell for each pair of devices, named by their direct path and shaded by its bandwidth."""
     labels = dict(zip(machine.devices, machine.labels, strict=True))
-    linked = {frozenset(pair) for pair in direct_links(machine)}
+    linked = {frozenset(pair) for pair in machine.direct_links}
     cells: list[Spec] = []
     for sender, receiver in itertools.permutations(machine.devices, 2):
         relation = machine.relation(sender, receiver)
         is_relayed = link_count(relation) and frozenset((sender, receiver)) not in linked
-        direct = direct_bandwidth(machine, sender, receiver)
+        direct = machine.bandwidth(sender, receiver, direct=True)
         cells.append(
             {
                 "from": labels[sender],
@@ -252,7 +238,7 @@ def _shades(cells: Sequence[Spec]) -> Spec:
 
 def islands(machine: Topology, chosen: Sequence[int] = (), busy: Sequence[int] = ()) -> Spec:
     """Each island as a ring of devices with their direct links."""
-    links = direct_links(machine)
+    links = machine.direct_links
     spots, height = _rings(machine.islands)
     link_rows = [
         _line(spots[first], spots[second]) | {"width": min(count, _THICKEST_LINK)}

@@ -6,6 +6,7 @@ from collections.abc import Iterable, Mapping
 
 from icmodel.core import tables
 from icmodel.core.display import digits
+from icmodel.core.errors import Note, about, as_note
 from icmodel.hardware.catalog import link_rate
 
 _NAMED_TABLES = ("nodes", "instances", "accelerators", "links", "switches", "nics", "cables")
@@ -27,7 +28,6 @@ _TERMS = {
 }
 _ORDINARY_WORDS = {"fibre"}  # ids that also occur in sentences
 _WORD = re.compile(r"`[^`]*`|(?<![\w./'-])[a-z][a-z0-9]*(?:[-_.][a-z0-9]+)*(?![\w/'-])=?")
-_PLURAL = re.compile(r"(\b\d[\d,.]* )?((?:[a-zA-Z]+ )?[a-zA-Z]+)\((e?s)\)")
 _ANY_RATE = re.compile(r"(.+)-(\d+)")
 
 
@@ -78,14 +78,14 @@ def in_gigabits(bandwidth: float) -> str:
     return f"{digits(bandwidth / tables.GBPS)} Gb/s"
 
 
-def shared_caveats(by_name: Mapping[str, Iterable[str]]) -> list[str]:
+def shared_caveats(by_name: Mapping[str, Iterable[str]]) -> list[Note]:
     """Each caveat once, after the names that it concerns unless it concerns them all."""
     concerned: dict[str, list[str]] = {}
     for name, caveats in by_name.items():
         for caveat in dict.fromkeys(caveats):
             concerned.setdefault(caveat, []).append(name)
     return [
-        caveat if len(names) == len(by_name) else f"{', '.join(names)}: {caveat}"
+        as_note(caveat) if len(names) == len(by_name) else about(", ".join(names), caveat)
         for caveat, names in concerned.items()
     ]
 
@@ -93,10 +93,11 @@ def shared_caveats(by_name: Mapping[str, Iterable[str]]) -> list[str]:
 def in_words(text: str, labels: Mapping[str, str], own_names: Iterable[str] = ()) -> str:
     """A model's message for the page: names for ids, and controls' `labels` for their arguments.
 
-    The user's `own_names` stay as they were written.
+    A message marks an argument by starting with it, by an underscore or by an equals sign. The
+    user's `own_names` stay as they were written.
 
-    >>> in_words("nvls is slow on dgx-h100. Pass prices=.", {"prices": "Your prices"})
-    'NVLS is slow on DGX H100. Use "Your prices".'
+    >>> in_words("nvls is slow on dgx-h100. Give prices=.", {"prices": "Your prices"})
+    'NVLS is slow on DGX H100. Give "Your prices".'
     >>> in_words("roce-100 beats roce-400.", {}, own_names=["roce-100"])
     'roce-100 beats RoCE 400G.'
     """
@@ -113,7 +114,7 @@ def _reworded(text: str, labels: Mapping[str, str]) -> str:
     def replacement(match: re.Match[str]) -> str:
         word = match[0]
         argument = word.removesuffix("=")
-        starts_a_refusal = match.start() == 0 and re.match(r":| must| is| =", text[match.end() :])
+        starts_a_refusal = match.start() == 0 and word == argument
         is_argument = word.endswith("=") or "_" in word or starts_a_refusal
         if argument in labels and is_argument:
             if starts_a_refusal:
@@ -124,14 +125,8 @@ def _reworded(text: str, labels: Mapping[str, str]) -> str:
         return word if is_its_own_name else name_of(word)
 
     named = _WORD.sub(replacement, text)
-    named = re.sub(r"'([a-z][\w.-]+)'", lambda match: _quoted_id(match[1]), named)
-    return _PLURAL.sub(_in_number, named).replace('Pass "', 'Use "')
+    return re.sub(r"'([a-z][\w.-]+)'", lambda match: _quoted_id(match[1]), named)
 
 
 def _quoted_id(key: str) -> str:
     return _names().get(key, f"'{key}'")
-
-
-def _in_number(match: re.Match[str]) -> str:
-    count, noun, ending = match.groups(default="")
-    return count + noun + ("" if count == "1 " else ending)

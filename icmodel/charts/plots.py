@@ -17,9 +17,9 @@ from icmodel.charts.spec import (
     stacked,
     tooltip,
 )
+from icmodel.clusters.cluster import Cluster
 from icmodel.collectives import predict
 from icmodel.core.display import show
-from icmodel.hardware.cluster import Cluster
 from icmodel.training.step import TrainingStep
 
 SIZE_AXIS = Axis("Message size", "binary size", log=True)

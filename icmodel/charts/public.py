@@ -11,16 +11,17 @@ import polars as pl
 from icmodel.charts import drawings, measured, plots
 from icmodel.charts._report.page import page
 from icmodel.charts.spec import Spec
+from icmodel.clusters.cluster import Cluster
 from icmodel.core import units
 from icmodel.core.errors import InputError, instance, several
 from icmodel.diagnosis.result import Diagnosis
-from icmodel.hardware.cluster import Cluster
 from icmodel.models.transformer import Transformer
 from icmodel.network.fabric import Fabric
 from icmodel.network.spine_leaf import SpineLeaf
 from icmodel.studies.buying.comparison import assess_all
 from icmodel.studies.buying.decision import decide
 from icmodel.studies.buying.option import with_used_prices_only
+from icmodel.studies.buying.tradeoffs import USUAL_TARGET
 from icmodel.topology.topology import Topology
 from icmodel.training.step import TrainingStep
 
@@ -103,7 +104,7 @@ def fabric(network: SpineLeaf | Fabric) -> alt.LayerChart:
     Examples
     --------
     >>> ic.charts.fabric(ic.design_fabric(2048, "qm9700")).to_dict()["title"]
-    '2-tier fat-tree fabric for 2,048 endpoints of InfiniBand NDR'
+    '2-tier rail-optimized fabric for 2,048 endpoints of InfiniBand NDR'
     """
     if not isinstance(network, SpineLeaf):
         instance(network, Fabric, "network")
@@ -226,7 +227,7 @@ def report(
     seq_len: int | None = None,
     global_batch: int | None = None,
     tokens: float | None = None,
-    target: float = 0.9,
+    target: float = USUAL_TARGET,
     ranges: Mapping[str, tuple[float, float]] | None = None,
     seed: int = 0,
     **options: object,

@@ -6,7 +6,7 @@ from collections.abc import Collection, Iterator, Mapping, Sequence
 from icmodel.charts.drawings import canvas, marks
 from icmodel.charts.spec import COLOURS, WIDTH, Spec, tooltip
 from icmodel.core.display import counted
-from icmodel.network.site_fabric import SiteFabric, short_switches_of, switch_graph
+from icmodel.network.site_fabric import SiteFabric
 from icmodel.network.site_uplinks import ShortSwitch, SwitchGraph
 
 _MOST_BOXES = 48  # per tier
@@ -24,8 +24,8 @@ _STATE_COLOURS = {_SOUND: COLOURS[0], _SHORT: COLOURS[1], _SLOW: COLOURS[4]}
 
 def site_fabric(fabric: SiteFabric) -> Spec:
     """The switches in tiers with their links, and dashes where links are missing."""
-    graph = switch_graph(fabric)
-    short = short_switches_of(fabric)
+    graph = fabric.graph
+    short = fabric.short_switches
     states = dict.fromkeys(graph.slowed, _SLOW) | {each.switch: _SHORT for each in short}
     upper_ends = {name for each in short for name in each.short_to}
     boxes = _boxes(graph, first=states.keys() | upper_ends)

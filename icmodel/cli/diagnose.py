@@ -10,6 +10,7 @@ from collections import Counter
 from collections.abc import Sequence
 
 from icmodel.cli.common import DEGRADED, HEALTHY, OTHER, say, source
+from icmodel.clusters.cluster import Cluster, describe, load_cluster
 from icmodel.core import files
 from icmodel.core.errors import InputError
 from icmodel.core.results import printable
@@ -18,7 +19,6 @@ from icmodel.diagnosis.hosts import Ranking, case_against, ranking
 from icmodel.diagnosis.machine import Hardware
 from icmodel.diagnosis.result import Diagnosis
 from icmodel.formats.logs.benchmark import POINT_TO_POINT, Benchmark
-from icmodel.hardware.cluster import Cluster, describe, load_cluster
 
 _EXIT_CODES = {"healthy": HEALTHY, "degraded": DEGRADED, "inconclusive": OTHER}
 _CLUSTER_OPTIONS = ("network", "nics_per_node", "nodes", "gpus_per_node", "domain_gpus")
@@ -146,8 +146,8 @@ def _print_text(verdict: str, entries: Sequence[Entry], hosts: Ranking) -> None:
     for row in hosts.rows:
         if row.suspect:
             say(f"{row.host}: {case_against(row)}")
-    for note in hosts.notes:
-        say(f"Note: {note}")
+    for remark in hosts.notes:
+        say(f"Note: {remark}")
     if hosts.suspects:
         say(f"Suspect hosts, the most suspect first: {shlex.join(hosts.suspects)}")
 
@@ -155,7 +155,7 @@ def _print_text(verdict: str, entries: Sequence[Entry], hosts: Ranking) -> None:
 def _headline(verdict: str, entries: Sequence[Entry], hosts: Ranking) -> str:
     [first, *others] = entries
     if first.result and not others:
-        return f"{verdict.upper()}:{first.result.summary.partition(':')[2]}"
+        return f"{verdict.upper()}: {first.result.finding}"
     headline = f"{verdict.upper()}: {tally(entries, hosts.suspects)}."
     if hosts.can_compare:
         slow = [entry.name for entry in entries if entry.verdict == "degraded"]

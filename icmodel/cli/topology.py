@@ -9,10 +9,10 @@ from icmodel.cli.common import say, source
 from icmodel.core import files, units
 from icmodel.core.errors import InputError
 from icmodel.formats.fabrics.read import is_fabric_dump
-from icmodel.network.site_fabric import SiteFabric, reachable_ports, read_fabric, short_switches_of
+from icmodel.network.site_fabric import SiteFabric, read_fabric
 from icmodel.topology.placement import Placement
 from icmodel.topology.read import read_topology
-from icmodel.topology.topology import Topology, direct_links
+from icmodel.topology.topology import Topology
 
 _MACHINE_OPTIONS = ("place", "busy", "link", "pcie", "switched", "peer_to_peer")
 
@@ -78,8 +78,7 @@ def _machine_report(texts: list[str], arguments: argparse.Namespace) -> str:
         placed = machine.place(arguments.place, busy=busy)
     if arguments.json:
         return json.dumps(_machine_json(machine, placed), indent=2)
-    report = f"{machine}\n{placed}\n\n{placed.shell}" if placed else str(machine)
-    return report.replace("with peer_to_peer=", "with --peer-to-peer or --no-peer-to-peer")
+    return f"{machine}\n{placed}\n\n{placed.shell}" if placed else str(machine)
 
 
 def _refuse_what_the_machine_lacks(machine: Topology, arguments: argparse.Namespace) -> None:
@@ -89,7 +88,7 @@ def _refuse_what_the_machine_lacks(machine: Topology, arguments: argparse.Namesp
             arguments, _MACHINE_OPTIONS, "without the matrix of `nvidia-smi topo -m` or its like"
         )
         return
-    linked_pairs = len(direct_links(machine))
+    linked_pairs = len(machine.direct_links)
     if not linked_pairs:
         _refuse(
             arguments,
@@ -116,7 +115,7 @@ def _fabric_json(fabric: SiteFabric) -> dict[str, object]:
         "health": fabric.health,
         "verdict": fabric.verdict,
         "missing_uplinks": fabric.missing_uplinks,
-        "short_switches": [each._asdict() for each in short_switches_of(fabric)],
+        "short_switches": [each._asdict() for each in fabric.short_switches],
         "degraded_links": [link._asdict() for link in fabric.degraded_links],
         "switches": fabric.switches,
         "leaves": fabric.leaves,
@@ -133,7 +132,7 @@ def _fabric_json(fabric: SiteFabric) -> dict[str, object]:
         "link_rates": fabric.link_rates,
         "link": fabric.link.id if fabric.link else None,
         "caveats": fabric.caveats,
-        "_reachable": reachable_ports(fabric),
+        "_reachable": fabric.reachable_ports,
     }
 
 

@@ -2,13 +2,13 @@
 
 import numpy as np
 
+from icmodel.clusters.cluster import Cluster
 from icmodel.collectives.group import Group
-from icmodel.collectives.pcie import Paths
 from icmodel.collectives.tuning import Tuning
 from icmodel.core.types import Values
+from icmodel.formulas.closed_form import round_up
 from icmodel.formulas.trace import select
 from icmodel.hardware.links import local_family_of, transport_of
-from icmodel.hardware.resolution import Layout
 
 # From NCCL's src/graph/search.cc, connect.cc and paths.cc.
 _RING_RATE = 50e9  # bytes/s of network that the search gives one ring at most
@@ -17,23 +17,23 @@ _COLLNET_FACTOR = 1.5
 _PEERS_PER_ROUND = 8  # that share a channel for their sends
 
 
-def over_network(cluster: Layout, data_rate: Values, tuning: Tuning) -> Values:
-    """The channels of a group whose domains each have ports of this many bytes/s in all."""
-    per_ring = local_family_of(cluster.node.scale_up).channels_per_port
-    if per_ring is None or cluster.network is None:
-        return np.inf
-    channels = per_ring * np.ceil(data_rate / _RING_RATE - 1e-6)
-    if cluster.node.topology != "pcie":
+def over_network(cluster: Cluster, data_rate: Values, tuning: Tuning) -> Values | None:
+    """The channels of a group whose domains have ports of so many bytes/s; None for no limit."""
+    per_ring = local_family_of(cluster.server.scale_up).channels_per_port
+    if per_ring is None or cluster.link is None:
+        return None
+    channels = per_ring * round_up(data_rate / _RING_RATE)
+    if cluster.server.topology != "pcie":
         channels = np.maximum(channels, np.minimum(2 * channels, _MOST_DOUBLED))
-    if tuning.collnet and transport_of(cluster.network).switch_reduction:
+    if tuning.collnet and transport_of(cluster.link).switch_reduction:
         channels = channels * _COLLNET_FACTOR
     return _within_limits(channels, tuning)
 
 
-def over_pcie(cluster: Layout, group: Group, paths: Paths, tuning: Tuning) -> Values:
+def over_pcie(cluster: Cluster, group: Group, leaves_numa_node: Values, tuning: Tuning) -> Values:
     """The channels of a ring among cards: one ring, or two inside a NUMA node, each run twice."""
-    alone = select(paths.leaves_numa_node, 2.0, 4.0)
-    with_nics = np.maximum(2 * np.ceil(cluster.nics_in_use * group.nic_share), 2)
+    alone = select(leaves_numa_node, 2.0, 4.0)
+    with_nics = np.maximum(2 * np.ceil(cluster.ports_in_use * group.nic_share), 2)
     return _within_limits(select(group.domains > 1, with_nics, alone), tuning)
 
 
@@ -46,4 +46,6 @@ def to_one_peer(channels: Values, ranks: Values, tuning: Tuning) -> Values:
 
 
 def _within_limits(channels: Values, tuning: Tuning) -> Values:
-    return np.clip(channels, tuning.fewest_channels, tuning.most_channels)
+    if tuning.fewest_channels > 1:
+        channels = np.maximum(channels, tuning.fewest_channels)
+    return np.minimum(channels, tuning.most_channels)

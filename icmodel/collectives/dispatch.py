@@ -11,13 +11,10 @@ from dataclasses import dataclass
 import numpy as np
 
 from icmodel import formulas
-from icmodel.collectives.group import Group
-from icmodel.collectives.kernel import setting_of
-from icmodel.collectives.machine import Machine
+from icmodel.collectives.rates import Rates
 from icmodel.core.constants import Constants
 from icmodel.core.types import Values
-from icmodel.formulas import workloads
-from icmodel.formulas.trace import SILENT, Trace, select
+from icmodel.formulas.trace import Trace, select
 from icmodel.network import patterns
 
 DISPATCHERS = ("all-to-all", "fused")
@@ -65,72 +62,64 @@ class FusedDispatcher:
     spans_domains: Values
     latency: Values
     sharpness: Values
+    trace: Trace
 
-    def time(self, what: str, size: Values, trace: Trace = SILENT) -> Values:
+    def time(self, what: str, size: Values) -> Values:
         """The seconds in which every rank sends tokens that take `size` bytes before copying."""
-        inside = trace(
-            f"Time of {what} inside a domain",
-            workloads.copies_time,
-            symbol="W_inside",
-            size=size,
-            copies=trace.given(self.inside_copies, "other ranks that a token is passed to"),
-            bandwidth=trace.given(self.inside_bandwidth, "the dispatcher's rate there, fitted"),
-        )
-        between = trace(
-            f"Time of {what} on the network",
-            workloads.copies_time,
-            symbol="W_net",
-            size=size,
-            copies=trace.given(self.network_copies, "nodes elsewhere that hold its experts"),
-            bandwidth=trace.given(self.network_bandwidth, "its rate for one rank, fitted"),
-        )
-        both = trace(
-            f"Time of {what} on both together",
+        trace = self.trace
+        inside = size * self.inside_copies / self.inside_bandwidth
+        inside = trace.step(f"Time of {what} inside a domain", "W_inside", "time", inside)
+        between = size * self.network_copies / self.network_bandwidth
+        between = trace.step(f"Time of {what} on the network", "W_net", "time", between)
+        both = trace.inline(
             formulas.overlapped_stages,
             local_time=inside,
             network_time=between,
-            sharpness=trace.given(self.sharpness, "how fully the stages overlap, fitted"),
+            sharpness=self.sharpness,
         )
-        return trace(
-            f"Time of {what}",
-            workloads.delayed,
-            latency=trace.given(self.latency, "the dispatcher's fixed time, fitted"),
-            wire_time=select(self.spans_domains, both, inside),
-        )
+        wire = select(self.spans_domains, both, inside)
+        return trace.step(f"Time of {what}", f"T_{what}", "time", self.latency + wire)
 
 
 def fused_dispatcher(
-    machine: Machine,
-    group: Group,
-    routing: Routing,
-    constants: Constants,
-    *,
-    forwards: bool = True,
+    rates: Rates, routing: Routing, constants: Constants, *, forwards: bool = True
 ) -> FusedDispatcher:
     """A group's dispatcher. One that never `forwards` sends each copy straight to its expert."""
-    setting = setting_of(machine, group)
-    domains = setting.group.domains
-    local_ranks = np.maximum(setting.group.local_ranks, 1)
+    trace = rates.trace
+    group = rates.group
+    local_ranks = np.maximum(group.local_ranks, 1)
     if forwards:
-        arriving = routing.reached(setting.group.ranks)
-        nodes = np.maximum(setting.group.ranks / machine.layout.gpus_per_node, domains)
-        leaving = routing.reached(np.where(local_ranks > _MOST_FORWARDED, nodes, domains))
+        arriving = routing.reached(group.ranks)
+        nodes = np.maximum(group.ranks / rates.cluster.ranks_per_node, group.domains)
+        leaving = routing.reached(np.where(local_ranks > _MOST_FORWARDED, nodes, group.domains))
     else:
-        arriving = routing.top_k / domains
+        arriving = routing.top_k / group.domains
         leaving = routing.top_k
 
-    inside_share = constants("inside_efficiency", setting.generation)
-    network_share = constants("network_efficiency", *setting.kin)
-    per_rank = setting.network(patterns.everyone).bandwidth / local_ranks
-    calibration = machine.layout.calibration
-    inside_latency = constants("inside_us") * 1e-6 * calibration.scale_up_latency
-    network_latency = constants("network_us", *setting.kin) * 1e-6 * calibration.network_latency
+    def fitted(symbol: str, meaning: str, name: str, *scopes: str) -> Values:
+        return trace.fitted(constants, name, *scopes, symbol=symbol, meaning=meaning)
+
+    families = rates.fallback_families
+    share = "the dispatcher's share of that rate"
+    inside_share = fitted("eta_fused", share, "inside_efficiency", rates.generation)
+    network_share = fitted("eta_fused", share, "network_efficiency", *families)
+    per_rank = rates.network(patterns.everyone).bandwidth / np.maximum(rates.local_ranks, 1)
+    fixed = "the dispatcher's fixed time"
     return FusedDispatcher(
-        inside_copies=arriving * (1 - 1 / local_ranks),
-        inside_bandwidth=setting.local.spread_bandwidth * inside_share,
-        network_copies=leaving * (1 - 1 / domains),
+        inside_copies=trace.given(
+            arriving * (1 - 1 / local_ranks), "other ranks that a token is passed to", "N_copies"
+        ),
+        inside_bandwidth=rates.local.spread_bandwidth * inside_share,
+        network_copies=trace.given(
+            leaving * (1 - 1 / group.domains), "nodes elsewhere that hold its experts", "N_copies"
+        ),
         network_bandwidth=per_rank * network_share,
-        spans_domains=setting.spans_domains,
-        latency=select(setting.spans_domains, network_latency, inside_latency),
-        sharpness=setting.overlap,
+        spans_domains=rates.spans_domains,
+        latency=select(
+            rates.spans_domains,
+            fitted("T_0", fixed, "network_us", *families) * rates.calibration("network_latency"),
+            fitted("T_0", fixed, "inside_us") * rates.calibration("scale_up_latency"),
+        ),
+        sharpness=rates.overlap,
+        trace=trace,
     )

@@ -1,15 +1,14 @@
 """Where a communicator's ranks sit."""
 
 from collections.abc import Hashable
-from dataclasses import dataclass
+from typing import NamedTuple
 
 import numpy as np
 
 from icmodel.core.types import Values
 
 
-@dataclass(frozen=True)
-class Group:
+class Group(NamedTuple):
     """The ranks of one communicator. Every field may be an array."""
 
     local_ranks: Values  # in each of its domains; a mean where they are unevenly filled
@@ -26,5 +25,5 @@ class Group:
     @property
     def key(self) -> Hashable:
         """What is equal for equal groups, arrays included."""
-        fields = (np.asarray(value, np.float64) for value in vars(self).values())
+        fields = (np.asarray(value, np.float64) for value in self)
         return tuple((each.shape, each.tobytes()) for each in fields)

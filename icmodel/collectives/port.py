@@ -5,18 +5,11 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from icmodel.clusters.cluster import Cluster
 from icmodel.core.constants import Constants
 from icmodel.core.types import Values
 from icmodel.formulas.trace import Trace
-from icmodel.hardware.links import (
-    Link,
-    copy_rate,
-    data_rate_of,
-    efficiency_of,
-    latency_of,
-    transport_of,
-)
-from icmodel.hardware.resolution import Layout
+from icmodel.hardware import links
 
 
 @dataclass(frozen=True)
@@ -26,67 +19,63 @@ class Port:
     data_rate: Values
     limits: dict[str, Values]  # what it would carry if only this part limited it
     bandwidth: Values
-    latency: Values
+    latency: Values  # before any calibration
     utilisation: Values  # of its link: a NIC that is held back also spares the uplinks
+
+    @property
+    def bottleneck(self) -> str:
+        """The part that holds it back most."""
+        return min(self.limits, key=self.limits.__getitem__)
 
 
 def network_port(
-    cluster: Layout, data_rate: Values | None, constants: Constants, trace: Trace
+    cluster: Cluster, data_rate: Values | None, constants: Constants, trace: Trace
 ) -> Port:
     """A cluster's NIC port, at its network's own data rate unless another is given."""
-    network = cluster.network
-    if network is None:
+    link = cluster.link
+    if link is None:
         return Port(np.inf, {"network": np.inf}, bandwidth=np.inf, latency=0.0, utilisation=1.0)
+    transport = links.transport_of(link)
     if data_rate is None:
-        data_rate = data_rate_of(network, trace)
+        data_rate = links.data_rate_of(link, trace)
+    efficiency = trace.fitted(
+        constants, "network_efficiency", symbol="eta_net", meaning="a collective's share of it"
+    )
+    wire = data_rate * links.efficiency_of(link, trace) * efficiency
     limits = {
-        "network": _wire_limit(network, data_rate, constants, trace),
+        "network": trace.step(f"A collective's rate on {link.id}", "B_wire", "bandwidth", wire),
         "NIC's PCIe slot": _slot_limit(cluster, constants, trace),
     }
-    if host_limit := transport_of(network).host_limit:
-        limits["host CPU"] = trace.given(host_limit, "what the host's CPU moves through a NIC")
-    slowest = functools.reduce(
-        functools.partial(trace.slower, "Rate of one NIC port", "B_port"), limits.values()
+    if transport.host_limit:
+        limits["host CPU"] = links.host_limit_of(link, trace)
+    factor = trace.factor(cluster.factors.network_bandwidth, "your calibration", "c_net")
+    slowest = functools.reduce(np.minimum, limits.values())
+    bandwidth = trace.step("Rate of one NIC port", "B_port", "bandwidth", slowest * factor)
+    slowness = trace.fitted(
+        constants,
+        "network_step",
+        link.id,
+        *transport.fallback_families,
+        symbol="k_net",
+        meaning="a step over a message's latency",
     )
-    bandwidth = trace.scale(
-        "Calibrated rate of a port",
-        "B_calport",
-        slowest,
-        trace.given(cluster.calibration.network_bandwidth, "your calibration"),
-    )
+    utilisation = np.minimum(bandwidth / limits["network"], 1)
     return Port(
         data_rate,
         limits,
         bandwidth=bandwidth,
-        latency=_step(cluster, network, constants, trace),
-        utilisation=np.minimum(bandwidth / limits["network"], 1),
+        latency=links.latency_of(link, trace) * slowness,
+        utilisation=trace.step(
+            "Share of its link that a port fills", "u_port", "share", utilisation
+        ),
     )
 
 
-def _wire_limit(network: Link, data_rate: Values, constants: Constants, trace: Trace) -> Values:
-    goodput = trace.scale(
-        f"Goodput of {network.id}", "B_good", data_rate, efficiency_of(network, trace)
-    )
-    efficiency = trace.given(constants("network_efficiency"), "a collective's share of it, fitted")
-    return trace.scale(f"A collective's rate on {network.id}", "B_wire", goodput, efficiency)
-
-
-def _slot_limit(cluster: Layout, constants: Constants, trace: Trace) -> Values:
-    rate = copy_rate(cluster.node.accelerator.pcie, trace, symbol="B_slot")
-    if cluster.node.nic_via_cpu:
-        two_way = trace.given(constants("pcie_efficiency"), "share left by two-way traffic, fitted")
-        rate = trace.scale("Rate from GPU to NIC through the CPU", "B_nic", rate, two_way)
-    slots = trace.given(min(1, cluster.gpus_per_node / cluster.nics_in_use), "GPU slots per port")
-    return trace.scale("A port's share of a GPU's slot", "B_share", rate, slots)
-
-
-def _step(cluster: Layout, network: Link, constants: Constants, trace: Trace) -> Values:
-    factor = constants("network_step", network.id, *transport_of(network).kin)
-    step = trace.stretch(
-        f"Fastest step over {network.id}",
-        "alpha_port",
-        latency_of(network, trace),
-        trace.given(factor, "a step over a message's latency, fitted"),
-    )
-    slowness = trace.given(cluster.calibration.network_latency, "your calibration")
-    return trace.stretch("Calibrated network step", "alpha_calport", step, slowness)
+def _slot_limit(cluster: Cluster, constants: Constants, trace: Trace) -> Values:
+    rate = links.copy_rate(cluster.gpu.pcie, trace, symbol="B_slot")
+    if cluster.server.nic_via_cpu:
+        meaning = "share left by two-way traffic through the CPU"
+        rate = rate * trace.fitted(constants, "pcie_efficiency", symbol="eta_cpu", meaning=meaning)
+    slots = min(1, cluster.ranks_per_node / cluster.ports_in_use)
+    rate = rate * trace.factor(slots, "GPU slots per port", "N_slots")
+    return trace.step("What a GPU's PCIe slot leaves to a port", "B_nic", "bandwidth", rate)

@@ -1,31 +1,28 @@
-"""The time of one collective on a whole cluster."""
+"""The time of one collective on a whole cluster. `kernel.curve_of` holds the model."""
 
 import dataclasses
 import functools
-from collections.abc import Iterator
-from dataclasses import dataclass, field
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass
 
 import numpy as np
 
-from icmodel.collectives import kernel
+from icmodel.clusters.cluster import MAX_NODES, Cluster, as_cluster, describe
+from icmodel.collectives import caveats, kernel
 from icmodel.collectives.algorithms import algorithms_for
-from icmodel.collectives.caveats import cluster_caveats, settings_caveats
-from icmodel.collectives.choice import choose
-from icmodel.collectives.interval import range_factors
-from icmodel.collectives.machine import Machine
-from icmodel.collectives.remedies import cost_of_settings, if_ring_is_chosen, remedies
-from icmodel.collectives.tuned_cluster import tuned_machine
-from icmodel.collectives.tuning import DEFAULTS, Settings, Tuning, tuning_of
+from icmodel.collectives.evidence import range_factors
+from icmodel.collectives.kernel import Curve
+from icmodel.collectives.rates import Rates, tuned_rates
+from icmodel.collectives.tuning import Settings, tuning_of
 from icmodel.core import units
 from icmodel.core.display import show
-from icmodel.core.errors import choice
+from icmodel.core.errors import InputError, Note, choice
 from icmodel.core.operations import COLLECTIVES, bus_factor
 from icmodel.core.results import Result
-from icmodel.core.types import Floats, Labels, Size, Values
+from icmodel.core.types import Count, Floats, Labels, Size, Values
 from icmodel.core.units import GIB, MIB
 from icmodel.formulas.explanation import Explanation
 from icmodel.formulas.trace import Recorder, Trace
-from icmodel.hardware.cluster import Cluster, describe, layout
 from icmodel.hardware.links import family_of
 
 LARGE_SIZE = 256 * MIB
@@ -34,201 +31,55 @@ _SHOWS_BANDWIDTH = 64 * MIB
 _LARGEST_MEASURED = 16 * GIB
 _MOSTLY_FILLED = 0.75  # of the network; below it, the channels are named as the bottleneck
 _NOTICEABLE_SLOWDOWN = 1.05  # beyond this, the spine is named as the bottleneck
+_LISTS = ("NCCL_ALGO", "NCCL_PROTO", "NCCL_NVLS_ENABLE", "NCCL_COLLNET_ENABLE")
 
 
-@dataclass(frozen=True, repr=False, eq=False)
-class Collective(Result):
-    """A collective's predicted time. With an array of sizes, the attributes are arrays too.
+def all_reduce(
+    size: Size,
+    cluster: Cluster,
+    *,
+    nodes: Count | None = None,
+    algorithm: str | None = None,
+    settings: Settings | None = None,
+) -> "Collective":
+    """Predict an all-reduce over all of a cluster's GPUs.
 
-    Attributes
+    Parameters
     ----------
-    collective : str
-        Its name, such as "all_reduce".
-    size : float or array
-        Bytes, as nccl-tests counts them.
+    size : Size
+        Bytes of the buffer that each GPU holds.
     cluster : Cluster
-        What it runs on.
-    time : float or array
-        Seconds.
+        The GPUs and what joins them.
+    nodes : Count, optional
+        Numbers of nodes to try in place of the cluster's. They broadcast with `size`.
+    algorithm : {"ring", "tree", "nvls", "halving-doubling", "hierarchical", "sharp"}, optional
+        One to force. By default, the fastest that NCCL (on Ascend, HCCL) would use unasked.
+    settings : mapping, str or path, optional
+        NCCL's variables, as ``{"NCCL_ALGO": "Ring"}`` or as the text of a job script, a command
+        or a log. The caveats name those that the model ignores.
+
+    Returns
+    -------
+    Collective
+        Its time in seconds, with its bus bandwidth, bottleneck and 80% range.
+
+    References
+    ----------
+    Thakur, Rabenseifner and Gropp, "Optimization of Collective Communication Operations in MPICH"
+    (2005); NCCL's ``src/graph/tuning.cc``.
 
     Examples
     --------
-    >>> result = ic.all_reduce(["1 KiB", "1 GiB"], ic.Cluster("dgx-a100"))
-    >>> result.bottleneck.tolist()
-    ['latency', 'NVLink']
+    >>> ic.all_reduce("1 GiB", ic.Cluster("dgx-h100")).algorithm
+    'nvls'
+    >>> ic.all_reduce("1 GiB", ic.Cluster("dgx-h100"), settings="NCCL_NVLS_ENABLE=0").algorithm
+    'ring'
+    >>> ic.all_reduce("1 GiB", ic.Cluster("dgx-h100"), nodes=[1, 2, 64]).time.shape
+    (3,)
     """
-
-    collective: str
-    size: Floats
-    cluster: Cluster
-    time: Floats
-    _curves: tuple[kernel.Curve, ...] = field(repr=False)
-    _tuning: Tuning = field(default=DEFAULTS, repr=False)
-    _forced: str | None = field(default=None, repr=False)  # the algorithm that was asked for
-    _on_choice: tuple[str, ...] = field(default=(), repr=False)  # on how the curves were chosen
-
-    @property
-    def algbw(self) -> Floats:
-        """Size over time, in bytes/s. Zero on one GPU, where nothing is sent."""
-        return self.size / self.time if self.cluster.gpus > 1 else self.size * 0.0
-
-    @property
-    def busbw(self) -> Floats:
-        """Bus bandwidth in bytes/s, as nccl-tests prints it."""
-        return self.algbw * float(bus_factor(self.collective, self.cluster.gpus))
-
-    @property
-    def algorithm(self) -> Labels:
-        """The algorithm that is fastest at this size."""
-        return self._labels([curve.algorithm for curve in self._curves])
-
-    @property
-    def protocol(self) -> Labels:
-        """NCCL's protocol for it: "LL", "LL128" or "Simple"."""
-        return self._labels([curve.candidate.protocol for curve in self._curves])
-
-    @property
-    def bottleneck(self) -> Labels:
-        """What takes most of the time: "latency", or the part whose bandwidth limits it."""
-        if self.cluster.gpus == 1:
-            return self._labels(["none"] * len(self._curves))
-        machine = self._machine()
-        links = self._labels([_slowest_link(curve, machine) for curve in self._curves])
-        byte_times = np.array([curve.per_byte.wire for curve in self._curves])
-        delays = np.array([curve.launch_time + curve.per_byte.latency for curve in self._curves])
-        waits_longer = byte_times[self._winner] * self.size < delays[self._winner]
-        found: Labels = units.plain(np.where(waits_longer, "latency", links))
-        return found
-
-    @property
-    def interval(self) -> tuple[Floats, Floats]:
-        """The range of seconds that should hold 80% of measurements.
-
-        It is that of sources left out of the fit, widened for hardware and sizes of cluster that
-        no source measured.
-        """
-        low, high = range_factors(self._machine(), self.size)
-        return units.plain(self.time * low), units.plain(self.time * high)
-
-    @property
-    def caveats(self) -> tuple[str, ...]:
-        """Where this goes beyond what was measured, and which settings it ignores or misses."""
-        machine = self._machine()
-        notes: list[str | None] = list(self._on_choice)
-        notes += settings_caveats(self._tuning, layout(self.cluster))
-        notes += cluster_caveats(machine.cluster)
-        if self.cluster.gpus > 1 and np.size(self.size):
-            notes += self._at_largest_size()._on_defaults(machine)  # noqa: SLF001
-        for index in np.unique(self._winner):
-            used = algorithms_for(self.collective)[self._curves[index].algorithm]
-            notes.append(used.caveat)
-        if np.any(self.size > _LARGEST_MEASURED):
-            notes.append(f"Sizes above {show(_LARGEST_MEASURED, 'size')} were not measured.")
-        return tuple(dict.fromkeys(note for note in notes if note))
-
-    def explain(self) -> Explanation:
-        """The winning algorithm's steps, from the data sheets to the time.
-
-        Returns
-        -------
-        Explanation
-            Its value is the time in seconds; with an array of sizes, that of the largest.
-
-        Examples
-        --------
-        >>> steps = ic.all_reduce("1 GiB", ic.Cluster("dgx-h100")).explain().steps
-        >>> [(step.title, round(step.value / 1e9)) for step in steps[:2]]
-        [('Data rate of nvlink4', 450), ('Copy rate of nvlink4', 396)]
-        """
-        if self.cluster.gpus == 1:
-            return Explanation((), "One GPU has nothing to send, so this takes no time.", 0.0)
-        if np.ndim(self.size):
-            return self._at_largest_size().explain()
-        trace = Recorder()
-        return trace.explanation(
-            f"At {show(self.size, 'size')}, {self.algorithm} with the {self.protocol} protocol "
-            f"takes {show(self.time, 'time')}. The limit is: {self.bottleneck}.",
-            self.time,
-            time_through(self, trace, main=True),
-        )
-
-    def _machine(self) -> Machine:
-        return tuned_machine(self.cluster, self._tuning)
-
-    def _on_defaults(self, machine: Machine) -> Iterator[str]:
-        """Where the library's own choices decide the time of one large size."""
-        size = float(self.size)
-        time = float(self.time)
-        if size < _SHOWS_BANDWIDTH:
-            return
-        if self._tuning.used:
-            yield from cost_of_settings(self.cluster, self.collective, size, time)
-        yield from remedies(machine, self.collective, self._forced, size, time)
-        if self.algorithm == "tree" and machine.layout.domains == 2 and not self._forced:
-            yield from if_ring_is_chosen(machine, self.collective, size, time)
-
-    def _at_largest_size(self) -> "Collective":
-        largest = float(np.max(self.size, initial=0.0))
-        time = units.plain(kernel.fastest(self._curves, largest))
-        return dataclasses.replace(self, size=largest, time=time)
-
-    @functools.cached_property
-    def _winner(self) -> Values:
-        """The index of the fastest curve at each size."""
-        return np.argmin([curve.time(self.size) for curve in self._curves], axis=0)
-
-    def _labels(self, of_each_curve: list[str]) -> Labels:
-        found: Labels = units.plain(np.asarray(of_each_curve)[self._winner])
-        return found
-
-    def _title(self) -> str:
-        return f"{self.collective} of {show(self.size, 'size')} on {describe(self.cluster)}"
-
-    def _rows(self) -> list[tuple[str, str]]:
-        rows = [("Time", show(self.time, "time"))]
-        if not np.ndim(self.size):
-            rows.append(("80% range", " to ".join(show(end, "time") for end in self.interval)))
-        return [
-            *rows,
-            ("Bus bandwidth", show(self.busbw, "bandwidth")),
-            ("Algorithm", show(self.algorithm)),
-            ("Bottleneck", show(self.bottleneck)),
-        ]
-
-
-def time_through(result: Collective, trace: Trace, *, main: bool = False) -> Values:
-    """A result's time, for the next step of a trace. That of one size comes with its own steps."""
-    if np.ndim(result.size) or result.cluster.gpus == 1:
-        return trace.given(result.time, f"time of the {result.collective}")
-    machine = dataclasses.replace(result._machine(), trace=trace)  # noqa: SLF001
-    winner = result._curves[result._winner]  # noqa: SLF001
-    return kernel.traced_time(
-        machine, result.collective, float(result.size), machine.whole(), winner, main=main
+    return collective(
+        "all_reduce", size, cluster, nodes=nodes, algorithm=algorithm, settings=settings
     )
-
-
-def latency_of(result: Collective) -> Values:
-    """The seconds that a result's algorithm and protocol would take with no bytes to move."""
-    of_each_curve = np.array([curve.time(0.0) for curve in result._curves])  # noqa: SLF001
-    return of_each_curve[result._winner]  # noqa: SLF001
-
-
-def _slowest_link(curve: kernel.Curve, machine: Machine) -> str:
-    if curve.per_byte.between > curve.per_byte.inside:
-        if curve.candidate.filled_share < _MOSTLY_FILLED:
-            return "NCCL's channels"
-        spine_is_slow = curve.candidate.spine_slowdown > _NOTICEABLE_SLOWDOWN
-        return "spine" if spine_is_slow else machine.nic_limit
-    node = machine.layout.node
-    on_pcie = machine.local(machine.whole()).on_pcie
-    return family_of(node.accelerator.pcie if on_pcie else node.scale_up).name
-
-
-def possible_algorithms(name: str, cluster: Cluster, settings: Settings | None = None) -> list[str]:
-    """The algorithms that can be forced for a collective on a cluster."""
-    machine = tuned_machine(cluster, tuning_of(settings))
-    known = algorithms_for(name)
-    return [each for each in known if kernel.curves(machine, name, machine.whole(), each)]
 
 
 def collective(
@@ -236,9 +87,10 @@ def collective(
     size: Size,
     cluster: Cluster,
     *,
+    nodes: Count | None = None,
     algorithm: str | None = None,
     settings: Settings | None = None,
-) -> Collective:
+) -> "Collective":
     """Predict a collective over all of a cluster's GPUs.
 
     Parameters
@@ -249,6 +101,8 @@ def collective(
         Bytes of the whole buffer, as nccl-tests counts them.
     cluster : Cluster
         The GPUs and what joins them.
+    nodes : Count, optional
+        Numbers of nodes to try in place of the cluster's. They broadcast with `size`.
     algorithm : str, optional
         One to force. By default, the fastest that NCCL (on Ascend, HCCL) would use unasked.
     settings : mapping, str or path, optional
@@ -272,51 +126,335 @@ def collective(
     """
     name = choice(name, COLLECTIVES, "collective")
     size = units.quantity(size, "size", "size")
-    tuning = tuning_of(settings)
-    machine = tuned_machine(cluster, tuning)
+    cluster = as_cluster(cluster)
+    counts = None if nodes is None else units.counts(nodes, "nodes", most=MAX_NODES)
+    if counts is not None and not np.ndim(counts):
+        cluster, counts = cluster.replace(nodes=counts), None
+    units.broadcastable(size=size, nodes=counts)
     if algorithm is not None:
         algorithm = choice(algorithm, algorithms_for(name), f"algorithm for {name}")
-    curves, notes = choose(machine, name, algorithm)
+    rates = tuned_rates(cluster, tuning_of(settings), counts)
+    curves, notes = _choose(rates, name, algorithm)
     time = units.plain(kernel.fastest(curves, size))
-    return Collective(name, size, cluster, time, curves, tuning, algorithm, notes)
+    return Collective(name, size, cluster, time, algorithm, rates, curves, notes)
 
 
-def all_reduce(
-    size: Size,
-    cluster: Cluster,
-    *,
-    algorithm: str | None = None,
-    settings: Settings | None = None,
-) -> Collective:
-    """Predict an all-reduce over all of a cluster's GPUs.
+@dataclass(frozen=True, repr=False, eq=False)
+class Collective(Result):
+    """A collective's predicted time. With arrays of sizes or nodes, the attributes are arrays too.
 
-    Parameters
+    Attributes
     ----------
-    size : Size
-        Bytes of the buffer that each GPU holds.
+    collective : str
+        Its name, such as "all_reduce".
+    size : float or array
+        Bytes, as nccl-tests counts them.
     cluster : Cluster
-        The GPUs and what joins them.
-    algorithm : {"ring", "tree", "nvls", "halving-doubling", "hierarchical", "sharp"}, optional
-        One to force. By default, the fastest that NCCL (on Ascend, HCCL) would use unasked.
-    settings : mapping, str or path, optional
-        NCCL's variables, as ``{"NCCL_ALGO": "Ring"}`` or as the text of a job script, a command
-        or a log. The caveats name those that the model ignores.
-
-    Returns
-    -------
-    Collective
-        Its time in seconds, with its bus bandwidth, bottleneck and 80% range.
-
-    References
-    ----------
-    Thakur, Rabenseifner and Gropp, "Optimization of Collective Communication Operations in MPICH"
-    (2005); NCCL's ``src/graph/tuning.cc``.
+        What it runs on.
+    time : float or array
+        Seconds.
+    forced_algorithm : str or None
+        The algorithm that was asked for, if one was.
 
     Examples
     --------
-    >>> ic.all_reduce("1 GiB", ic.Cluster("dgx-h100")).algorithm
-    'nvls'
-    >>> ic.all_reduce("1 GiB", ic.Cluster("dgx-h100"), settings="NCCL_NVLS_ENABLE=0").algorithm
-    'ring'
+    >>> result = ic.all_reduce(["1 KiB", "1 GiB"], ic.Cluster("dgx-a100"))
+    >>> result.bottleneck.tolist()
+    ['latency', 'NVLink']
     """
-    return collective("all_reduce", size, cluster, algorithm=algorithm, settings=settings)
+
+    collective: str
+    size: Floats
+    cluster: Cluster
+    time: Floats
+    forced_algorithm: str | None
+    _rates: Rates
+    _curves: tuple[Curve, ...]
+    _on_choice: tuple[Note, ...]  # on how the curves were chosen
+
+    @property
+    def nodes(self) -> Floats:
+        """The cluster's nodes, or the counts that were tried."""
+        return units.floats(np.asarray(self._rates.node_counts, int))
+
+    @property
+    def gpus(self) -> Floats:
+        """The ranks that take part."""
+        return self.nodes * self.cluster.ranks_per_node
+
+    @property
+    def algbw(self) -> Floats:
+        """Size over time, in bytes/s. Zero on one GPU, where nothing is sent."""
+        return units.floats(self.size / np.where(self.gpus > 1, self.time, np.inf))
+
+    @property
+    def busbw(self) -> Floats:
+        """Bus bandwidth in bytes/s, as nccl-tests prints it."""
+        return units.floats(self.algbw * bus_factor(self.collective, self.gpus))
+
+    @property
+    def algorithm(self) -> Labels:
+        """The algorithm that is fastest at this size."""
+        return units.labels(self._of_winner(lambda curve: curve.algorithm))
+
+    @property
+    def protocol(self) -> Labels:
+        """NCCL's protocol for it: "LL", "LL128" or "Simple"."""
+        return units.labels(self._of_winner(lambda curve: curve.schedule.protocol.name))
+
+    @property
+    def breakdown(self) -> dict[str, Floats]:
+        """Seconds of the "launch", the steps' "latency", the "bytes" and the "pipeline fill"."""
+        parts = {
+            "launch": self._of_winner(lambda curve: curve.launch_time),
+            "latency": self._of_winner(lambda curve: curve.latency),
+            "bytes": self.size / self._of_winner(lambda curve: curve.bandwidth),
+        }
+        parts["pipeline fill"] = np.maximum(self.time - sum(parts.values()), 0)
+        return {name: units.floats(seconds) for name, seconds in parts.items()}
+
+    @property
+    def bottleneck(self) -> Labels:
+        """What takes most of the time: "latency", or the part whose bandwidth limits it."""
+        parts = self.breakdown
+        waits_longer = parts["bytes"] < parts["launch"] + parts["latency"]
+        found = np.where(waits_longer, "latency", self._of_winner(self._slowest_link))
+        return units.labels(np.where(self.gpus > 1, found, "none"))
+
+    @property
+    def interval(self) -> tuple[Floats, Floats]:
+        """The range of seconds that should hold 80% of measurements.
+
+        It is that of sources left out of the fit, widened for hardware and sizes of cluster that
+        no source measured.
+        """
+        low, high = range_factors(self._rates, self.size)
+        return units.floats(self.time * low), units.floats(self.time * high)
+
+    @property
+    def caveats(self) -> tuple[Note, ...]:
+        """Where this goes beyond what was measured, and which settings it ignores or misses.
+
+        With an array of nodes, those on the cluster are for the most.
+        """
+        known = algorithms_for(self.collective)
+        largest = self._largest()
+        notes = [
+            *self._on_choice,
+            *caveats.settings_caveats(self._rates.tuning, largest.cluster),
+            *caveats.cluster_caveats(self._rates.cluster),
+            *_on_defaults(largest, tuned_rates(largest.cluster, self._rates.tuning)),
+            *(known[name].caveat for name in np.unique(self.algorithm)),
+        ]
+        if np.any(self.size > _LARGEST_MEASURED):
+            text = f"Sizes above {show(_LARGEST_MEASURED, 'size')} were not measured."
+            notes.append(Note(text, "size-not-measured", "size"))
+        return tuple(dict.fromkeys(note for note in notes if note))
+
+    def explain(self) -> Explanation:
+        """The winning algorithm's steps, from the data sheets to the time.
+
+        Returns
+        -------
+        Explanation
+            Its value is the time in seconds; with arrays, that of the largest size and cluster.
+
+        Examples
+        --------
+        >>> steps = ic.all_reduce("1 GiB", ic.Cluster("dgx-h100")).explain().steps
+        >>> steps[0].title, steps[0].value / 1e9
+        ('Data rate of nvlink4', 450.0)
+        """
+        if np.ndim(self.time):
+            return self._largest().explain()
+        if self.gpus == 1:
+            return Explanation((), "One GPU has nothing to send, so this takes no time.", 0.0)
+        trace = Recorder()
+        curve = self._winner_through(trace)
+        trace.headline(curve.latency)
+        trace.headline(curve.bandwidth)
+        return trace.explanation(
+            f"At {show(self.size, 'size')}, {self.algorithm} with the {self.protocol} protocol "
+            f"takes {show(self.time, 'time')}. The limit is: {self.bottleneck}.",
+            self.time,
+            curve.time(self._size_through(trace)),
+        )
+
+    def time_through(self, trace: Trace) -> Floats:
+        """The time as an input of another model's explanation.
+
+        Parameters
+        ----------
+        trace : Trace
+            What records that model's steps.
+
+        Returns
+        -------
+        float or array
+            Seconds. Those of one size on one cluster come with their own steps.
+
+        Examples
+        --------
+        >>> from icmodel.formulas.trace import SILENT
+        >>> result = ic.all_reduce("1 GiB", ic.Cluster("dgx-h100"))
+        >>> bool(result.time_through(SILENT) == result.time)
+        True
+        """
+        title = f"Time of the {kernel.spoken(self.collective)}"
+        if not isinstance(trace, Recorder) or np.ndim(self.time) or self.gpus == 1:
+            time: Floats = trace.given(self.time, title.lower(), "T_comm", "time")
+        else:
+            time = self._winner_through(trace).time(self._size_through(trace), title, "T_comm")
+        return time
+
+    def _size_through(self, trace: Trace) -> Values:
+        return trace.given(self.size, "size of the buffer", "S", "size")
+
+    def _winner_through(self, trace: Trace) -> Curve:
+        rates = dataclasses.replace(self._rates, trace=trace)
+        curves, _ = _choose(rates, self.collective, self.forced_algorithm)
+        winner: Curve = curves[self._winner]
+        return winner
+
+    def _largest(self) -> "Collective":
+        """The collective of the largest size, on the most nodes."""
+        if not np.ndim(self.time):
+            return self
+        return collective(
+            self.collective,
+            np.max(self.size, initial=0.0),
+            self.cluster,
+            nodes=self._rates.cluster.nodes,
+            algorithm=self.forced_algorithm,
+            settings=self._rates.tuning,
+        )
+
+    @functools.cached_property
+    def _winner(self) -> Values:
+        """The index of the fastest curve at each size."""
+        times = np.broadcast_arrays(*(curve.time(self.size) for curve in self._curves))
+        return np.argmin(times, axis=0)
+
+    def _of_winner(self, figure: Callable[[Curve], Values]) -> Values:
+        shape = np.shape(self._winner)
+        of_each = np.stack([np.broadcast_to(figure(curve), shape) for curve in self._curves])
+        return np.take_along_axis(of_each, np.expand_dims(self._winner, 0), axis=0)[0]
+
+    def _slowest_link(self, curve: Curve) -> Values:
+        rates = self._rates
+        node = rates.cluster.server
+        inside = np.where(
+            rates.local.on_pcie,
+            family_of(node.accelerator.pcie).name,
+            family_of(node.scale_up).name,
+        )
+        spine_is_slow = curve.schedule.spine_slowdown > _NOTICEABLE_SLOWDOWN
+        between = np.where(
+            curve.schedule.filled_share < _MOSTLY_FILLED,
+            "NCCL's channels",
+            np.where(spine_is_slow, "spine", rates.port.bottleneck),
+        )
+        return np.where(curve.is_network_bound, between, inside)
+
+    def _title(self) -> str:
+        where = describe(self.cluster)
+        if np.ndim(self.nodes):
+            where = f"{show(self.nodes)} x {self.cluster.server.id}"
+        return f"{self.collective} of {show(self.size, 'size')} on {where}"
+
+    def _rows(self) -> list[tuple[str, str]]:
+        rows = [("Time", show(self.time, "time"))]
+        if not np.ndim(self.time):
+            rows.append(("80% range", " to ".join(show(end, "time") for end in self.interval)))
+        return [
+            *rows,
+            ("Bus bandwidth", show(self.busbw, "bandwidth")),
+            ("Algorithm", show(self.algorithm)),
+            ("Bottleneck", show(self.bottleneck)),
+        ]
+
+
+def _on_defaults(result: Collective, rates: Rates) -> Iterator[Note]:
+    """Where the library's own choices decide the time of one large size."""
+    size = float(result.size)
+    time = float(result.time)
+    if size < _SHOWS_BANDWIDTH or result.gpus == 1:
+        return
+    if rates.tuning.used:
+        yield from caveats.cost_of_settings(result.cluster, result.collective, size, time)
+    yield from caveats.remedies(rates, result.collective, result.forced_algorithm, size, time)
+    if result.algorithm == "tree" and rates.cluster.domains == 2 and not result.forced_algorithm:
+        yield from caveats.if_ring_is_chosen(rates, result.collective, size, time)
+
+
+def possible_algorithms(name: str, cluster: Cluster, settings: Settings | None = None) -> list[str]:
+    """The algorithms that can be forced for a collective on a cluster."""
+    rates = tuned_rates(cluster, tuning_of(settings))
+    return [each for each in algorithms_for(name) if kernel.curves(rates, name, each)]
+
+
+def _choose(
+    rates: Rates, collective: str, algorithm: str | None
+) -> tuple[tuple[Curve, ...], tuple[Note, ...]]:
+    """Curves to take the fastest of at every number of nodes, and caveats on their choice."""
+    chosen: list[Curve] = []
+    lacking = np.ones(np.shape(rates.group.ranks), dtype=bool)
+
+    def fill_in(source: Rates, forced: str | None, where: Values = True) -> None:
+        open_places = lacking & where
+        if open_places.any() or not (chosen or lacking.size):
+            for curve in kernel.curves(source, collective, forced):
+                chosen.append(curve.only_where(open_places))
+                lacking[...] &= ~np.isfinite(chosen[-1].launch_time)
+
+    unlisted = _with_lists(rates, algorithms={}, protocols={})
+    fill_in(unlisted, None, where=rates.group.ranks == 1)
+    fill_in(rates, algorithm)
+    # Once a list has taken the usual algorithms away, the library turns to the others.
+    named = {name: each._replace(by_name=True) for name, each in rates.tuning.algorithms.items()}
+    fill_in(_with_lists(rates, algorithms=named), algorithm)
+    if not lacking.any():
+        return tuple(chosen), ()
+
+    used = rates.tuning.used
+    asked = " with ".join(f"{name}={used[name]}" for name in _LISTS if name in used)
+    if algorithm or collective == "all_reduce":
+        nodes = np.broadcast_to(rates.node_counts, lacking.shape)[lacking].flat[0]
+        cluster = dataclasses.replace(rates.cluster, nodes=int(nodes))
+        raise _no_way(Rates(cluster, tuning=unlisted.tuning), collective, algorithm, asked)
+    fill_in(_with_lists(rates, algorithms={}), None)
+    fill_in(unlisted, None)
+    text = f"The model has no {collective} for {asked}: its ring stands in."
+    return tuple(chosen), (Note(text, "ring-stands-in", "settings"),)
+
+
+def _with_lists(rates: Rates, **lists: Values) -> Rates:
+    """The rates with other lists of algorithms or protocols."""
+    tuning = dataclasses.replace(rates.tuning, **lists)
+    return rates if tuning == rates.tuning else dataclasses.replace(rates, tuning=tuning)
+
+
+def _no_way(unlisted: Rates, collective: str, algorithm: str | None, asked: str) -> InputError:
+    """Why the hardware, or the variables that were `asked` for, leave no curve."""
+    if algorithm and not kernel.curves(unlisted, collective, algorithm):
+        lack = algorithms_for(collective)[algorithm].lack(unlisted)
+        return InputError(
+            f"algorithm: {algorithm} cannot run on {describe(unlisted.cluster)}. {lack}.",
+            "algorithm-impossible",
+            "algorithm",
+        )
+    if algorithm:
+        text = f"algorithm: {asked} rules {algorithm} out. Give only one of them."
+        return InputError(text, "algorithm-ruled-out", "algorithm")
+    protocols: dict[str, list[str]] = {}
+    for each in algorithms_for(collective):
+        for curve in kernel.curves(unlisted, collective, each):
+            for name in (name for name, chooses in curve.schedule.nccl_names.items() if chooses):
+                protocols.setdefault(name, []).append(curve.schedule.protocol.name)
+    options = "; ".join(f"{name} ({', '.join(its)})" for name, its in protocols.items())
+    return InputError(
+        f"settings: {asked} leaves no way to run an {kernel.spoken(collective)} on "
+        f"{describe(unlisted.cluster)}. It can run {options}.",
+        "no-algorithm",
+        "settings",
+    )

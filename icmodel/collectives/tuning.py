@@ -1,5 +1,6 @@
-"""What NCCL's variables ask of a collective."""
+"""What NCCL's variables ask of a collective, and the cluster that they leave it."""
 
+import dataclasses
 import numbers
 import re
 from collections.abc import Iterable, Mapping
@@ -8,9 +9,11 @@ from typing import NamedTuple
 
 from typing_extensions import TypeAliasType
 
+from icmodel.clusters.cluster import USUAL_QUEUE_PAIRS, Cluster
 from icmodel.core import files
 from icmodel.core.errors import InputError, choice, shown
 from icmodel.formats.nccl_variables import Reading, read_variables
+from icmodel.hardware.links import Link, as_network, transport_of
 from icmodel.hardware.parts import P2P_LEVELS
 
 Settings = TypeAliasType("Settings", "Mapping[str, str | int] | files.Source | Tuning")
@@ -30,6 +33,7 @@ _PREFIXES = {
 }
 _NUMBERED_LEVELS = ("LOC", "PIX", "PXB", "PHB", "SYS")  # NCCL_P2P_LEVEL's older values, from 0
 _MOST_QUEUE_PAIRS = 128
+_SOCKETS = "tcp-100"  # lends its latency and efficiency to sockets on a port of any rate
 
 
 class Selection(NamedTuple):
@@ -181,3 +185,56 @@ class _Variables:
             allowed = frozenset(options) - named if excludes else named
             selections |= dict.fromkeys(collectives, Selection(allowed, by_name=not excludes))
         return selections
+
+
+def tuned(cluster: Cluster, tuning: Tuning) -> Cluster:
+    """The cluster without the links that are turned off. The rest keeps its calibration."""
+    network = cluster.link
+    on_verbs = uses_verbs(cluster)
+    if tuning.queue_pairs and on_verbs:
+        cluster = _with_queue_pairs(cluster, tuning.queue_pairs)
+    if tuning.p2p_level:
+        node = cluster.server.replace(p2p_level=tuning.p2p_level)
+        cluster = dataclasses.replace(cluster, node=node)
+    if not tuning.across_trays or tuning.p2p_level == "LOC":
+        cluster = dataclasses.replace(cluster, domain_gpus=cluster.ranks_per_node)
+    if tuning.p2p_level == "LOC":
+        cluster = _without_peer_to_peer(cluster)
+    falls_back = tuning.sockets or (on_verbs and not tuning.verbs)
+    if network and falls_back and transport_of(network).rdma:
+        cluster = _over_sockets(cluster, network)
+    return cluster
+
+
+def uses_verbs(cluster: Cluster) -> bool:
+    """Whether the cluster has a network that NCCL's NCCL_IB_ variables apply to."""
+    return cluster.link is not None and transport_of(cluster.link).verbs
+
+
+def _with_queue_pairs(cluster: Cluster, queue_pairs: int) -> Cluster:
+    if cluster.queue_pairs not in (None, USUAL_QUEUE_PAIRS, queue_pairs):
+        raise InputError(
+            f"settings: NCCL_IB_QPS_PER_CONNECTION is {queue_pairs}, and the cluster's "
+            f"queue_pairs is {cluster.queue_pairs}. Give one of them."
+        )
+    return dataclasses.replace(cluster, queue_pairs=queue_pairs)
+
+
+def _without_peer_to_peer(cluster: Cluster) -> Cluster:
+    """Every byte inside a node goes through host memory, whatever links the GPUs have."""
+    calibration = cluster.factors
+    if cluster.server.topology != "pcie":
+        calibration = calibration.replace(scale_up_bandwidth=1, scale_up_latency=1)
+    staged = cluster.server.replace(topology="pcie", peer_to_peer=False, domain_gpus=None)
+    return dataclasses.replace(cluster, node=staged, domain_gpus=None, calibration=calibration)
+
+
+def _over_sockets(cluster: Cluster, network: Link) -> Cluster:
+    """TCP on one of the same ports, as NCCL's sockets use by default."""
+    return dataclasses.replace(
+        cluster,
+        network=as_network(_SOCKETS, "network").replace(id="sockets", bandwidth=network.bandwidth),
+        nics_per_node=1,
+        switch=None,
+        calibration=cluster.factors.replace(network_bandwidth=1, network_latency=1),
+    )

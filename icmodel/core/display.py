@@ -60,11 +60,13 @@ def show(value: Values, kind: str = "number") -> str:
         return "yes" if value else "no"
     if isinstance(value, str):
         return value
-    if np.ndim(value):
+    value = np.asarray(value)
+    if value.ndim:
         flat = np.ravel(value)
         if flat.size <= 3:
             return ", ".join(show(item, kind) for item in flat)
         return f"{show(flat[0], kind)} ... {show(flat[-1], kind)} ({flat.size:,} values)"
+    value = value.item()
     if kind == "share":
         return f"{digits(round(100 * value, 1))}%"
     if kind == "money" and 0.1 <= value < 100:

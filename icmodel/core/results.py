@@ -34,8 +34,3 @@ class Result:
 def printable(line: str) -> str:
     """The line without the control characters that a user's file may have brought in."""
     return "".join(character if character.isprintable() else "?" for character in line)
-
-
-def title_of(result: Result) -> str:
-    """The heading under which a result displays."""
-    return result._title()  # noqa: SLF001

@@ -25,11 +25,11 @@ Distance = TypeAliasType("Distance", _Quantities)
 Flops = TypeAliasType("Flops", _Quantities)
 """FLOP/s, text such as "989 TFLOP/s", or an array of either."""
 
-Share = TypeAliasType("Share", _Numbers)
-"""A fraction from 0 to 1, or an array of them."""
+Share = TypeAliasType("Share", _Quantities)
+"""A fraction from 0 to 1, text such as "50%", or an array of either."""
 
-Count = TypeAliasType("Count", _Numbers)
-"""A whole number, or an array of them."""
+Count = TypeAliasType("Count", _Quantities)
+"""A whole number, text such as "15T", or an array of either."""
 
 Number = TypeAliasType("Number", _Numbers)
 """A plain number, or an array of them."""

@@ -1,24 +1,110 @@
 """A fabric's bill of materials: its totals, its caveats and what the fabric costs to own."""
 
+import math
 from collections import Counter
 from collections.abc import Iterable
 from dataclasses import dataclass
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, NamedTuple
 
 from icmodel.core import tables, units
-from icmodel.core.errors import InputError, folded
-from icmodel.costs.materials import Line
-from icmodel.costs.ownership import Ownership, ownership
-from icmodel.costs.prices import NETWORK_TABLES, Prices
+from icmodel.core.errors import InputError, Note, Weight, folded
+from icmodel.costs.cabling import Cabling, Need, Run
+from icmodel.costs.ownership import Ownership, Terms
+from icmodel.costs.prices import NETWORK_TABLES, Price, Prices
+from icmodel.hardware.cards import Card
 from icmodel.hardware.families import Transport
+from icmodel.hardware.switches import Switch
 
 if TYPE_CHECKING:
     import polars as pl
 
-_LIST_PRICES = (
+UNLISTED_OPTICS = "unlisted-optics"
+
+_IN_THE_SERVER = Price.of_user(0.0, "part of your server's price")
+_LIST_PRICES = Note(
     "Prices are single-unit web prices from several sellers, without licences or spares. "
-    "Enter your quotes."
+    "Enter your quotes.",
+    "web-prices",
+    "prices",
 )
+
+
+class Line(NamedTuple):
+    """One row of a bill of materials."""
+
+    category: str
+    item: str
+    description: str
+    quantity: int
+    price: Price
+    watts: float | None  # each
+
+
+def card_lines(card: Card, quantity: int, prices: Prices, *, paid_for: int) -> list[Line]:
+    """The network cards. Those that were paid for with their servers still draw power."""
+    lots = [(paid_for, _IN_THE_SERVER), (quantity - paid_for, prices.of(card.id))]
+    return [
+        Line(
+            category="nic",
+            item=card.id,
+            description=card.name,
+            quantity=count,
+            price=price,
+            watts=card.power,
+        )
+        for count, price in lots
+        if count
+    ]
+
+
+def switch_line(switch: Switch, prices: Prices, *, quantity: int, ports: str) -> Line:
+    """The switches of all tiers. `ports` is in words, such as "64 ports of ib-ndr"."""
+    return Line(
+        category="switch",
+        item=switch.id,
+        description=f"Switch with {ports}",
+        quantity=quantity,
+        price=prices.of(switch.id, switch.price),
+        watts=switch.power,
+    )
+
+
+def cable_lines(cabling: Cabling, link_name: str, prices: Prices) -> list[Line]:
+    """One tier's cables, or its optical modules and their fibre."""
+    run = cabling.run
+    if cabling.cable:
+        return [_part_line("cable", cabling.cable, run, prices)]
+    modules = [_part_line("transceiver", need, run, prices) for need in cabling.modules]
+    metres = math.ceil(run.links * run.length)
+    fibre = Need(tables.rows("cables")["fibre"], metres, powered_ends=0)
+    return [
+        *(modules or [_unlisted_line(run, link_name, prices)]),
+        _part_line("fibre", fibre, run, prices),
+    ]
+
+
+def _unlisted_line(run: Run, link_name: str, prices: Prices) -> Line:
+    """A module at each end of links that no listed one serves."""
+    return Line(
+        category="transceiver",
+        item=UNLISTED_OPTICS,
+        description=f"Optics for {link_name} ({run.where})",
+        quantity=2 * run.links,
+        price=prices.of(UNLISTED_OPTICS),
+        watts=None,
+    )
+
+
+def _part_line(category: str, need: Need, run: Run, prices: Prices) -> Line:
+    """The line for a listed cable, module or fibre."""
+    return Line(
+        category=category,
+        item=need.part["id"],
+        description=f"{need.part['name']} ({run.where})",
+        quantity=need.quantity,
+        price=prices.of(need.part["id"]),
+        watts=need.powered_ends * need.part["power_W_per_end"],
+    )
 
 
 @dataclass(frozen=True)
@@ -45,19 +131,23 @@ class Bill:
         return _items(line for line in self.lines if line.price.usd is None)
 
     @property
-    def caveats(self) -> list[str]:
+    def caveats(self) -> list[Note]:
         """How far the prices can be trusted."""
         are_all_quoted = all(line.price.status == "user" for line in self.lines)
         notes = [] if are_all_quoted else [_LIST_PRICES]
         if missing := ", ".join(self.missing_prices):
-            notes.append(f"No price is known for {missing}, so there is no total. Pass prices=.")
+            text = f"No price is known for {missing}, so there is no total. Give one in prices=."
+            notes.append(Note(text, "no-price", "prices", Weight.DECISIVE))
         if estimated := _items(line for line in self.lines if line.price.status == "estimate"):
-            notes.append(f"Estimated prices: {', '.join(estimated)}.")
+            text = f"Estimated prices: {', '.join(estimated)}."
+            notes.append(Note(text, "estimated-price", "prices"))
         unused = ", ".join(unused_items(self.prices, self.lines))
         if unused and not self.prices.are_shared:
-            notes.append(f"Not part of this fabric, so your price was not used: {unused}.")
+            text = f"Not part of this fabric, so your price was not used: {unused}."
+            notes.append(Note(text, "prices-unused", "prices"))
         if recounted := ", ".join(self._recounted_items):
-            notes.append(f"The quantities are the design's, not your price list's: {recounted}.")
+            text = f"The quantities are the design's, not your price list's: {recounted}."
+            notes.append(Note(text, "other-quantities", "prices"))
         return notes if self.prices.are_shared else notes + self.prices.caveats
 
     @property
@@ -90,9 +180,7 @@ class Bill:
         }
         return pl.DataFrame([_row(line) for line in self.lines], schema=schema)
 
-    def ownership(
-        self, *, years: float, electricity: float, pue: float, salary: float, staff: float | None
-    ) -> Ownership:
+    def ownership(self, terms: Terms, staff: float | None = None) -> Ownership:
         """The cost over the years of service. With no `staff`, the transport's usual one."""
         cost = self.cost
         power = self.power
@@ -100,17 +188,12 @@ class Bill:
             lacking = _items(line for line in self.lines if None in (line.price.usd, line.watts))
             raise InputError(
                 f"The price or power of {', '.join(lacking)} is unknown. "
-                "Pass prices=, or a Switch with power=."
+                "Give prices=, or a Switch with power=.",
+                "no-price",
+                "prices",
             )
-        return ownership(
-            capital_cost=cost,
-            power=power,
-            staff=self.transport.staff if staff is None else units.amount(staff, "staff"),
-            yearly_staff_cost=units.amount(salary, "salary"),
-            years=years,
-            electricity=electricity,
-            pue=pue,
-        )
+        engineers = self.transport.staff if staff is None else units.amount(staff, "staff")
+        return Ownership(cost, power, engineers, terms)
 
 
 def _row(line: Line) -> dict[str, object]:

@@ -37,7 +37,7 @@ class Entry:
 
     @property
     def name(self) -> str:
-        """Its file's, with its number if that holds several."""
+        """The name of the run's file, with its number if the file holds several."""
         log = self.log or "a log"
         return f"{log}, run {self.position + 1}" if self.of > 1 else log
 
@@ -48,7 +48,7 @@ class Entry:
 
     @property
     def verdict(self) -> str:
-        """That of its result, and inconclusive without one."""
+        """The verdict on the run; inconclusive if it has no result."""
         return self.result.verdict if self.result else "inconclusive"
 
 

@@ -5,8 +5,9 @@ from typing import NamedTuple
 
 import numpy as np
 
-from icmodel.collectives.machine import Machine
+from icmodel.clusters.cluster import Cluster, recalibrated, scaled
 from icmodel.collectives.predict import collective
+from icmodel.collectives.rates import Rates
 from icmodel.collectives.tuning import Settings, Tuning
 from icmodel.core import files, units
 from icmodel.core.constants import fitted
@@ -16,7 +17,6 @@ from icmodel.core.inputs import given_fields
 from icmodel.diagnosis import runs
 from icmodel.diagnosis.calibration_limits import Difference, Limits, limits_for
 from icmodel.formats.logs.benchmark import POINT_TO_POINT, Benchmark, FloatArray
-from icmodel.hardware.cluster import Cluster, calibration_of, layout, recalibrated, scaled
 from icmodel.hardware.links import family_of
 from icmodel.models.transformer import Transformer
 from icmodel.training.plan import Plan
@@ -58,7 +58,7 @@ class _Case(NamedTuple):
         return Difference(self.sizes, -self.log_errors({}))
 
     def with_factors(self, factors: Mapping[str, float]) -> "_Case":
-        """The same run, on a cluster that has these factors already."""
+        """A copy of the run on a cluster that has these factors already."""
         return self._replace(cluster=scaled(self.cluster, **factors))
 
 
@@ -110,7 +110,7 @@ def calibrate(
     >>> round(ic.all_reduce("2 GiB", tuned).time, 3)
     0.024
     """
-    earlier = given_fields(calibration_of(cluster))
+    earlier = given_fields(cluster.factors)
     uncalibrated = cluster.replace(calibration=None)
     cases = _cases(runs.as_benchmarks(benchmarks), uncalibrated, settings)
     unknowns = [each for each in _unknowns(cases, uncalibrated) if _is_shown(each, cases)]
@@ -154,8 +154,8 @@ def _cases(benchmarks: list[Benchmark], cluster: Cluster, settings: Settings | N
 
 def _unknowns(cases: list[_Case], cluster: Cluster) -> list[_Unknown]:
     """The factors that these runs exercise."""
-    layouts = [layout(case.cluster) for case in cases]
-    uses_scale_up = any(each.domain_gpus > 1 for each in layouts)
+    layouts = [case.cluster for case in cases]
+    uses_scale_up = any(each.ranks_per_domain > 1 for each in layouts)
     crosses_network = [each.domains > 1 for each in layouts]
     unknowns = [_Unknown("launch_time", least=_LEAST_LAUNCH, slow_start=1)]
     if not all(crosses_network):
@@ -201,7 +201,7 @@ def _errors(cases: list[_Case], factors: Mapping[str, float]) -> FloatArray:
 
 def _scale_up_ceiling(cluster: Cluster) -> float:
     """The factor at which the links inside a domain would run at their full data rate."""
-    node = layout(cluster).node
+    node = cluster.server
     constant = fitted("collectives")
     if family_of(node.scale_up).kind == "pcie":
         collective_share = constant(
@@ -214,11 +214,11 @@ def _scale_up_ceiling(cluster: Cluster) -> float:
 
 def _network_ceiling(cluster: Cluster) -> float:
     """The factor at which the NICs would run at their full data rate."""
-    network = layout(cluster).network
+    network = cluster.link
     if network is None:
         return _LEAST_NETWORK_CEILING
     wire_share = network.efficiency * fitted("collectives")("network_efficiency")
-    port_share = min(Machine(cluster).port_limits().values()) / network.bandwidth
+    port_share = min(Rates(cluster).port.limits.values()) / network.bandwidth
     return float(max(1 / min(wire_share, port_share), _LEAST_NETWORK_CEILING))
 
 

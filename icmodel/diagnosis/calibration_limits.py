@@ -10,11 +10,11 @@ from typing import NamedTuple
 
 import numpy as np
 
+from icmodel.clusters.cluster import Cluster, scaled
 from icmodel.collectives.predict import all_reduce
 from icmodel.core.units import KIB, MIB
 from icmodel.diagnosis.expectation import USUAL
 from icmodel.formats.logs.benchmark import FloatArray
-from icmodel.hardware.cluster import Cluster, layout, scaled
 
 _NODES = 16  # of the larger job
 _SIZES = 2.0 ** np.arange(10, 35)  # 1 KiB to 16 GiB
@@ -72,7 +72,7 @@ def limits_for(
     A slow run sets no upper limit, since a fault of the network costs a larger job more. A node
     with no network has no larger job, and so no limits.
     """
-    if layout(cluster).network is None:
+    if cluster.link is None:
         return None
     larger = scaled(cluster.replace(nodes=_NODES), **held)
     measured = [np.concatenate([each.near(size) for each in differences]) for size in _SIZES]

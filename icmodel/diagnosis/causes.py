@@ -5,9 +5,9 @@ import math
 from collections.abc import Callable, Iterable
 from typing import NamedTuple
 
+from icmodel.clusters.cluster import Cluster
 from icmodel.core.display import show
 from icmodel.diagnosis.faults import Fault
-from icmodel.hardware.cluster import Cluster
 
 _CLOSE = 0.12  # a fault explains a result if it predicts it within this log ratio
 

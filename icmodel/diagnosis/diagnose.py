@@ -2,6 +2,7 @@
 
 import numpy as np
 
+from icmodel.clusters.cluster import Cluster, as_cluster
 from icmodel.collectives.tuning import Settings
 from icmodel.core import files, units
 from icmodel.core.errors import InputError, choice
@@ -15,7 +16,6 @@ from icmodel.diagnosis.verdict import judge
 from icmodel.formats.logs.benchmark import Benchmark
 from icmodel.formats.logs.read import read_log
 from icmodel.formats.logs.unfinished import Unfinished
-from icmodel.hardware.cluster import Cluster, as_cluster
 
 
 def diagnose(

@@ -7,13 +7,13 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
+from icmodel.clusters.cluster import Cluster
 from icmodel.core.display import show
 from icmodel.core.types import Values
 from icmodel.diagnosis.causes import Cause
 from icmodel.diagnosis.faults import Fault
 from icmodel.formats.logs.benchmark import Benchmark, FloatArray
-from icmodel.formulas.explanation import Step
-from icmodel.hardware.cluster import Cluster
+from icmodel.formulas.explanation import Explanation
 
 
 class Bounds(NamedTuple):
@@ -61,7 +61,7 @@ class Expectation(ABC):
 
     @property
     def efficiency_among_peers(self) -> float:
-        """The same, with no allowance for links that its hosts lacked or had turned off."""
+        """The efficiency with no allowance for links that the hosts lacked or had turned off."""
         return self.efficiency
 
     @property
@@ -114,5 +114,5 @@ class Expectation(ABC):
         """The faults that could slow this run."""
 
     @abstractmethod
-    def steps(self) -> tuple[Step, ...]:
+    def explain(self) -> Explanation:
         """The steps to the expected time of the largest size."""

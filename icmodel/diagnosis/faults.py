@@ -4,7 +4,7 @@ import re
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import KW_ONLY, dataclass, field
 
-from icmodel.hardware.cluster import Cluster, layout, scaled
+from icmodel.clusters.cluster import Cluster, scaled
 from icmodel.hardware.links import local_family_of, transport_of
 
 Log = Sequence[str]  # a benchmark's evidence
@@ -55,17 +55,16 @@ def _first(log: Log, pattern: str) -> str | None:
 
 
 def _crosses_network(cluster: Cluster) -> bool:
-    return layout(cluster).domains > 1
+    return cluster.domains > 1
 
 
 def _uses_rdma(cluster: Cluster) -> bool:
-    network = layout(cluster).network
+    network = cluster.link
     return _crosses_network(cluster) and network is not None and transport_of(network).rdma
 
 
 def _uses_peer_to_peer(cluster: Cluster) -> bool:
-    parts = layout(cluster)
-    return parts.gpus_per_node > 1 and parts.node.peer_to_peer
+    return cluster.ranks_per_node > 1 and cluster.server.peer_to_peer
 
 
 def _shows_rdma(log: Log) -> bool:
@@ -84,15 +83,14 @@ def _sockets_line(log: Log) -> str | None:
 
 def _through_host(cluster: Cluster) -> dict[str, Cluster]:
     """The cluster if its GPUs could not reach each other's memory."""
-    parts = layout(cluster)
-    staged = parts.node.replace(
-        topology="pcie", peer_to_peer=False, domain_gpus=None, network=parts.network or "ib-ndr"
+    staged = cluster.server.replace(
+        topology="pcie", peer_to_peer=False, domain_gpus=None, network=cluster.link or "ib-ndr"
     )
     return {"copies through host memory": cluster.replace(node=staged, domain_gpus=None)}
 
 
 def _acs(cluster: Cluster, log: Log) -> Fault | None:
-    node = layout(cluster).node
+    node = cluster.server
     crosses_pcie = _crosses_network(cluster) or node.topology == "pcie" or bool(node.island_gpus)
     if not crosses_pcie:
         return None
@@ -159,7 +157,7 @@ def _no_gpudirect(cluster: Cluster, log: Log) -> Fault | None:
 def _fewer_nics(cluster: Cluster, log: Log) -> Fault | None:
     if not _crosses_network(cluster):
         return None
-    nics = layout(cluster).nics_in_use
+    nics = cluster.ports_in_use
     nic_lists = [line for line in log if re.match(r"NET/IB ?: Using", line)]
     fewest = min((len(re.findall(r"\[\d+\]", line)) for line in nic_lists), default=nics)
     likely_counts = sorted({1, nics // 4, nics // 2, nics - 1} - {0, nics})
@@ -190,7 +188,7 @@ def _distant_nic(cluster: Cluster, log: Log) -> Fault | None:
 
 
 def _ecmp_collisions(cluster: Cluster, log: Log) -> Fault | None:
-    if not (_crosses_network(cluster) and layout(cluster).routing == "ecmp"):
+    if not (_crosses_network(cluster) and cluster.uses_ecmp):
         return None
     return Fault(
         "ECMP collisions",
@@ -217,7 +215,7 @@ def _no_peer_to_peer(cluster: Cluster, log: Log) -> Fault | None:
     if not _uses_peer_to_peer(cluster):
         return None
     some_are_direct = _first(log, "via P2P/") is not None
-    all_should_be_direct = layout(cluster).node.topology == "switch"
+    all_should_be_direct = cluster.server.topology == "switch"
     logged = _first(log, r"P2P is disabled|NCCL_P2P_DISABLE set by environment to 1")
     if all_should_be_direct or not some_are_direct:
         logged = logged or _first(log, "via SHM/")
@@ -232,7 +230,7 @@ def _no_peer_to_peer(cluster: Cluster, log: Log) -> Fault | None:
 
 
 def _no_fabric_manager(cluster: Cluster, log: Log) -> Fault | None:
-    node = layout(cluster).node
+    node = cluster.server
     needs_manager = node.topology == "switch" and local_family_of(node.scale_up).fabric_manager
     if not (needs_manager and _uses_peer_to_peer(cluster)):
         return None
@@ -246,7 +244,7 @@ def _no_fabric_manager(cluster: Cluster, log: Log) -> Fault | None:
 
 
 def _nccl_settings(cluster: Cluster, log: Log) -> Fault:
-    """Those that the model allows for are no fault."""
+    """NCCL's variables as a fault. Any that the model allows for are none."""
     return Fault(
         "NCCL settings",
         "Unset the NCCL_* variables and run again.",

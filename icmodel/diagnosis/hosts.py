@@ -12,15 +12,14 @@ from typing import TYPE_CHECKING, NamedTuple
 
 import numpy as np
 
+from icmodel.clusters.cluster import Cluster, as_cluster
 from icmodel.collectives.tuning import Settings
 from icmodel.core import files
 from icmodel.core.display import counted, show
 from icmodel.core.errors import InputError
 from icmodel.diagnosis.batch import Entry, Progress, entries_of, judged
 from icmodel.diagnosis.machine import Hardware
-from icmodel.diagnosis.result import efficiency_among_peers
 from icmodel.formats.logs.benchmark import RDMA_TESTS, Benchmark
-from icmodel.hardware.cluster import Cluster, as_cluster
 
 if TYPE_CHECKING:
     import polars as pl
@@ -201,7 +200,7 @@ def _against_peers(entries: Sequence[Entry]) -> tuple[dict[str, float], set[str]
         tried = (entry.log, entry.hosts, test)
         ports[tried] += entry.of > 1 and test in RDMA_TESTS
         of_kind = bests[test, len(entry.hosts), ports[tried]]
-        efficiency = efficiency_among_peers(entry.result) if entry.result else 0.0
+        efficiency = entry.result.efficiency_among_peers if entry.result else 0.0
         for host in entry.hosts:
             of_kind[host] = max(of_kind.get(host, 0.0), efficiency)
     shares: dict[str, float] = {}

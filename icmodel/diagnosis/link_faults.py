@@ -1,19 +1,19 @@
 """The faults that slow a test of one link, or one copy. None of NCCL's can."""
 
+from icmodel.clusters.cluster import Cluster
 from icmodel.diagnosis.faults import Fault, possible_faults
-from icmodel.hardware.cluster import Cluster, layout
 
 _FAR_NIC = "a NIC across NUMA nodes"
 
 
 def link_faults(cluster: Cluster, *, is_inside: bool, buffers: str | None) -> list[Fault]:
-    """Those of a pair of GPUs, or of one NIC port.
+    """The possible faults of a pair of GPUs, or of one NIC port.
 
     A test from GPU memory fails without GPUDirect, and one from host memory does not use it.
     """
     pair = cluster.replace(
         nodes=1 if is_inside else 2,
-        gpus_per_node=min(2, layout(cluster).node.gpus) if is_inside else 1,
+        gpus_per_node=min(2, cluster.server.gpus) if is_inside else 1,
         domain_gpus=None if is_inside else 1,
     )
     left_out = {"GPUDirect RDMA off", _FAR_NIC}
@@ -42,7 +42,7 @@ def _far_nic(buffers: str | None) -> Fault:
 
 
 def host_copy_faults(*, is_over_pcie: bool) -> list[Fault]:
-    """Those of a copy between a host and its GPU."""
+    """The possible faults of a copy between a host and its GPU."""
     far_memory = Fault(
         "memory on another NUMA node",
         "Bind the test to the GPU's NUMA node. Kernels read more slowly than copy engines.",
@@ -64,7 +64,7 @@ def host_copy_faults(*, is_over_pcie: bool) -> list[Fault]:
 
 
 def lost_access(finding: str) -> Fault:
-    """That of linked GPUs which a matrix shows to have no peer access."""
+    """The fault of linked GPUs that a matrix shows to have no peer access."""
     return Fault(
         "no peer-to-peer",
         "`nvidia-smi topo -p2p r` should show OK, and `nvidia-smi nvlink -s` every link up. Turn "
@@ -75,7 +75,7 @@ def lost_access(finding: str) -> Fault:
 
 
 def latency_faults() -> list[Fault]:
-    """Those of a slow message."""
+    """The faults that can slow a small message."""
     return [
         Fault(
             "CPU power saving, or a distant core",

@@ -5,6 +5,7 @@ from collections.abc import Mapping
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
+from icmodel.clusters.cluster import Cluster, describe
 from icmodel.core import tables
 from icmodel.core.errors import InputError
 from icmodel.core.operations import COLLECTIVES
@@ -12,7 +13,6 @@ from icmodel.diagnosis import runs
 from icmodel.diagnosis.devices import likely_nodes
 from icmodel.formats.logs.benchmark import Benchmark
 from icmodel.formats.logs.unfinished import Unfinished
-from icmodel.hardware.cluster import Cluster, describe, layout
 from icmodel.hardware.links import transport_of
 
 _SIZES = {"nodes", "gpus_per_node"}
@@ -59,13 +59,13 @@ class Hardware:
         )
 
     def _on_other_networks(self, assumed: Cluster) -> tuple[Cluster, ...]:
-        """The same nodes as clouds connect them, unless the user has given the network."""
-        if layout(assumed).domains == 1 or self.changes.keys() & {"network", "nics_per_node"}:
+        """The assumed nodes as clouds connect them, unless the user has given the network."""
+        if assumed.domains == 1 or self.changes.keys() & {"network", "nics_per_node"}:
             return ()
         return tuple(
             assumed.replace(network=row["network"], nics_per_node=row["nics"])
             for row in tables.rows("instances").values()
-            if row["like"] == layout(assumed).node.id
+            if row["like"] == assumed.server.id
         )
 
     def _assumed(self, run: Benchmark | Unfinished) -> Cluster:
@@ -91,7 +91,7 @@ class Hardware:
 
 def _is_provider_of(run: Benchmark | Unfinished, cluster: Cluster) -> bool:
     """Whether NCCL's plugin names this network. Its sockets are a fault, and no network."""
-    network = layout(cluster).network
+    network = cluster.link
     if network is None or not transport_of(network).rdma:
         return False
     return any(f"provider is {network.family}" in line.lower() for line in run.evidence)
@@ -100,20 +100,19 @@ def _is_provider_of(run: Benchmark | Unfinished, cluster: Cluster) -> bool:
 def with_logged_domain(machine: Chosen, run: Benchmark | Unfinished) -> Chosen:
     """Rack-scale nodes in the NVLink domains that NCCL found, unless the user gave those."""
     cluster = machine.cluster
-    parts = layout(cluster)
-    if cluster.domain_gpus or parts.domain_gpus <= parts.gpus_per_node:
+    if cluster.domain_gpus or cluster.ranks_per_domain <= cluster.ranks_per_node:
         return machine
     lines = "\n".join(run.evidence)
     cliques = [int(size) for size in re.findall(r"cliqueSize (\d{1,6})", lines)]
     if re.search(r"^MNNVL 0", lines, re.MULTILINE) and "MNNVL 1" not in lines:
-        domain_gpus = parts.gpus_per_node
+        domain_gpus = cluster.ranks_per_node
         told = "The log shows no NVLink between its nodes. If they share a rack, check nvidia-imex."
-    elif cliques and 0 < max(cliques) <= parts.domain_gpus:
+    elif cliques and 0 < max(cliques) <= cluster.ranks_per_domain:
         domain_gpus = max(cliques)
         told = f"The log shows NVLink domains of {domain_gpus} GPUs."
     else:
         return machine
-    if domain_gpus % parts.gpus_per_node:
+    if domain_gpus % cluster.ranks_per_node:
         return machine
     return Chosen(
         cluster.replace(domain_gpus=domain_gpus),

@@ -34,7 +34,7 @@ class HostNames:
         self._known = re.compile(_ALONE.format("|".join(sorted(patterns)) or "(?!)"))
 
     def hosts_in(self, log: str | None) -> tuple[str, ...]:
-        """Those that stand in a file's name."""
+        """The hosts that stand in a file's name."""
         name = os.path.basename(log or "")
         found = self._known.findall(name)
         if not found and (pair := _PAIR.search(name)):

@@ -6,10 +6,11 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
+from icmodel.clusters.cluster import Cluster
 from icmodel.collectives import predict
 from icmodel.collectives.evidence import extra_spread
-from icmodel.collectives.tuned_cluster import tuned
-from icmodel.collectives.tuning import Settings, Tuning, tuning_of
+from icmodel.collectives.rates import Rates
+from icmodel.collectives.tuning import Settings, Tuning, tuned, tuning_of
 from icmodel.core.display import counted, show
 from icmodel.core.errors import InputError
 from icmodel.core.operations import bus_factor
@@ -21,8 +22,7 @@ from icmodel.diagnosis.expectation import USUAL, Bounds, Expectation, matches
 from icmodel.diagnosis.faults import Fault, possible_faults
 from icmodel.formats.logs import tools
 from icmodel.formats.logs.benchmark import Benchmark, FloatArray
-from icmodel.formulas.explanation import Step
-from icmodel.hardware.cluster import Cluster, layout
+from icmodel.formulas.explanation import Explanation
 
 _LARGE = 16 * MIB  # the least size that shows the bandwidth
 _LEAST_TIME_OVER_LATENCY = 8
@@ -50,11 +50,11 @@ class _OfCollective(Expectation):
     def faults(self) -> list[Fault]:
         return possible_faults(tuned(self.cluster, self.tuning), self.run.evidence)
 
-    def steps(self) -> tuple[Step, ...]:
+    def explain(self) -> Explanation:
         largest = float(self.sizes.max())
         name = runs.collective_of(self.run)
         prediction = predict.collective(name, largest, self.cluster, settings=self.tuning)
-        return prediction.explain().steps
+        return prediction.explain()
 
     def excuses(self) -> list[Cause]:
         return [*self._as_a_ring(), *self._in_separate_racks()]
@@ -66,9 +66,10 @@ class _OfCollective(Expectation):
         without = {name: value for name, value in self.tuning.used.items() if name not in costly}
         _, expected = self.figures
         unset = show(expected * self._speed_with(without), "bandwidth")
-        named = " and ".join(f"{name}={value}" for name, value in costly.items())
-        if runs.lacks_nvls(self.run):
-            named = named.replace("NCCL_NVLS_ENABLE=0", "NVLS, which the log says is unavailable,")
+        phrases = {name: f"{name}={value}" for name, value in costly.items()}
+        if "NCCL_NVLS_ENABLE" in costly and runs.lacks_nvls(self.run):
+            phrases["NCCL_NVLS_ENABLE"] = "NVLS, which the log says is unavailable,"
+        named = " and ".join(phrases.values())
         held_to = show(expected, "bandwidth")
         return [
             Cause(
@@ -84,7 +85,7 @@ class _OfCollective(Expectation):
         return not logged.isdisjoint(_TURN_LINKS_OFF)
 
     def _costly_settings(self) -> dict[str, str]:
-        """Those without which the run would be faster: singly, or else only all together."""
+        """The variables without which the run would be faster, singly or all together."""
         used = dict(self.tuning.used)
         if not (used and self.tells.any() and self._speed_with({}) > _COSTLY):
             return {}
@@ -103,7 +104,7 @@ class _OfCollective(Expectation):
 
     def _as_a_ring(self) -> Iterator[Cause]:
         """NCCL prints a forced algorithm, but between two domains it may choose a ring itself."""
-        would_have_told = runs.has_info_lines(self.run) and layout(self.cluster).domains != 2
+        would_have_told = runs.has_info_lines(self.run) and self.cluster.domains != 2
         if self.tuning.algorithms or would_have_told:
             return
         speed = self._speed_with({**self.tuning.used, "NCCL_ALGO": "Ring"})
@@ -116,12 +117,12 @@ class _OfCollective(Expectation):
             )
 
     def _in_separate_racks(self) -> Iterator[Cause]:
-        parts = layout(self.cluster)
-        if not _assumes_domain(self.cluster) or parts.network is None:
+        cluster = self.cluster
+        if not _assumes_domain(self.cluster) or cluster.link is None:
             return
-        in_one = parts.domain_gpus // parts.gpus_per_node
+        in_one = cluster.ranks_per_domain // cluster.ranks_per_node
         fewer_nodes = [nodes for nodes in range(1, in_one) if in_one % nodes == 0]
-        for domain_gpus in (nodes * parts.gpus_per_node for nodes in fewer_nodes):
+        for domain_gpus in (nodes * cluster.ranks_per_node for nodes in fewer_nodes):
             speed = self.efficiency_of(self.cluster.replace(domain_gpus=domain_gpus))
             if matches(self.efficiency / speed):
                 healthy = show(self.figures[1] * speed, "bandwidth")
@@ -154,8 +155,7 @@ def _unforced(tuning: Tuning) -> Tuning:
 
 def _assumes_domain(cluster: Cluster) -> bool:
     """Whether several nodes are taken to share a rack, though the user has not said so."""
-    parts = layout(cluster)
-    return cluster.domain_gpus is None and parts.domain_gpus > parts.gpus_per_node
+    return cluster.domain_gpus is None and cluster.ranks_per_domain > cluster.ranks_per_node
 
 
 def of_collective(run: Benchmark, cluster: Cluster, settings: Settings | None) -> Expectation:
@@ -203,7 +203,8 @@ def of_collective(run: Benchmark, cluster: Cluster, settings: Settings | None) -
 
 def _bounds(cluster: Cluster) -> Bounds:
     """Beyond what was measured, the model is less sure that a slow run is at fault."""
-    return USUAL._replace(degraded=USUAL.degraded * math.exp(-_SPREADS * extra_spread(cluster)))
+    spread = extra_spread(Rates(cluster))
+    return USUAL._replace(degraded=USUAL.degraded * math.exp(-_SPREADS * spread))
 
 
 def _assumptions(run: Benchmark, cluster: Cluster, tuning: Tuning) -> Iterator[str]:
@@ -212,10 +213,10 @@ def _assumptions(run: Benchmark, cluster: Cluster, tuning: Tuning) -> Iterator[s
     ]:
         yield f"It is judged with the log's {', '.join(logged)}."
     if _assumes_domain(cluster):
-        parts = layout(cluster)
         yield (
-            f"The GPUs are assumed to be in {counted(parts.domains, 'NVLink domain')} of up to "
-            f"{parts.domain_gpus}. If they are in more racks, give domain_gpus (--domain-gpus)."
+            f"The GPUs are assumed to be in {counted(cluster.domains, 'NVLink domain')} of up to "
+            f"{cluster.ranks_per_domain}. If they are in more racks, give domain_gpus "
+            "(--domain-gpus)."
         )
     log_format = tools.format_of(run.tool)
     if log_format and log_format.caveat:

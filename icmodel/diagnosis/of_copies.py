@@ -7,8 +7,9 @@ from dataclasses import dataclass
 import numpy as np
 
 from icmodel import formulas
+from icmodel.clusters.cluster import Cluster
 from icmodel.collectives.group import Group
-from icmodel.collectives.machine import Machine
+from icmodel.collectives.rates import Rates
 from icmodel.core import tables
 from icmodel.core.display import counted, show
 from icmodel.core.errors import InputError
@@ -20,9 +21,8 @@ from icmodel.diagnosis.faults import Fault
 from icmodel.diagnosis.link_faults import host_copy_faults, link_faults, lost_access
 from icmodel.formats.logs.benchmark import Benchmark, FloatArray
 from icmodel.formats.logs.matrices import Pair
-from icmodel.formulas.explanation import Step
+from icmodel.formulas.explanation import Explanation
 from icmodel.formulas.trace import SILENT, Recorder
-from icmodel.hardware.cluster import Cluster, layout
 from icmodel.hardware.links import copy_rate, link
 
 # Estimates, from the logs of healthy machines.
@@ -59,15 +59,15 @@ class _OfCopies(Expectation):
             return link_faults(self.cluster, is_inside=True, buffers="device")
         return host_copy_faults(is_over_pcie=_host_link_rate(self.cluster) is None)
 
-    def steps(self) -> tuple[Step, ...]:
+    def explain(self) -> Explanation:
         trace = Recorder()
         [size] = self.sizes[self.tells]
         [time] = self.times[self.tells]
         if self.run.is_latency:
-            return ()
+            return Explanation((), "")
         rate = trace.given(size / time, "the rate of a copy between the slowest pair")
         step = trace("One copy", formulas.transfer, size=size, bandwidth=rate, latency=0.0)
-        return trace.explanation("", step, step).steps
+        return trace.explanation("", step, step)
 
     def _times_on(self, cluster: Cluster, sizes: FloatArray) -> Values:
         return _expected_times(self.run, cluster)[self.tells]
@@ -93,15 +93,15 @@ class _OfFailedCopies(_OfCopies):
     def chosen_causes(self) -> list[Cause]:
         return [fault_as_cause(fault) for fault in self.faults()]
 
-    def steps(self) -> tuple[Step, ...]:
-        return ()
+    def explain(self) -> Explanation:
+        return Explanation((), "")
 
 
 def of_copies(run: Benchmark, cluster: Cluster) -> Expectation:
     """What the model expects of each pair on this hardware."""
     if len(run.pairs) != len(run.times):
         raise InputError(f"pairs: a {run.collective} needs a source and destination for each time.")
-    lost = peers.lost_pairs(run, layout(cluster).node)
+    lost = peers.lost_pairs(run, cluster.server)
     times = _expected_times(run, cluster)
     shares = times / run.times
     counts = _counting(run, lost)
@@ -172,7 +172,7 @@ def _overview(run: Benchmark, slow: Values, pairs: int) -> str:
 
 def _is_direct(run: Benchmark, cluster: Cluster) -> bool:
     """Whether the copies should have gone directly between the GPUs."""
-    node = layout(cluster).node
+    node = cluster.server
     if run.peer_to_peer is False:
         return bool(peers.lost_pairs(run, node))
     return node.topology != "pcie" or node.peer_to_peer
@@ -183,11 +183,11 @@ def _bounds(run: Benchmark, cluster: Cluster) -> Bounds:
         return _OF_ONE_SLOT if _host_link_rate(cluster) is None else _OF_HOST_LINK
     if run.is_latency or not _is_direct(run, cluster):
         return _THROUGH_HOST
-    return USUAL if layout(cluster).node.topology == "switch" else _OVER_PCIE
+    return USUAL if cluster.server.topology == "switch" else _OVER_PCIE
 
 
 def _expected_times(run: Benchmark, cluster: Cluster) -> FloatArray:
-    node = layout(cluster).node
+    node = cluster.server
     lost = peers.lost_pairs(run, node)
     excused = set(run.pairs_without_access) - lost
     is_direct = _is_direct(run, cluster) & np.array([pair not in excused for pair in run.pairs])
@@ -207,7 +207,7 @@ def _expected_times(run: Benchmark, cluster: Cluster) -> FloatArray:
 
 def _unlisted_links(run: Benchmark, cluster: Cluster) -> set[Pair]:
     """The pairs that are faster than PCIe, if a GPU has more of them than the node has links."""
-    node = layout(cluster).node
+    node = cluster.server
     island_gpus = 1 if node.topology == "pcie" else node.island_gpus
     if run.collective != "peer_copy" or run.is_latency or not (run.peer_to_peer and island_gpus):
         return set()
@@ -218,17 +218,17 @@ def _unlisted_links(run: Benchmark, cluster: Cluster) -> set[Pair]:
 
 
 def _pcie_rate(cluster: Cluster) -> float:
-    return float(copy_rate(layout(cluster).node.accelerator.pcie, SILENT))
+    return float(copy_rate(cluster.gpu.pcie, SILENT))
 
 
 def _linked_rate(cluster: Cluster) -> float:
-    whole_node = Machine(Cluster(layout(cluster).node, calibration=cluster.calibration))
-    return float(whole_node.local(Group(local_ranks=2.0, domains=1.0)).pair_bandwidth)
+    whole_node = Rates(Cluster(cluster.server, calibration=cluster.calibration))
+    return float(whole_node.of_group(Group(local_ranks=2.0, domains=1.0)).local.pair_bandwidth)
 
 
 def _host_link_rate(cluster: Cluster) -> float | None:
     """Bytes/s between a GPU and its CPU, where they have a link of their own in place of PCIe."""
-    listed = tables.rows("accelerators").get(layout(cluster).node.accelerator.id, {})
+    listed = tables.rows("accelerators").get(cluster.gpu.id, {})
     if not listed.get("host_link"):
         return None
     return float(link(listed["host_link"]).effective_bandwidth)

@@ -5,8 +5,9 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from icmodel import formulas
+from icmodel.clusters.cluster import Cluster
 from icmodel.collectives.group import Group
-from icmodel.collectives.machine import Machine
+from icmodel.collectives.rates import Rates
 from icmodel.core import tables
 from icmodel.core.display import show
 from icmodel.core.errors import InputError
@@ -18,9 +19,8 @@ from icmodel.diagnosis.expectation import USUAL, Bounds, Expectation
 from icmodel.diagnosis.faults import Fault
 from icmodel.diagnosis.link_faults import latency_faults, link_faults
 from icmodel.formats.logs.benchmark import RDMA_TESTS, Benchmark, FloatArray
-from icmodel.formulas.explanation import Step
+from icmodel.formulas.explanation import Explanation
 from icmodel.formulas.trace import SILENT, Recorder, Trace
-from icmodel.hardware.cluster import Cluster, layout
 from icmodel.network.transports import connection
 
 _LARGE = 64 * KIB  # the least size that shows the bandwidth
@@ -62,10 +62,10 @@ class _OfLink(Expectation):
             found.append(Cause("buffers in host memory", evidence, check, in_log=False))
         return found
 
-    def steps(self) -> tuple[Step, ...]:
+    def explain(self) -> Explanation:
         trace = Recorder()
         time = _message_time(self.sizes.max(), self.run, self.cluster, trace)
-        return trace.explanation("", time, time).steps
+        return trace.explanation("", time, time)
 
     def _times_on(self, cluster: Cluster, sizes: FloatArray) -> Values:
         return _message_time(sizes, self.run, cluster, SILENT)
@@ -75,7 +75,7 @@ def of_link(run: Benchmark, cluster: Cluster) -> Expectation:
     """What the model expects of a point-to-point test on this hardware."""
     is_inside = _is_inside_node(run, cluster)
     if not is_inside:
-        if layout(cluster).network is None:
+        if cluster.link is None:
             raise InputError(
                 "cluster: this test ran over a network. Give the cluster one, with network=."
             )
@@ -112,15 +112,14 @@ def _is_inside_node(run: Benchmark, cluster: Cluster) -> bool:
     """Whether it stayed in one node, or in one rack's NVLink, as it did if it outran the NICs."""
     if run.collective in RDMA_TESTS:
         return False
-    parts = layout(cluster)
-    all_nics = parts.network.bandwidth * parts.nics_per_node if parts.network else 0.0
-    crossed_nvlink = bool(parts.node.domain_gpus and run.algbw.max() > all_nics)
+    all_nics = cluster.link.bandwidth * cluster.ports_per_node if cluster.link else 0.0
+    crossed_nvlink = bool(cluster.server.domain_gpus and run.algbw.max() > all_nics)
     return crossed_nvlink or (run.nodes or cluster.nodes) == 1
 
 
 def _port_it_may_have_used(run: Benchmark, cluster: Cluster) -> float | None:
     """Bytes/s of a NIC, if the log leaves open where it ran and is no faster than that."""
-    if run.nodes is not None or layout(cluster).network is None:
+    if run.nodes is not None or cluster.link is None:
         return None
     port = float(_bandwidth(run.replace(nodes=2), cluster.replace(nodes=2), SILENT))
     return port if run.algbw.max() <= _IMPOSSIBLE * port else None
@@ -128,7 +127,7 @@ def _port_it_may_have_used(run: Benchmark, cluster: Cluster) -> float | None:
 
 def _devices_per_nic(run: Benchmark, cluster: Cluster) -> int:
     """A port may show as several devices, each with its own slot. perftest uses one of them."""
-    listed = tables.rows("nodes").get(layout(cluster).node.id, {})
+    listed = tables.rows("nodes").get(cluster.server.id, {})
     return (listed.get("devices_per_nic") or 1) if run.collective in RDMA_TESTS else 1
 
 
@@ -145,7 +144,7 @@ def _message_time(size: Values, run: Benchmark, cluster: Cluster, trace: Trace) 
 
 
 def _latency(run: Benchmark, cluster: Cluster, trace: Trace) -> Values:
-    network = layout(cluster).network
+    network = cluster.link
     if network is None or _is_inside_node(run, cluster):
         return trace.given(_LATENCY_INSIDE, "a message inside a node, an estimate")
     one_way = float(connection(network, hops=_SWITCHES).latency)
@@ -156,14 +155,14 @@ def _latency(run: Benchmark, cluster: Cluster, trace: Trace) -> Values:
 
 def _bandwidth(run: Benchmark, cluster: Cluster, trace: Trace) -> Values:
     """Bytes/s on the link that a test uses."""
-    machine = Machine(cluster)
+    rates = Rates(cluster)
     if _is_inside_node(run, cluster):
         if run.buffers == "host":
             return trace.given(_CORE_COPY, "what one core copies, an estimate")
-        pair = machine.local(Group(local_ranks=2.0, domains=1.0))
+        pair = rates.of_group(Group(local_ranks=2.0, domains=1.0)).local
         return trace.given(float(pair.pair_bandwidth), "bandwidth between two GPUs of a node")
-    limits = machine.port_limits()
+    limits = dict(rates.port.limits)
     if run.buffers == "host":
         del limits["NIC's PCIe slot"]  # which is the way to the GPU
-    port = min(limits.values()) * machine.layout.calibration.network_bandwidth
+    port = min(limits.values()) * rates.cluster.factors.network_bandwidth
     return trace.given(float(port / _devices_per_nic(run, cluster)), "bandwidth of one NIC device")

@@ -1,16 +1,22 @@
 """A run's verdict, as the user gets it."""
 
+import dataclasses
 from dataclasses import dataclass
 
+import numpy as np
+
+from icmodel.clusters.cluster import Cluster, describe
 from icmodel.core.display import show
-from icmodel.core.errors import InputError
+from icmodel.core.errors import InputError, Note
 from icmodel.core.results import Result
+from icmodel.core.types import Values
 from icmodel.diagnosis.causes import Cause
-from icmodel.diagnosis.efficiency import efficiency_steps
 from icmodel.diagnosis.expectation import Expectation
 from icmodel.formats.logs.benchmark import Benchmark, FloatArray
-from icmodel.formulas.explanation import Explanation
-from icmodel.hardware.cluster import Cluster, describe
+from icmodel.formulas.closed_form import formula, is_symbolic
+from icmodel.formulas.explanation import Explanation, joined
+from icmodel.formulas.quantities import Quantity
+from icmodel.formulas.trace import Recorder
 
 
 @dataclass(frozen=True, repr=False, eq=False)
@@ -54,7 +60,7 @@ class Diagnosis(Result):
     benchmark: Benchmark | None
     cluster: Cluster
     expected_times: FloatArray | None
-    caveats: tuple[str, ...]
+    caveats: tuple[Note, ...]
     _expected: Expectation | None
 
     @property
@@ -68,15 +74,25 @@ class Diagnosis(Result):
         return self._expected.figures[1] if self._expected else None
 
     @property
-    def summary(self) -> str:
-        """The verdict with both figures, as in "degraded: 3.3 GB/s against 35 GB/s expected"."""
+    def efficiency_among_peers(self) -> float:
+        """The efficiency by which `rank_hosts` compares its hosts with others; 0 with no table."""
+        return self._expected.efficiency_among_peers if self._expected else 0.0
+
+    @property
+    def finding(self) -> str:
+        """What the verdict rests on, as in "3.3 GB/s against 35 GB/s expected"."""
         if self._expected is None:
             shown = f", and shows {self.causes[0].name}" if self.causes else ""
-            return f"{self.verdict}: the log has no measurement{shown}"
+            return f"the log has no measurement{shown}"
         if self.benchmark and self.benchmark.wrong:
-            return f"{self.verdict}: wrong results, at {self._expected.comparison()}"
+            return f"wrong results, at {self._expected.comparison()}"
         doubt = ", but the log does not fit this cluster" if self.contradictions else ""
-        return f"{self.verdict}: {self._expected.comparison()}{doubt}"
+        return f"{self._expected.comparison()}{doubt}"
+
+    @property
+    def summary(self) -> str:
+        """The verdict and the finding, as in "degraded: 3.3 GB/s against 35 GB/s expected"."""
+        return f"{self.verdict}: {self.finding}"
 
     def explain(self) -> Explanation:
         """The steps to the expected time of the largest size, and from the times to the efficiency.
@@ -101,8 +117,8 @@ class Diagnosis(Result):
             f"The run reaches {show(self.efficiency, 'share')} of the expected speed. From "
             f"{healthy} it is healthy and below {degraded} degraded; the verdict is {self.verdict}."
         )
-        steps = (*expected.steps(), *efficiency_steps(expected))
-        return Explanation(steps, conclusion, self.efficiency)
+        whole = joined(conclusion, expected.explain(), _efficiency(expected))
+        return dataclasses.replace(whole, value=self.efficiency)
 
     def _title(self) -> str:
         what = self.benchmark.collective if self.benchmark else "A run with no table"
@@ -118,7 +134,33 @@ class Diagnosis(Result):
         return rows
 
 
-def efficiency_among_peers(result: Diagnosis) -> float:
-    """The efficiency by which a run's hosts are compared with others."""
-    expected = result._expected  # noqa: SLF001 - a property would be public
-    return expected.efficiency_among_peers if expected else 0.0
+@formula(
+    "eta",
+    "share",
+    expected_time=Quantity("T_model", "time", "the model's times"),
+    measured_time=Quantity("T_measured", "time", "the measured times", positive=True),
+)
+def median_efficiency(expected_time: Values, measured_time: Values) -> Values:
+    """The measured bandwidth over the expected one, in the median over some sizes."""
+    if is_symbolic(expected_time, measured_time):
+        import sympy
+
+        return sympy.Function("median")(expected_time / measured_time)
+    return np.median(expected_time / measured_time)
+
+
+def _efficiency(expected: Expectation) -> Explanation:
+    """The step from the times at the judged sizes to the efficiency."""
+    judged = expected.judged
+    sends_bytes = np.all(expected.sizes[judged] > 0) and np.all(expected.times[judged] > 0)
+    if not sends_bytes or expected.run.is_latency:
+        return Explanation((), "")
+    trace = Recorder()
+    meaning = "the model's times at the judged sizes, each found as above for the largest"
+    share = trace(
+        "Share of the expected bandwidth",
+        median_efficiency,
+        expected_time=trace.given(expected.times[judged].squeeze(), meaning),
+        measured_time=expected.run.times[judged].squeeze(),
+    )
+    return trace.explanation("", share, share)

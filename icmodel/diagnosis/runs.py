@@ -5,10 +5,11 @@ from collections.abc import Iterable
 
 import numpy as np
 
+from icmodel.clusters.cluster import Cluster, describe, scaled
 from icmodel.collectives.bounds import line_rate_time
 from icmodel.collectives.tuning import Settings, Tuning, tuning_of
 from icmodel.core import files
-from icmodel.core.display import show
+from icmodel.core.display import counted, show
 from icmodel.core.errors import InputError, instance
 from icmodel.core.operations import COLLECTIVES
 from icmodel.core.units import MIB
@@ -16,7 +17,6 @@ from icmodel.diagnosis.devices import is_other_gpu, likely_nodes
 from icmodel.formats.logs.benchmark import POINT_TO_POINT, Benchmark, FloatArray
 from icmodel.formats.logs.read import read_benchmarks
 from icmodel.formats.logs.unfinished import Unfinished
-from icmodel.hardware.cluster import Cluster, describe, layout, scaled
 from icmodel.hardware.parts import node
 
 _TIMER_SLACK = 0.97
@@ -88,44 +88,42 @@ def whole_sizes(run: Benchmark, cluster: Cluster) -> FloatArray:
 
 
 def resized(cluster: Cluster, run: Benchmark) -> Cluster:
-    """The same hardware at the size that the run had, as far as its log tells."""
+    """The cluster at the size that the run had, as far as its log tells."""
     if run.ranks is None:
         return cluster.replace(nodes=run.nodes or cluster.nodes)
-    nodes = run.nodes or math.ceil(run.ranks / layout(cluster).gpus_per_node)
+    nodes = run.nodes or math.ceil(run.ranks / cluster.ranks_per_node)
     part = _with_ranks(cluster, ranks=run.ranks, nodes=nodes)
-    if run.groups > 1 and layout(part).domains > 1:
+    if run.groups > 1 and part.domains > 1:
         return scaled(part, network_bandwidth=_nic_share(part, run.groups))
     return part
 
 
 def _with_ranks(cluster: Cluster, *, ranks: int, nodes: int) -> Cluster:
-    """The same hardware with so many ranks, spread evenly over so many nodes."""
-    parts = layout(cluster)
+    """The cluster with so many ranks, spread evenly over so many nodes."""
     per_node, left_over = divmod(ranks, nodes)
-    if left_over or per_node > parts.node.gpus:
+    if left_over or per_node > cluster.server.gpus:
         raise InputError(
-            f"The log's {ranks} ranks do not spread evenly over {nodes} node(s) of "
-            f"{parts.node.id}. Check the node."
+            f"The log's {ranks} ranks do not spread evenly over {counted(nodes, 'node')} of "
+            f"{cluster.server.id}. Check the node."
         )
-    if nodes == cluster.nodes and per_node == parts.gpus_per_node:
+    if nodes == cluster.nodes and per_node == cluster.ranks_per_node:
         return cluster
     domain_gpus = None
     if cluster.domain_gpus:
-        nodes_per_domain = cluster.domain_gpus // parts.gpus_per_node
+        nodes_per_domain = cluster.domain_gpus // cluster.ranks_per_node
         domain_gpus = nodes_per_domain * per_node
     return cluster.replace(nodes=nodes, gpus_per_node=per_node, domain_gpus=domain_gpus)
 
 
 def _nic_share(group: Cluster, groups: int) -> float:
     """The share of its NICs' bandwidth that a group gets, where others use the same NICs."""
-    parts = layout(group)
-    groups_per_node = min(groups, parts.node.gpus // parts.gpus_per_node)
-    nics_wanted = parts.nics_in_use * groups_per_node
-    return min(1.0, parts.nics_per_node / nics_wanted)
+    groups_per_node = min(groups, group.server.gpus // group.ranks_per_node)
+    nics_wanted = group.ports_in_use * groups_per_node
+    return min(1.0, group.ports_per_node / nics_wanted)
 
 
 def launched_on(cluster: Cluster, run: Benchmark | Unfinished) -> Cluster:
-    """The same hardware at the size of the whole job, all of its split groups included."""
+    """The cluster at the size of the whole job, all of its split groups included."""
     if isinstance(run, Unfinished):
         return _as_far_as_told(cluster, run)
     if run.collective in POINT_TO_POINT:
@@ -138,9 +136,9 @@ def launched_on(cluster: Cluster, run: Benchmark | Unfinished) -> Cluster:
 
 def _as_far_as_told(cluster: Cluster, run: Unfinished) -> Cluster:
     """A log that was cut short may name only some of its hosts."""
-    by_ranks = math.ceil((run.ranks or 1) / layout(cluster).gpus_per_node)
+    by_ranks = math.ceil((run.ranks or 1) / cluster.ranks_per_node)
     nodes = max(run.nodes or 1, len(run.hosts), by_ranks)
-    has_network = layout(cluster).network is not None
+    has_network = cluster.link is not None
     return cluster.replace(nodes=nodes) if nodes > 1 and has_network else cluster
 
 
@@ -151,13 +149,13 @@ def other_size(run: Benchmark, cluster: Cluster) -> str | None:
         if cluster.gpus not in (run.ranks, all_ranks):
             return f"The log has {all_ranks:,} ranks, but the cluster is {describe(cluster)}."
     if run.nodes and run.groups == 1 and run.nodes != cluster.nodes:
-        return f"The log has {run.nodes:,} node(s), but the cluster is {describe(cluster)}."
+        return f"The log has {counted(run.nodes, 'node')}, but the cluster is {describe(cluster)}."
     return None
 
 
 def other_gpu(run: Benchmark | Unfinished, cluster: Cluster) -> str | None:
     """How the GPU that the log names differs from the cluster's."""
-    gpu = layout(cluster).node.accelerator
+    gpu = cluster.gpu
     if not is_other_gpu(run.device, gpu):
         return None
     likely = next(likely_nodes(run.device), None)

@@ -4,9 +4,10 @@ from typing import NamedTuple
 
 import numpy as np
 
-from icmodel.collectives.tuned_cluster import tuned
-from icmodel.collectives.tuning import DEFAULTS, Settings, tuning_of
+from icmodel.clusters.cluster import Cluster, describe
+from icmodel.collectives.tuning import DEFAULTS, Settings, tuned, tuning_of
 from icmodel.core.display import show
+from icmodel.core.errors import coded
 from icmodel.core.units import MIB
 from icmodel.diagnosis import runs
 from icmodel.diagnosis.causes import (
@@ -27,7 +28,6 @@ from icmodel.diagnosis.of_link import of_link
 from icmodel.diagnosis.result import Diagnosis
 from icmodel.formats.logs.benchmark import COPIES, POINT_TO_POINT, Benchmark
 from icmodel.formats.logs.unfinished import Unfinished
-from icmodel.hardware.cluster import Cluster, describe
 
 _DEGRADED_AT_ANY_SIZE = 0.1  # no healthy sweep is this slow even at its small sizes
 _SURPRISING = 1.3
@@ -77,7 +77,7 @@ def judge(
         benchmark=run,
         cluster=expected.cluster,
         expected_times=expected.times,
-        caveats=caveats,
+        caveats=coded(caveats, "verdict-assumes"),
         _expected=expected,
     )
 
@@ -109,7 +109,7 @@ def _of_lines_alone(run: Unfinished, machine: Chosen, settings: Settings | None)
         benchmark=None,
         cluster=cluster,
         expected_times=None,
-        caveats=(*contradictions, *filter(None, [machine.assumption]), note),
+        caveats=coded([*contradictions, *filter(None, [machine.assumption]), note], "no-table"),
         _expected=None,
     )
 

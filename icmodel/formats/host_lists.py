@@ -53,7 +53,7 @@ class Expander:
 
 
 def _numbers(ranges: str) -> list[str]:
-    """Those between one pair of brackets, each once. As in Slurm, a range's start sets the padding.
+    """The numbers in one pair of brackets. As in Slurm, a range's start sets the padding.
 
     >>> _numbers("8-10,098-100"), _numbers("01-128")[8:10], _numbers("01-128")[-1]
     (['8', '9', '10', '098', '099', '100'], ['09', '10'], '128')

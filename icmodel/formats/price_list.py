@@ -1,15 +1,19 @@
 """A user's price list, as a spreadsheet saves it or as it is typed."""
 
+import functools
 import math
 import re
 import unicodedata
 from collections import defaultdict
-from collections.abc import Callable, Iterator, Sequence
-from typing import NamedTuple
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from typing import Any, NamedTuple
+
+from typing_extensions import TypeAliasType
 
 from icmodel.core import files, tables, units
 from icmodel.core.display import in_a_row
-from icmodel.core.errors import InputError, folded, shown
+from icmodel.core.errors import InputError, Note, choice, folded, shown
+from icmodel.costs.prices import TABLES_OF_PARTS, Price, Prices, listed_id
 from icmodel.formats import spreadsheet
 
 # Headings in lower case and letters only, the most telling first.
@@ -38,6 +42,7 @@ _RUN_TOGETHER = re.compile(r"(unit|net|list|total|line|ext|extended)(?=price|cos
 
 _MOST_BLANK_SEPARATED_HEADINGS = 3  # a line of more words is prose
 _MOST_LINES_NAMED = 10
+_DECIMALS = 6  # of a frame's numbers as text; three could be a group of thousands
 _LONGEST_UNIT = len("k USD")  # a longer cell beside a price is a note
 _DOLLAR_CELLS = ("", "USD", "$", "US$")
 _DOLLAR_SIGN = re.compile(r"us\$|usd|\$", re.IGNORECASE)
@@ -58,6 +63,8 @@ _FIRST_GROUP = re.compile(r"[1-9]\d{0,2}")
 _LATER_GROUP = re.compile(r"\d{3}(\.\d+)?")
 _SUM = re.compile(r"(sub|grand)?\W?(total|sum)\W?")
 
+_IdOf = Callable[[str], str | None]  # the id of the item that a cell names, if any
+
 
 class _Entry(NamedTuple):
     """A line below the header. Its cells are still text."""
@@ -75,23 +82,6 @@ class _Entry(NamedTuple):
         """False for a blank price, a rule, a row of units and a sum of other lines."""
         is_row_of_units = not self.item and not re.search(r"\d", self.price)
         return not (_is_blank(self.price) or is_row_of_units or _SUM.fullmatch(self.item))
-
-
-class Quote(NamedTuple):
-    """One item's price in USD, with its date as written."""
-
-    usd: float
-    date: str | None
-    is_unedited: bool = False  # it is the tables' own price, in a bill that icmodel wrote
-
-
-class PriceList(NamedTuple):
-    """The quotes by folded item, and what the file holds that was not used."""
-
-    quotes: dict[str, Quote]
-    caveats: list[str]
-    quantities: dict[str, float]  # over all lines of an item, where the list gives any
-    heading: str | None  # of the column that held the prices
 
 
 class _Columns(NamedTuple):
@@ -117,14 +107,55 @@ class _Columns(NamedTuple):
     is_own: bool = True  # the heading is icmodel's, so the totals may predate an edit
 
 
-def read_price_list(source: files.Source, id_of: Callable[[str], str | None]) -> PriceList:
-    r"""The prices that will be paid, from delimited text or a workbook.
+PriceSource = TypeAliasType("PriceSource", Mapping[str, float] | files.Source | Prices | None)
+"""USD by item: a mapping, or a frame or a price list's path, text or bytes."""
 
-    `id_of` gives the id of the item that a cell names, if any. Blank prices are skipped.
 
-    >>> read_price_list("Item;Price\nQM9700;25.000,50\nsn5600;\n", str.lower).quotes["qm9700"].usd
+def _id_among(custom: list[str], name: str) -> str | None:
+    """The id that a name stands for. The user's own parts outrank the listed ones."""
+    return folded(name) if folded(name) in map(folded, custom) else listed_id(name)
+
+
+def as_prices(source: PriceSource, custom: Iterable[str] = ()) -> Prices:
+    r"""Checked overrides. `custom` names the user's own parts, which the tables lack.
+
+    >>> as_prices("Item;Price\nQM9700;25.000,50\nsn5600;\n").of("qm9700").usd
     25000.5
     """
+    if source is None:
+        return Prices()
+    if isinstance(source, Prices):
+        return source
+    custom = list(custom)
+    known = [*custom, *(item for name in TABLES_OF_PARTS for item in tables.rows(name))]
+    id_of = functools.partial(_id_among, custom)
+    if isinstance(source, Mapping):
+        return _from_mapping(source, known, id_of)
+    text = _frame_as_csv(source)
+    return _from_price_list(source if text is None else text, known, id_of)
+
+
+def _frame_as_csv(source: Any) -> str | None:
+    """A polars or pandas frame as text; None for anything else."""
+    if hasattr(source, "write_csv"):
+        flat = [name for name, kind in source.schema.items() if not kind.is_nested()]
+        return str(source.select(flat).write_csv(float_precision=_DECIMALS))
+    if hasattr(source, "to_csv") and hasattr(source, "columns"):
+        return str(source.to_csv(index=False, float_format=f"%.{_DECIMALS}f"))
+    return None
+
+
+def _from_mapping(usd_by_item: Mapping[str, float], known: list[str], id_of: _IdOf) -> Prices:
+    """Prices typed in code, where an unknown item is a mistake."""
+    own = {}
+    for item, usd in usd_by_item.items():
+        key = (isinstance(item, str) and id_of(item)) or folded(choice(item, known, "prices"))
+        own[key] = units.money(usd, f"prices[{item!r}]")
+    return Prices().with_own(own)
+
+
+def _from_price_list(source: files.Source, known: list[str], id_of: _IdOf) -> Prices:
+    """The prices that will be paid, from delimited text or a workbook. Blank ones are skipped."""
     lines = _sheet_of_prices(source).split("\n")
     columns = _named_columns(lines) or _bare_columns(lines)
     if columns is None:
@@ -137,22 +168,26 @@ def read_price_list(source: files.Source, id_of: Callable[[str], str | None]) ->
     if not entries:
         raise InputError("The price list has a header but no prices.")
     mark = spreadsheet.decimal_mark((entry.price for entry in entries), columns.separator)
-    quotes, on_repeats = _quotes(entries, mark)
     heading = columns.header[columns.price] if columns.header else None
+    origin = "your own price list" + (f", column {shown(heading)}" if heading else "")
+    own, on_repeats = _prices(entries, mark, origin)
+    notes = []
     if not columns.is_own:
         _check_totals_hide_no_discount(rows, columns, mark or ".")
-    return PriceList(
-        quotes,
-        heading=heading,
-        caveats=[
-            *([] if columns.is_own else [f"Your prices are those of the column {shown(heading)}."]),
-            *on_repeats,
-            *_on_blanks([entry.item for entry in rows if entry.item not in quotes]),
-            *_edited_totals(rows, mark or "."),
-            *_joined_rows(below_header),
-        ],
-        quantities=_quantities(entries, mark or "."),
-    )
+        text = f"Your prices are those of the column {shown(heading)}."
+        notes.append(Note(text, "price-column", "prices"))
+    unknown = tuple(sorted(set(own) - set(map(folded, known))))
+    if len(unknown) == len(own):
+        # This raises, and suggests the nearest known item.
+        choice(unknown[0], known, "No item of the price list is known. The first")
+    by_code = {
+        "price-repeated": on_repeats,
+        "price-blank": _on_blanks([entry.item for entry in rows if entry.item not in own]),
+        "total-edited": _edited_totals(rows, mark or "."),
+        "rows-joined": _joined_rows(below_header),
+    }
+    notes += [Note(text, code, "prices") for code, texts in by_code.items() for text in texts]
+    return Prices(own, unknown, tuple(notes), _quantities(entries, mark or "."))
 
 
 def _sheet_of_prices(source: files.Source) -> str:
@@ -169,27 +204,31 @@ def _sheet_of_prices(source: files.Source) -> str:
     return sheets[priced[0]] if priced else ""
 
 
-def _quotes(entries: list[_Entry], mark: str | None) -> tuple[dict[str, Quote], list[str]]:
-    """Each item's quote, and caveats. An edited line of a bill outranks the item's other lines."""
-    quotes: dict[str, Quote] = {}
+def _prices(
+    entries: list[_Entry], mark: str | None, origin: str
+) -> tuple[dict[str, Price], list[str]]:
+    """Each item's price, and caveats. An edited line of a bill outranks the item's other lines."""
+    prices: dict[str, Price] = {}
     line_of: dict[str, int] = {}
     caveats = {}
     for entry in entries:
         item = entry.item
         usd = _dollars(entry, mark)
-        quote = Quote(usd, entry.date or None, _is_unedited(entry, usd))
-        earlier = quotes.get(item, quote)
+        is_edited = not _is_unedited(entry, usd)
+        price = Price.of_user(usd, origin, entry.date or None) if is_edited else Prices().of(item)
+        earlier = prices.get(item, price)
+        was_edited = earlier.status == "user"
         if earlier.usd != usd:
-            if earlier.is_unedited == quote.is_unedited:
+            if was_edited == is_edited:
                 raise InputError(
                     f"Line {entry.line}: {shown(item)} already has another price, on line "
                     f"{line_of[item]}. Variants of a part are one item. Keep one."
                 )
             caveats[item] = f"Your price of {item} holds for all its lines, edited or not."
-        if earlier.is_unedited or not quote.is_unedited:
-            quotes[item] = quote
+        if is_edited or not was_edited:
+            prices[item] = price
             line_of[item] = entry.line
-    return quotes, list(caveats.values())
+    return prices, list(caveats.values())
 
 
 def _on_blanks(items: list[str]) -> list[str]:
@@ -342,9 +381,7 @@ def _bare_columns(lines: list[str]) -> _Columns | None:
     return None
 
 
-def _entries(
-    rows: list[tuple[int, str]], columns: _Columns, id_of: Callable[[str], str | None]
-) -> Iterator[_Entry]:
+def _entries(rows: list[tuple[int, str]], columns: _Columns, id_of: _IdOf) -> Iterator[_Entry]:
     """The lines below the header."""
     for number, line in rows:
         cells = spreadsheet.cells(line, columns.separator)
@@ -379,7 +416,7 @@ def _entries(
         yield entry
 
 
-def _item(cells: list[str], columns: _Columns, id_of: Callable[[str], str | None]) -> str:
+def _item(cells: list[str], columns: _Columns, id_of: _IdOf) -> str:
     """The first known item that a line's part number, name or description gives, or its text."""
     names = list(filter(None, (_cell(cells, each) for each in (columns.item, *columns.names))))
     if any(map(_ABOUT_A_PART.search, names)):  # support for a switch may name it as its model

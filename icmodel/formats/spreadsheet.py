@@ -12,29 +12,17 @@ from typing import Any
 from icmodel.core import files
 from icmodel.core.display import show
 from icmodel.core.errors import InputError, shown
+from icmodel.core.units import DECIMAL_MARKS, numeral
 
 SEPARATORS = ("\t", ";", "|", ",")
 
 _WORKBOOK = b"PK\x03\x04"
 _MOST_UNPACKED = 20_000_000  # bytes of a workbook's XML
 _SHOWN_BY_FORMAT = re.compile(r'"([^"]*)"|\[\$([^]-]*)|\\(.)|([€£¥₹₩])')
-_DECIMAL_MARKS = (".", ",")
-_GROUP_MARKS = {".": ",", ",": "."}  # by decimal mark
-_LONGEST_NUMBER = 40  # characters
 _MOST_LINES_OF_A_ROW = 50
 _FORMULA_STARTS = ("=", "+", "-", "@")
 # With any other separator, the file may come from a locale that has decimal commas.
 _SEPARATORS_WITH_POINTS = (",", "|", " ")
-
-_GAP_IN_DIGITS = re.compile(r"(?<=\d)[ '\u2019](?=\d{3})")
-_GROUPED = {
-    ".": re.compile(r"[-+]?[1-9]\d{0,2}(?:,\d{2,3})*,\d{3}(?:\.\d*)?"),
-    ",": re.compile(r"[-+]?[1-9]\d{0,2}(?:\.\d{3})+(?:,\d*)?"),
-}
-_PLAIN = {
-    mark: re.compile(rf"[-+]?(?:\d+(?:[{mark}]\d*)?|[{mark}]\d+)(?:[eE][-+]?\d{{1,3}})?")
-    for mark in _DECIMAL_MARKS
-}
 
 
 def read_sheets(source: files.Source, what: str) -> dict[str, str]:
@@ -132,21 +120,11 @@ def _lines_of_row(lines: list[str], separator: str) -> int:
     return reader.line_num
 
 
-def _reading(text: str, mark: str) -> float | None:
-    """A cell's value if `mark` is the decimal mark; None if it is then no number."""
-    text = _GAP_IN_DIGITS.sub("", text)
-    if len(text) > _LONGEST_NUMBER:
-        return None
-    if _GROUPED[mark].fullmatch(text):
-        text = text.replace(_GROUP_MARKS[mark], "")
-    return float(text.replace(",", ".")) if _PLAIN[mark].fullmatch(text) else None
-
-
 def decimal_mark(numbers: Iterable[str], separator: str) -> str | None:
     """The decimal mark that a table's numbers settle, or None where they leave it open."""
     marks = set()
     for text in numbers:
-        possible = [mark for mark in _DECIMAL_MARKS if _reading(text, mark) is not None]
+        possible = [mark for mark in DECIMAL_MARKS if numeral(text, mark) is not None]
         if len(possible) == 1:
             marks.add(possible[0])
     if len(marks) == 1:
@@ -160,8 +138,8 @@ def number(text: str, mark: str | None, line: int) -> float | None:
     >>> number("1.234,5", ",", 1), number("1,234.5", None, 1), number("n/a", ".", 1)
     (1234.5, 1234.5, None)
     """
-    possible_marks = (mark,) if mark else _DECIMAL_MARKS
-    readings = {_reading(text, each) for each in possible_marks}
+    possible_marks = (mark,) if mark else DECIMAL_MARKS
+    readings = {numeral(text, each) for each in possible_marks}
     values = sorted(value for value in readings if value is not None)
     if len(values) > 1:
         raise InputError(
@@ -177,5 +155,5 @@ def as_text(cell: str) -> str:
 
 
 def as_cell(words: str | Iterable[object]) -> str:
-    """The same for one text or several, which are joined."""
+    """One text, or several joined, as a cell that a spreadsheet will not run."""
     return as_text(words if isinstance(words, str) else " ".join(map(str, words)))

@@ -3,7 +3,7 @@
 In Jupyter a formula displays as its typeset equation; `.equation()` gives the SymPy object.
 """
 
-from icmodel.formulas._collectives import (
+from icmodel.formulas.collectives import (
     chain_all_reduce,
     chain_broadcast,
     collective_time,
@@ -17,26 +17,26 @@ from icmodel.formulas._collectives import (
     sharp_all_reduce,
     tree_all_reduce,
 )
-from icmodel.formulas._links import data_rate, half_bandwidth_size, staged_transfer, transfer
-from icmodel.formulas._networks import (
+from icmodel.formulas.links import data_rate, half_bandwidth_size, staged_transfer, transfer
+from icmodel.formulas.networks import (
     bisection,
     credit_buffer,
     ecmp_throughput,
     go_back_n,
     goodput,
     oversubscription,
-    ownership_cost,
     path_latency,
     pfc_headroom,
     window_limit,
 )
-from icmodel.formulas._scaling import (
+from icmodel.formulas.scaling import (
     acceleration_ratio,
     communication_budget,
     exposed_communication,
     step_time,
 )
-from icmodel.formulas._training import checkpoint_period, kernel_time, pipeline_bubble, useful_share
+from icmodel.formulas.spending import ownership_cost
+from icmodel.formulas.workloads import checkpoint_period, kernel_time, pipeline_bubble, useful_share
 
 __all__ = [
     "acceleration_ratio",

@@ -9,26 +9,31 @@ import numpy as np
 
 from icmodel.core import units
 from icmodel.core.types import Floats, Values
-from icmodel.formulas.quantities import KINDS, QUANTITIES
+from icmodel.formulas.quantities import KINDS, Quantity, quantity_named
 
 P = ParamSpec("P")
 
 _TINY = 1e-300
+_ROUNDING_ERROR = 1e-12  # relative
 
 
-def _symbolic(*values: Values) -> bool:
+def is_symbolic(*values: Values) -> bool:
+    """Whether any of the values is a SymPy expression."""
     return any(hasattr(value, "free_symbols") for value in values)
 
 
+def _on_numbers_or_symbols(
+    numeric: Callable[..., Values], symbolic: str, *values: Values
+) -> Values:
+    if is_symbolic(*values):
+        import sympy
+
+        return getattr(sympy, symbolic)(*values)
+    return numeric(*values)
+
+
 def _dual(numeric: Callable[..., Values], symbolic: str) -> Callable[..., Values]:
-    def apply(*values: Values) -> Values:
-        if _symbolic(*values):
-            import sympy
-
-            return getattr(sympy, symbolic)(*values)
-        return numeric(*values)
-
-    return apply
+    return functools.partial(_on_numbers_or_symbols, numeric, symbolic)
 
 
 maximum = _dual(np.maximum, "Max")
@@ -42,14 +47,21 @@ exp = _dual(np.exp, "exp")
 
 def quotient(top: Values, bottom: Values) -> Values:
     """`top / bottom`, and infinite wherever `bottom` is zero."""
-    if _symbolic(top, bottom):
+    if is_symbolic(top, bottom):
         return top / bottom
     return np.where(bottom == 0, np.inf, top / np.where(bottom == 0, 1, bottom))
 
 
+def round_up(value: Values) -> Values:
+    """`ceil`, which leaves a whole number whole though a division put it a hair above."""
+    if traced := getattr(value, "through", None):
+        return traced(round_up)
+    return ceil(value if is_symbolic(value) else value * (1 - _ROUNDING_ERROR))
+
+
 def log2(value: Values) -> Values:
     """The logarithm to base 2."""
-    if _symbolic(value):
+    if is_symbolic(value):
         from sympy.codegen import cfunctions
 
         return cfunctions.log2(value)
@@ -58,7 +70,7 @@ def log2(value: Values) -> Values:
 
 def norm(first: Values, second: Values, power: Values) -> Values:
     """`(first**power + second**power) ** (1 / power)`, without underflow for tiny times."""
-    scale = 1 if _symbolic(first, second, power) else np.maximum(np.maximum(first, second), _TINY)
+    scale = 1 if is_symbolic(first, second, power) else np.maximum(np.maximum(first, second), _TINY)
     return scale * ((first / scale) ** power + (second / scale) ** power) ** (1 / power)
 
 
@@ -73,27 +85,42 @@ class Formula(Generic[P]):
     """A closed form. Call it with numbers, unit strings, arrays or symbols, or display it.
 
     Its result is written `symbol` and is a `kind` of quantity. `unchecked` is the bare function,
-    for callers whose arguments are already checked.
+    for callers whose arguments are already checked. `quantities` says what each argument means.
     """
 
     __name__: str
 
-    def __init__(self, function: Callable[P, Values], symbol: str, kind: str) -> None:
+    def __init__(
+        self,
+        function: Callable[P, Values],
+        symbol: str,
+        kind: str,
+        quantities: Mapping[str, Quantity] | None = None,
+    ) -> None:
         functools.update_wrapper(self, function)
         self.unchecked = function
         self.symbol = symbol
         self.kind = kind
-        self.__signature__ = _typed_signature(function)
-        self.__doc__ = _numpydoc(function, symbol, kind)
+        parameters = inspect.signature(function).parameters
+        own = quantities or {}
+        self.quantities = {name: own.get(name) or quantity_named(name) for name in parameters}
+        self.__signature__ = inspect.Signature(
+            [
+                parameter.replace(annotation=KINDS[self.quantities[name].kind].type)
+                for name, parameter in parameters.items()
+            ],
+            return_annotation=Floats,
+        )
+        self.__doc__ = self._numpydoc(inspect.getdoc(function) or "")
 
     def __call__(self, *args: P.args, **kwargs: P.kwargs) -> Values:
         """Check the arguments and evaluate."""
         function: Callable[..., Values] = self.unchecked
         checked = {
-            name: value if _symbolic(value) else QUANTITIES[name].check(value, name)
+            name: value if is_symbolic(value) else self.quantities[name].check(value, name)
             for name, value in self.__signature__.bind(*args, **kwargs).arguments.items()
         }
-        if _symbolic(*checked.values()):
+        if is_symbolic(*checked.values()):
             whole_numbers = {
                 name: int(value)
                 for name, value in checked.items()
@@ -105,19 +132,15 @@ class Formula(Generic[P]):
 
     def equation(self) -> Any:
         """The SymPy equation: this very function, called on symbols."""
-        symbols = {name: QUANTITIES[name].symbol for name in self.__signature__.parameters}
-        return self.equation_in(self.symbol, symbols)
-
-    def equation_in(self, result: str, symbols: Mapping[str, str | None]) -> Any:
-        """The equation with these symbols by argument. None stands for zero."""
         import sympy
 
         function: Callable[..., Values] = self.unchecked
-        arguments = {
-            name: sympy.Symbol(symbol) if symbol else sympy.Integer(0)
-            for name, symbol in symbols.items()
-        }
-        return sympy.Eq(sympy.Symbol(result), function(**arguments), evaluate=False)
+        symbols = {name: sympy.Symbol(each.symbol) for name, each in self.quantities.items()}
+        return sympy.Eq(sympy.Symbol(self.symbol), function(**symbols), evaluate=False)
+
+    def _latex(self, printer: Any) -> str:
+        """What `sympy.latex` prints for a formula."""
+        return str(printer.doprint(self.equation()))
 
     def _repr_latex_(self) -> str:
         return f"$\\displaystyle {typeset(self.equation())}$"
@@ -129,31 +152,28 @@ class Formula(Generic[P]):
     def __reduce__(self) -> str:
         return self.__name__
 
+    def _numpydoc(self, docstring: str) -> str:
+        """The function's docstring, with Parameters and Returns put in."""
+        paragraphs = docstring.split("\n\n")
+        sections = [paragraph for paragraph in paragraphs if "\n---" in paragraph]
+        prose = paragraphs[: paragraphs.index(sections[0])] if sections else paragraphs
+        parameters = ["Parameters", "----------"]
+        for name, parameter in self.__signature__.parameters.items():
+            symbol, kind, meaning, *_ = self.quantities[name]
+            is_required = parameter.default is parameter.empty
+            default = "" if is_required else f", default {parameter.default}"
+            parameters.append(f"{name} : {KINDS[kind].type}{default}")
+            parameters.append(f"    {symbol}: {meaning}{KINDS[kind].unit}.")
+        returns = ["Returns", "-------", "Floats", f"    {self.symbol}{KINDS[self.kind].unit}."]
+        rest = paragraphs[len(prose) :]
+        return "\n\n".join([*prose, "\n".join(parameters), "\n".join(returns), *rest])
 
-def formula(symbol: str, kind: str) -> Callable[[Callable[P, Values]], Formula[P]]:
-    """Make a function a `Formula` whose result is written `symbol` and is a `kind` of quantity."""
-    return lambda function: Formula(function, symbol, kind)
 
+def formula(
+    symbol: str, kind: str, **quantities: Quantity
+) -> Callable[[Callable[P, Values]], Formula[P]]:
+    """Make a function a `Formula` whose result is written `symbol` and is a `kind` of quantity.
 
-def _typed_signature(function: Callable[..., Values]) -> inspect.Signature:
-    parameters = [
-        parameter.replace(annotation=KINDS[QUANTITIES[name].kind].type)
-        for name, parameter in inspect.signature(function).parameters.items()
-    ]
-    return inspect.Signature(parameters, return_annotation=Floats)
-
-
-def _numpydoc(function: Callable[..., Values], symbol: str, kind: str) -> str:
-    """The function's docstring, with Parameters and Returns put in from `QUANTITIES`."""
-    paragraphs = (inspect.getdoc(function) or "").split("\n\n")
-    sections = [paragraph for paragraph in paragraphs if "\n---" in paragraph]
-    prose = paragraphs[: paragraphs.index(sections[0])] if sections else paragraphs
-    parameters = ["Parameters", "----------"]
-    for name, parameter in inspect.signature(function).parameters.items():
-        quantity = QUANTITIES[name]
-        default = "" if parameter.default is parameter.empty else f", default {parameter.default}"
-        parameters.append(f"{name} : {KINDS[quantity.kind].type}{default}")
-        parameters.append(f"    {quantity.symbol}: {quantity.meaning}{KINDS[quantity.kind].unit}.")
-    returns = ["Returns", "-------", "Floats", f"    {symbol}{KINDS[kind].unit}."]
-    rest = paragraphs[len(prose) :]
-    return "\n\n".join([*prose, "\n".join(parameters), "\n".join(returns), *rest])
+    `quantities` may describe arguments that are the formula's own; see `quantity_named`.
+    """
+    return lambda function: Formula(function, symbol, kind, quantities)

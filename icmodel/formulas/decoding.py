@@ -10,18 +10,6 @@ def roofline_time(flop: Values, flops: Values, size: Values, memory_bandwidth: V
     return sqrt((flop / flops) ** 2 + (size / memory_bandwidth) ** 2)
 
 
-@formula("R_math", "FLOP/s")
-def scaled_flops(flops: Values, factor: Values) -> Values:
-    """A rate of arithmetic times an efficiency."""
-    return factor * flops
-
-
-@formula("S_all", "size")
-def repeated_size(size: Values, times: Values) -> Values:
-    """So many times the same bytes."""
-    return times * size
-
-
 @formula("u", "share")
 def used_share(tokens: Values, picks: Values, experts: Values, variety: Values) -> Values:
     """The share of the experts that some tokens use. Like tokens often pick the same ones."""
@@ -47,12 +35,6 @@ def split_batch_exposure(
 def prefill_delay(mixed_time: Values, decode_time: Values, arrivals: Values) -> Values:
     """Prompts arrive at random, and a step that takes any is slower."""
     return (1 - exp(-arrivals)) * (mixed_time - decode_time)
-
-
-@formula("T_token", "time")
-def token_time(compute_time: Values, communication_time: Values, delay: Values) -> Values:
-    """A step's compute and communication, and the delay from other requests' prompts."""
-    return compute_time + communication_time + delay
 
 
 @formula("N_kept", "number")

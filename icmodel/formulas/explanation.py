@@ -1,39 +1,64 @@
 """The steps that led to an answer, as data and as text, Markdown or HTML."""
 
+import functools
 import html
-from collections.abc import Callable, Iterator, Mapping
+import inspect
+import itertools
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from dataclasses import dataclass, field
-from typing import Any, NamedTuple
+from typing import TYPE_CHECKING, Any
 
+import numpy as np
+
+from icmodel.core import units
 from icmodel.core.display import show
-from icmodel.core.types import Floats
+from icmodel.core.types import Floats, Values
 from icmodel.formulas.closed_form import Formula, typeset
-from icmodel.formulas.quantities import QUANTITIES
+from icmodel.formulas.expression import Expression
+from icmodel.formulas.quantities import Quantity
+
+if TYPE_CHECKING:
+    import sympy
 
 
-class Term(NamedTuple):
-    """One argument of a step, as a reader sees it."""
+class Term(Expression):
+    """A named number in an equation: an input, or the result of an earlier `step`."""
 
-    symbol: str
-    figure: str
-    meaning: str
+    def __init__(
+        self, value: Values, symbol: str, kind: str, meaning: str, step: "Step | None" = None
+    ) -> None:
+        super().__init__(value)
+        self.symbol = symbol
+        self.kind = kind
+        self.meaning = meaning
+        self.step = step
+
+    @property
+    def figure(self) -> str:
+        """The value with its unit."""
+        return Quantity(self.symbol, self.kind, self.meaning).show(self.value)
+
+    def is_same_as(self, other: "Term") -> bool:
+        """Whether one symbol can stand for both."""
+        return self.meaning == other.meaning and np.array_equal(self.value, other.value)
 
 
-@dataclass(frozen=True, repr=False, eq=False)
 class Step:
-    """One formula, the numbers that were put into it and what came out.
+    """One equation, the numbers that were put into it and what came out.
 
     Attributes
     ----------
     title : str
         What the step works out.
-    formula : callable
-        The closed form that ran. It displays as its equation.
-    arguments : dict of str to float or array
-        The formula's arguments by name, in base units. A count of ranks is a mean where domains
-        are unevenly filled.
+    symbol : str
+        The name of its result in later equations.
+    kind : str
+        The kind of quantity that its result is, such as "time" or "bandwidth".
     value : float or array
-        The formula's result, in base units.
+        Its result, in base units.
+    terms : dict
+        The equation's inputs by symbol, each with its `value`, its `meaning` and the earlier `step`
+        that gave it, if any did.
 
     Examples
     --------
@@ -42,77 +67,110 @@ class Step:
     ('Data rate of ib-qdr', 0.8, True)
     """
 
-    title: str
-    formula: Formula[...]
-    arguments: dict[str, Floats]
-    value: Floats
-    _symbol: str = field(kw_only=True)
-    _is_main: bool = field(kw_only=True)
-    _origins: Mapping[str, "Step | str"] = field(kw_only=True)  # an earlier step, or a source
+    def __init__(
+        self,
+        title: str,
+        symbol: str,
+        kind: str,
+        expression: Expression,
+        formula: Formula[...] | None = None,
+        arguments: Mapping[str, Values] | None = None,
+    ) -> None:
+        self.title = title
+        self.symbol = symbol
+        self.kind = kind
+        self.value: Floats = units.plain(expression.value)
+        self.expression = expression
+        self.terms: dict[str, Term] = {}
+        self._named_formula = formula
+        self._arguments = arguments
+        self._symbols = [(leaf, self._name(leaf)) for leaf in expression.leaves()]
+
+    @functools.cached_property
+    def formula(self) -> Formula[...]:
+        """The closed form that ran, which takes `arguments`. It displays as its equation."""
+        if self._named_formula:
+            return self._named_formula
+
+        def run(**by_symbol: Values) -> Values:
+            return self.expression.evaluate(lambda term: by_symbol[self._symbol_of(term)])
+
+        keyword = inspect.Parameter.KEYWORD_ONLY
+        signature = inspect.Signature([inspect.Parameter(each, keyword) for each in self.terms])
+        run.__signature__ = signature  # type: ignore[attr-defined]
+        run.__doc__ = f"{self.title}."
+        quantities = {
+            symbol: Quantity(symbol, "number" if term.kind == "count" else term.kind, term.meaning)
+            for symbol, term in self.terms.items()
+        }
+        return Formula(run, self.symbol, self.kind, quantities)
+
+    @property
+    def arguments(self) -> dict[str, Floats]:
+        """The formula's arguments by name, in base units.
+
+        A count of ranks is a mean where domains are unevenly filled.
+        """
+        given = self._arguments or self.terms
+        return {name: self.formula.quantities[name].recorded(each) for name, each in given.items()}
+
+    @property
+    def is_lone(self) -> bool:
+        """Whether it is one operation on two named numbers, which no paper would print."""
+        operands = self.expression.operands
+        is_compound = any(getattr(operand, "operands", ()) for operand in operands)
+        return not (self._named_formula or is_compound)
+
+    def equation(self) -> "sympy.Eq":
+        """The equation as it is shown, in the symbols of `terms`.
+
+        Returns
+        -------
+        sympy.Eq
+            `symbol` on the left, and the arithmetic that ran on the right.
+
+        Examples
+        --------
+        >>> ic.link("ib-qdr").explain().steps[0].equation()
+        Eq(B_data, c*r*w)
+        """
+        import sympy
+
+        right = self.expression.evaluate(lambda term: sympy.Symbol(self._symbol_of(term)))
+        return sympy.Eq(sympy.Symbol(self.symbol), right, evaluate=False)
 
     def __repr__(self) -> str:
-        equation = self._equation()
-        given = "".join(
-            f"\n  {term.symbol} = {term.figure} ({term.meaning})" for term in self._legend(equation)
+        equation = self.equation()
+        legend = "".join(
+            f"\n  {symbol} = {term.figure} ({term.meaning})"
+            for symbol, term in _legend(self, equation).items()
         )
-        return f"{self.title}: {equation.lhs} = {equation.rhs} = {self._figure()}{given}"
+        figure = show(self.value, self.kind)
+        return f"{self.title}: {equation.lhs} = {equation.rhs} = {figure}{legend}"
 
     def _repr_markdown_(self) -> str:
-        return self._markup()
+        return _step_markup(self, str)
 
-    def _earlier(self) -> list["Step"]:
-        return [origin for origin in self._origins.values() if isinstance(origin, Step)]
+    def __getstate__(self) -> dict[str, Any]:
+        return {name: each for name, each in self.__dict__.items() if name != "formula"}
 
-    def _figure(self) -> str:
-        return show(self.value, self.formula.kind)
+    def _symbol_of(self, leaf: Expression) -> str:
+        return next(symbol for each, symbol in self._symbols if each is leaf)
 
-    def _terms(self) -> dict[str, Term]:
-        """The arguments that the equation shows. A zero that the model filled in drops out."""
-        terms: dict[str, Term] = {}
-        for name, value in self.arguments.items():
-            quantity = QUANTITIES[name]
-            origin = self._origins.get(name)
-            if origin is None and isinstance(value, float | int) and value == 0:
-                continue
-            symbol = quantity.symbol
-            meaning = quantity.meaning
-            taken = [QUANTITIES[other].symbol for other in self.arguments if other != name]
-            if isinstance(origin, Step):
-                meaning = origin.title
-                if origin._symbol not in [*taken, *(term.symbol for term in terms.values())]:
-                    symbol = origin._symbol
-            elif origin:
-                meaning = origin
-            if quantity.note:
-                meaning = f"{meaning}; {quantity.note}"
-            terms[name] = Term(symbol, quantity.show(value), meaning)
-        return terms
-
-    def _legend(self, equation: Any) -> list[Term]:
-        used = {symbol.name for symbol in equation.rhs.free_symbols}
-        return [term for term in self._terms().values() if term.symbol in used]
-
-    def _equation(self) -> Any:
-        symbols = {name: term.symbol for name, term in self._terms().items()}
-        return self.formula.equation_in(self._symbol, dict.fromkeys(self.arguments) | symbols)
-
-    def _markup(self, reword: Callable[[str], str] = str) -> str:
-        """HTML with LaTeX between dollar signs, which Markdown and widgets both take."""
-        equation = self._equation()
-        given = "; ".join(
-            f"${typeset(term.symbol)}$ = {_text(term.figure)} ({_text(reword(term.meaning))})"
-            for term in self._legend(equation)
-        )
-        latex = html.escape(typeset(equation), quote=False)
-        return (
-            f"<p><b>{_text(reword(self.title))}</b>: $\\displaystyle {latex}$ = "
-            f"<b>{_text(self._figure())}</b><br><small>{given}</small></p>"
+    def _name(self, term: Any) -> str:
+        """A symbol for a term that no other in this equation has."""
+        numbered = (f"{term.symbol}{number}" for number in itertools.count(2))
+        symbols = itertools.chain([term.symbol], numbered)
+        return next(
+            symbol
+            for symbol in symbols
+            if symbol != self.symbol and self.terms.setdefault(symbol, term).is_same_as(term)
         )
 
 
 @dataclass(frozen=True, repr=False, eq=False)
 class Explanation:
-    """The formulas that a model ran, from the data sheet to the answer.
+    """The equations that a model ran, from the data sheet to the answer.
 
     In a notebook it shows the main steps, each with the origin of its numbers folded beneath.
 
@@ -124,6 +182,8 @@ class Explanation:
         The answer and what limits it, in words.
     value : float, array or None
         The result's main figure in base units, such as its time. None where it has none.
+    main_steps : frozenset of Step
+        The steps that are not folded.
 
     Examples
     --------
@@ -136,9 +196,10 @@ class Explanation:
     steps: tuple[Step, ...]
     conclusion: str
     value: Floats | None = None
+    main_steps: frozenset[Step] = field(default=frozenset(), kw_only=True)
 
     def __repr__(self) -> str:
-        sections = list(self._sections())
+        sections = list(_sections(self))
         lines = [self.conclusion, *(repr(main) for main, _ in sections)]
         if details := [repr(step) for _, beneath in sections for step in beneath]:
             lines += ["", "Where these numbers come from:", *details]
@@ -147,16 +208,18 @@ class Explanation:
     def _repr_markdown_(self) -> str:
         return markup_of(self)
 
-    def _sections(self) -> Iterator[tuple[Step, list[Step]]]:
-        """Each main step, with the other steps that it is the first to need."""
-        shown = {step for step in self.steps if step._is_main}
-        for main in (step for step in self.steps if step._is_main):
-            beneath = lineage([main]) - shown
-            shown |= beneath
-            yield main, [step for step in self.steps if step in beneath]
+
+def joined(conclusion: str, *parts: Explanation) -> Explanation:
+    """Several explanations, one after another, with the first one's value."""
+    return Explanation(
+        tuple(step for part in parts for step in part.steps),
+        conclusion,
+        parts[0].value,
+        main_steps=frozenset().union(*(part.main_steps for part in parts)),
+    )
 
 
-def lineage(steps: list[Step]) -> set[Step]:
+def lineage(steps: Iterable[Step]) -> set[Step]:
     """These steps, and all that they depend on."""
     found: set[Step] = set()
     pending = list(steps)
@@ -164,22 +227,50 @@ def lineage(steps: list[Step]) -> set[Step]:
         step = pending.pop()
         if step not in found:
             found.add(step)
-            pending += step._earlier()
+            pending += [term.step for term in step.terms.values() if term.step]
     return found
 
 
 def markup_of(explanation: Explanation, reword: Callable[[str], str] = str) -> str:
     """An explanation as HTML with LaTeX between dollar signs. `reword` may change its words."""
     parts = [f"<p>{_text(reword(explanation.conclusion))}</p>"]
-    for main, beneath in explanation._sections():
-        parts.append(main._markup(reword))
+    for main, beneath in _sections(explanation):
+        parts.append(_step_markup(main, reword))
         if beneath:
-            folded = "\n".join(step._markup(reword) for step in beneath)
+            folded = "\n".join(_step_markup(step, reword) for step in beneath)
             parts.append(
                 '<details style="margin:0 0 1em 1.5em"><summary>Where these numbers come from'
                 f"</summary>\n{folded}\n</details>"
             )
     return "\n".join(parts)
+
+
+def _sections(explanation: Explanation) -> Iterator[tuple[Step, list[Step]]]:
+    """Each main step, with the other steps that it is the first to need."""
+    shown = set(explanation.main_steps)
+    for main in (step for step in explanation.steps if step in explanation.main_steps):
+        beneath = lineage([main]) - shown
+        shown |= beneath
+        yield main, [step for step in explanation.steps if step in beneath]
+
+
+def _legend(step: Step, equation: Any) -> dict[str, Term]:
+    used = {symbol.name for symbol in equation.rhs.free_symbols}
+    return {symbol: term for symbol, term in step.terms.items() if symbol in used}
+
+
+def _step_markup(step: Step, reword: Callable[[str], str]) -> str:
+    """HTML with LaTeX between dollar signs, which Markdown and widgets both take."""
+    equation = step.equation()
+    legend = "; ".join(
+        f"${typeset(symbol)}$ = {_text(term.figure)} ({_text(reword(term.meaning))})"
+        for symbol, term in _legend(step, equation).items()
+    )
+    latex = html.escape(typeset(equation), quote=False)
+    return (
+        f"<p><b>{_text(reword(step.title))}</b>: $\\displaystyle {latex}$ = "
+        f"<b>{_text(show(step.value, step.kind))}</b><br><small>{legend}</small></p>"
+    )
 
 
 def _text(text: str) -> str:

@@ -5,27 +5,21 @@ import math
 import numpy as np
 
 from icmodel.core.types import Values
-from icmodel.formulas.closed_form import _symbolic, ceil, floor, formula, maximum, minimum
-
-_ROUNDING_ERROR = 1e-9
-
-
-@formula("N_out", "count")
-def scaled_count(items: Values, factor: Values) -> Values:
-    """So many of something, so many times."""
-    return factor * items
-
-
-@formula("N_out", "count")
-def divided_count(items: Values, divisor: Values) -> Values:
-    """A count shared out, rounded up so that nothing is left over."""
-    return ceil(items / divisor)
+from icmodel.formulas.closed_form import (
+    ceil,
+    floor,
+    formula,
+    is_symbolic,
+    maximum,
+    minimum,
+    round_up,
+)
 
 
 @formula("U", "count")
 def uplink_count(downlinks: Values, oversubscription: Values) -> Values:
     """The fewest uplinks that keep a switch within an oversubscription."""
-    return maximum(1, _ceil_despite_rounding(downlinks / oversubscription))
+    return maximum(1, round_up(downlinks / oversubscription))
 
 
 @formula("L", "count")
@@ -83,26 +77,15 @@ def bandwidth_above_leaves(
     return bandwidth * minimum(1, uplinks * leaves / endpoints)
 
 
-@formula("B_cut", "bandwidth")
-def narrower_cut(cut: Values, other_cut: Values) -> Values:
-    """The bisection is the narrowest of the cuts."""
-    return minimum(cut, other_cut)
-
-
 @formula("B_bisection", "bandwidth")
 def fabric_bisection(planes: Values, cut: Values, endpoints: Values, bandwidth: Values) -> Values:
     """The cuts of all planes together, up to what half of the endpoints can send."""
     return minimum(planes * cut, endpoint_cut.unchecked(endpoints, bandwidth))
 
 
-def _ceil_despite_rounding(value: Values) -> Values:
-    """`ceil`, which leaves a whole number whole though a division put it a hair above."""
-    return ceil(value if _symbolic(value) else value - _ROUNDING_ERROR)
-
-
 def _near_divisor(least: Values, uplinks: Values, half_of_ports: Values) -> Values:
     """The next divisor of `uplinks` from `least` up if it is near, or else `least`."""
-    if not _symbolic(least, uplinks, half_of_ports):
+    if not is_symbolic(least, uplinks, half_of_ports):
         return np.vectorize(_choose_divisor, otypes=[float])(least, uplinks, half_of_ports)
     from sympy.utilities.lambdify import implemented_function
 
@@ -110,7 +93,7 @@ def _near_divisor(least: Values, uplinks: Values, half_of_ports: Values) -> Valu
 
 
 def _choose_divisor(least: float, uplinks: float, half_of_ports: float) -> float:
-    """`_near_divisor`, for three numbers."""
+    """The choice of `_near_divisor`, for three numbers."""
     even = _next_divisor(least, uplinks)
     is_near = even <= min(2 * least, _next_divisor(least, half_of_ports))
     return even if is_near else least

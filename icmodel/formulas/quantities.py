@@ -1,4 +1,4 @@
-"""Every argument name that a formula may use, with its one symbol, unit and valid range."""
+"""The argument names that formulas share, each with its one symbol, unit and valid range."""
 
 from typing import NamedTuple
 
@@ -53,6 +53,10 @@ class Quantity(NamedTuple):
             return units.fraction(value, name, positive=self.positive)
         return units.quantity(value, self.kind, name, positive=self.positive)
 
+    def noted(self, meaning: str) -> str:
+        """A meaning of this argument, with any note on the constant beside it."""
+        return f"{meaning}; {self.note}" if self.note else meaning
+
     def recorded(self, value: Values) -> Values:
         """A model's value as a step keeps it, so that its formula accepts it again."""
         plain = units.plain(value)
@@ -66,7 +70,18 @@ class Quantity(NamedTuple):
         return show(value, self.kind)
 
 
-QUANTITIES = {
+def quantity_named(name: str) -> Quantity:
+    """What an argument name means. An unlisted one is of the kind that its last word names.
+
+    >>> quantity_named("warm_up_time")[:3], quantity_named("rounds")[:3]
+    (('warm_up_time', 'time', 'warm up time'), ('rounds', 'number', 'rounds'))
+    """
+    last_word = name.rpartition("_")[2]
+    kind = {"latency": "time"}.get(last_word, last_word if last_word in KINDS else "number")
+    return _SHARED.get(name) or Quantity(name, kind, name.replace("_", " "))
+
+
+_SHARED = {
     "size": Quantity("S", "size", "data to move"),
     "bandwidth": Quantity("B", "bandwidth", "bandwidth", positive=True),
     "latency": Quantity("alpha", "time", "latency of one step"),
@@ -77,12 +92,6 @@ QUANTITIES = {
     "code_rate": Quantity("c", "share", "data bits per signalled bit", positive=True),
     "width": Quantity("w", "count", "lanes", positive=True),
     "ranks": Quantity("p", "count", "ranks", positive=True),
-    "local_ranks": Quantity("g", "count", "ranks per domain", positive=True),
-    "domains": Quantity("n", "count", "domains", positive=True),
-    "network_bandwidth": Quantity(
-        "B_net", "bandwidth", "network bandwidth per domain", positive=True
-    ),
-    "network_latency": Quantity("alpha_net", "time", "latency of one network step"),
     "launch_time": Quantity("T_0", "time", "launch time"),
     "step_latency": Quantity("A", "time", "latency of all steps"),
     "wire_time": Quantity("W", "time", "time that the bytes take"),
@@ -91,9 +100,6 @@ QUANTITIES = {
     "sharpness": Quantity(
         "k", "number", "how fully the two stages overlap (1: not at all)", positive=True
     ),
-    "laps": Quantity("l", "count", "laps round the ring", positive=True),
-    "parts": Quantity("N_parts", "number", "parts that a rank sends", positive=True),
-    "copy_bandwidth": Quantity("B_own", "bandwidth", "rate of a copy in memory", positive=True),
     "senders": Quantity("E_job", "number", "endpoints that send", positive=True),
     "leaving": Quantity("s", "share", "share of their links' rate that leaves"),
     "imbalance": Quantity("b", "number", "busiest uplink over the average", positive=True),
@@ -101,12 +107,8 @@ QUANTITIES = {
     "load": Quantity("lambda", "number", "demand over capacity"),
     "affected": Quantity("a", "share", "share of the bytes that meet this load"),
     "fill": Quantity("phi", "number", "pipeline fill"),
-    "other_bandwidth": Quantity("B_other", "bandwidth", "the other bandwidth", positive=True),
-    "other_latency": Quantity("alpha_other", "time", "the other delay"),
-    "factor": Quantity("f", "number", "factor", positive=True),
     "divisor": Quantity("z", "number", "divisor", positive=True),
     "duration": Quantity("T_whole", "time", "a time"),
-    "steps": Quantity("N", "number", "steps"),
     "compute_time": Quantity("T_compute", "time", "compute time", positive=True),
     "communication_time": Quantity("T_comm", "time", "communication time"),
     "overlap": Quantity("omega", "share", "overlap"),
@@ -117,13 +119,11 @@ QUANTITIES = {
     "planes": Quantity("N_planes", "count", "planes", positive=True),
     "rails": Quantity("N_rails", "count", "rails", positive=True),
     "switches": Quantity("N_switches", "count", "switches", positive=True),
-    "items": Quantity("N_items", "count", "what is counted"),
     "ports": Quantity("k_ports", "count", "ports of a switch", positive=True),
     "downlinks": Quantity("D", "count", "downlinks", positive=True),
     "core_links": Quantity("U_core", "count", "links to the core", positive=True),
     "oversubscription": Quantity("o", "number", "downlinks per uplink", positive=True),
     "cut": Quantity("B_cut", "bandwidth", "bandwidth across a cut"),
-    "other_cut": Quantity("B_cut2", "bandwidth", "bandwidth across the other cut"),
     "crossing_flows": Quantity("F_up", "count", "flows that cross the uplinks"),
     "queue_pairs": Quantity("Q", "count", "queue pairs per flow", positive=True),
     "throughput": Quantity("eta", "share", "share of the rate that gets through"),
@@ -134,10 +134,6 @@ QUANTITIES = {
         "pause quanta that a sender takes to react",
         note="64 bytes each; the other terms are a packet and the port's own delays, from SONiC",
     ),
-    "staff": Quantity("N_staff", "number", "network engineers"),
-    "salary": Quantity("K_salary", "money", "cost of one engineer per year"),
-    "electricity_total": Quantity("K_power", "money", "electricity over the years of service"),
-    "staff_total": Quantity("K_people", "money", "staff over the years of service"),
     "endpoints_per_leaf": Quantity("E", "count", "endpoints per leaf", positive=True),
     "uplink_bandwidth": Quantity(
         "B_up", "bandwidth", "bandwidth of all of a leaf's uplinks", positive=True
@@ -162,19 +158,11 @@ QUANTITIES = {
     "flop": Quantity("C", "number", "floating-point operations"),
     "flops": Quantity("R_math", "FLOP/s", "arithmetic rate", positive=True),
     "memory_bandwidth": Quantity("B_memory", "bandwidth", "memory bandwidth", positive=True),
-    "copies": Quantity("c_copies", "number", "copies"),
-    "times": Quantity("N_times", "number", "times"),
-    "second_duration": Quantity("T_second", "time", "a second time"),
-    "third_duration": Quantity("T_third", "time", "a third time"),
-    "fourth_duration": Quantity("T_fourth", "time", "a fourth time"),
     "sequences": Quantity("b", "count", "sequences", positive=True),
     "length": Quantity("s_seq", "count", "tokens per sequence", positive=True),
     "tokens": Quantity("N_tokens", "number", "tokens"),
     "values": Quantity("w", "number", "values per token"),
     "value_bytes": Quantity("beta", "number", "bytes per value"),
-    "second_size": Quantity("S_second", "size", "a second size"),
-    "third_size": Quantity("S_third", "size", "a third size"),
-    "fourth_size": Quantity("S_fourth", "size", "a fourth size"),
     "weights": Quantity("N_weights", "number", "weights"),
     "layers": Quantity("L_stage", "number", "layers", positive=True),
     "inner_bytes": Quantity("b_inner", "size", "a token's bytes inside the blocks"),
@@ -190,14 +178,12 @@ QUANTITIES = {
     "mtp_layers": Quantity("L_mtp", "count", "multi-token prediction layers"),
     "spared_layers": Quantity("L_spared", "count", "layers that the last stage has fewer"),
     "straggle": Quantity("sigma", "number", "compute lost per doubling of the GPUs"),
-    "bubble_time": Quantity("T_bubble", "time", "idle time of the pipeline"),
     "picks": Quantity("k_top", "count", "experts that a token picks", positive=True),
     "experts": Quantity("E_all", "count", "experts", positive=True),
     "variety": Quantity("nu", "number", "how independently tokens pick"),
     "used": Quantity("u", "share", "share of the experts that is used"),
     "spread": Quantity("c_spread", "number", "how far the unluckiest rank is from the mean"),
     "split_time": Quantity("T_split", "time", "work that two half batches add"),
-    "delay": Quantity("T_delay", "time", "delay from other requests' prompts"),
     "mixed_time": Quantity("T_mixed", "time", "a step that also takes prompts"),
     "decode_time": Quantity("T_decode", "time", "a decode step"),
     "arrivals": Quantity("lambda_p", "number", "prompts that arrive per step"),

@@ -1,4 +1,4 @@
-"""The parts of the cost of ownership."""
+"""The cost of ownership."""
 
 from icmodel.core.types import Values
 from icmodel.core.units import HOUR, YEAR
@@ -14,13 +14,21 @@ def electricity_bill(power: Values, pue: Values, electricity: Values, years: Val
     return kilowatt_hours * electricity
 
 
-@formula("K_people", "money")
-def staff_bill(staff: Values, salary: Values, years: Values) -> Values:
-    """The staff's pay over the years of service."""
-    return staff * salary * years
-
-
 @formula("K_total", "money")
-def total_cost(capital_cost: Values, electricity_total: Values, staff_total: Values) -> Values:
-    """Purchase, electricity and staff together, with no discounting."""
-    return capital_cost + electricity_total + staff_total
+def ownership_cost(
+    capital_cost: Values,
+    power: Values,
+    pue: Values,
+    electricity: Values,
+    staff_cost: Values,
+    years: Values,
+) -> Values:
+    """Purchase, electricity and staff over the years of service, with no discounting.
+
+    Examples
+    --------
+    >>> round(ownership_cost(1000, 1000, 1, 0.1, 0, 1))
+    1877
+    """
+    yearly_electricity = electricity_bill.unchecked(power, pue, electricity, years=1)
+    return capital_cost + years * (yearly_electricity + staff_cost)

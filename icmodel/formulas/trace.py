@@ -1,22 +1,24 @@
-"""The trace through which a model calls its formulas.
+"""The trace through which a model works out its answer.
 
-A model takes a `Trace` and passes each formula's result on to the next. With `SILENT` that is all
-that happens. A `Recorder` also notes each call, and sees that a step uses an earlier one when it is
-given the very object that the earlier one returned. So between two steps, choose with `select` and
-do no arithmetic: an explanation holds only the steps that lead to the answer.
+A model does plain arithmetic, and tells its `Trace` what its inputs mean and which results are
+steps. With `SILENT` nothing else happens. A `Recorder` hands out numbers that remember their
+arithmetic, so that each step's equation is the code that ran. Choose between such numbers with
+`select` or `least`, as `numpy.where` returns bare ones.
 """
 
-import dataclasses
-from collections.abc import Sequence
+import functools
+from collections.abc import Hashable, Iterable
 
 import numpy as np
 
 from icmodel.core import units
+from icmodel.core.constants import Constants
 from icmodel.core.types import Values
-from icmodel.formulas import arithmetic, workloads
 from icmodel.formulas.closed_form import Formula
-from icmodel.formulas.explanation import Explanation, Step, lineage
-from icmodel.formulas.quantities import QUANTITIES
+from icmodel.formulas.explanation import Explanation, Step, Term, lineage
+from icmodel.formulas.expression import Expression, bare
+
+_UNITS_OF_CONSTANTS = {"us": ("time", 1e-6), "ms": ("time", 1e-3), "GBps": ("bandwidth", 1e9)}
 
 
 def select(condition: Values, if_true: Values, if_false: Values) -> Values:
@@ -24,6 +26,17 @@ def select(condition: Values, if_true: Values, if_false: Values) -> Values:
     if getattr(condition, "ndim", 0):
         return np.where(condition, if_true, if_false)
     return if_true if condition else if_false
+
+
+def least(values: Iterable[Values]) -> Values:
+    """The smallest of some values, as the only one that an explanation shows."""
+
+    def lesser(first: Values, second: Values) -> Values:
+        if getattr(first, "ndim", 0) or getattr(second, "ndim", 0):
+            return np.minimum(first, second)
+        return second if second < first else first
+
+    return functools.reduce(lesser, values)
 
 
 class Trace:
@@ -39,93 +52,45 @@ class Trace:
         main: bool = False,
         **arguments: Values,
     ) -> Values:
-        """Run a formula.
+        """A step that runs a formula.
 
         `symbol` names the result in later equations, in place of the formula's own. A `main` step
         is shown at the top of an explanation; the others are folded beneath.
         """
         return formula.unchecked(**arguments)
 
-    def stored(
-        self,
-        value: Values,
-        title: str,
-        formula: Formula[...],
-        /,
-        *,
-        symbol: str | None = None,
-        main: bool = False,
-        **arguments: Values,
+    def step(self, title: str, symbol: str, kind: str, value: Values) -> Values:
+        """A step for the arithmetic that gave `value`, which is a `kind` of quantity.
+
+        A lone product or sum is no step: it is written out in the equations that use it.
+        """
+        return value
+
+    def inline(self, formula: Formula[...], /, **arguments: Values) -> Values:
+        """A formula's result, written out in the equations that use it."""
+        return formula.unchecked(**arguments)
+
+    def given(self, value: Values, meaning: str, symbol: str = "", kind: str = "number") -> Values:
+        """An input, with its meaning and source in words.
+
+        One that is passed straight to a formula needs no `symbol` or `kind`.
+        """
+        return value
+
+    def fitted(
+        self, constants: Constants, name: str, *scopes: str, symbol: str, meaning: str
     ) -> Values:
-        """A `value` that this formula gave earlier, when its table was loaded."""
+        """A fitted constant in base units. The end of its name gives its unit, if it has one."""
+        kind, scale = _UNITS_OF_CONSTANTS.get(name.rpartition("_")[2], ("number", 1.0))
+        return self.given(constants(name, *scopes) * scale, f"{meaning}, fitted", symbol, kind)
+
+    def factor(self, value: Values, meaning: str, symbol: str) -> Values:
+        """An input that multiplies or divides, and that equations leave out where it is 1."""
         return value
-
-    def given(self, value: Values, origin: str) -> Values:
-        """A value that no formula gives, with its meaning and source in words."""
-        return value
-
-    def scale(self, title: str, symbol: str, bandwidth: Values, factor: Values) -> Values:
-        """A bandwidth times a factor. A factor of 1 is no step."""
-        if _is_one(factor):
-            return bandwidth
-        formula = arithmetic.scaled_bandwidth
-        return self(title, formula, symbol=symbol, bandwidth=bandwidth, factor=factor)
-
-    def divide(self, title: str, symbol: str, bandwidth: Values, divisor: Values) -> Values:
-        """A bandwidth over a divisor. A divisor of 1 is no step."""
-        if _is_one(divisor):
-            return bandwidth
-        formula = arithmetic.divided_bandwidth
-        return self(title, formula, symbol=symbol, bandwidth=bandwidth, divisor=divisor)
-
-    def slower(self, title: str, symbol: str, bandwidth: Values, other: Values) -> Values:
-        """The lesser of two bandwidths."""
-        formula = arithmetic.slower_bandwidth
-        return self(title, formula, symbol=symbol, bandwidth=bandwidth, other_bandwidth=other)
-
-    def stretch(self, title: str, symbol: str, latency: Values, factor: Values) -> Values:
-        """A delay times a factor. A factor of 1 is no step."""
-        if _is_one(factor):
-            return latency
-        return self(title, arithmetic.scaled_latency, symbol=symbol, latency=latency, factor=factor)
-
-    def repeat(self, title: str, symbol: str, duration: Values, times: Values) -> Values:
-        """A time so many times over. Once is no step, and nor is no time."""
-        if _is_one(times) or _is_zero(duration):
-            return duration
-        if _is_zero(times):
-            return 0.0
-        return self(title, arithmetic.repeated_time, symbol=symbol, duration=duration, times=times)
-
-    def add(self, title: str, symbol: str, *durations: Values) -> Values:
-        """Up to four times, one after another. Adding nothing is no step."""
-        return self._sum(title, symbol, arithmetic.added_time, durations)
-
-    def add_sizes(self, title: str, symbol: str, *sizes: Values) -> Values:
-        """The same for up to four sizes."""
-        return self._sum(title, symbol, workloads.added_size, sizes)
 
     def headline(self, value: Values) -> Values:
         """Show the step that gave this value, if any did, at the top of an explanation."""
         return value
-
-    def _sum(
-        self, title: str, symbol: str, formula: Formula[...], values: Sequence[Values]
-    ) -> Values:
-        terms = [value for value in values if not _is_zero(value)]
-        if len(terms) < 2:
-            return terms[0] if terms else 0.0
-        names = formula.__signature__.parameters
-        arguments = dict.fromkeys(names, 0.0) | dict(zip(names, terms, strict=False))
-        return self(title, formula, symbol=symbol, main=False, **arguments)
-
-
-def _is_zero(value: Values) -> bool:
-    return not getattr(value, "ndim", 0) and bool(value == 0)
-
-
-def _is_one(factor: Values) -> bool:
-    return not getattr(factor, "ndim", 0) and bool(factor == 1)
 
 
 SILENT = Trace()
@@ -135,10 +100,8 @@ class Recorder(Trace):
     """A trace that keeps its steps, for `explanation`."""
 
     def __init__(self) -> None:
-        self._steps: list[Step] = []
-        self._headlines: list[Step | str] = []
-        # By the id of a value. Holding the value too keeps its id from being used again.
-        self._origins: dict[int, tuple[Values, Step | str]] = {}
+        self._steps: dict[Hashable, Step] = {}
+        self._headlines: set[Step] = set()
 
     def __call__(
         self,
@@ -151,74 +114,81 @@ class Recorder(Trace):
         **arguments: Values,
     ) -> Values:
         """Run a formula and record it."""
-        value = formula.unchecked(**arguments)
-        return self.stored(value, title, formula, symbol=symbol, main=main, **arguments)
+        expression = self.inline(formula, **arguments)
+        step = Step(title, symbol or formula.symbol, formula.kind, expression, formula, arguments)
+        term = self._recorded(step)
+        return self.headline(term) if main else term
 
-    def stored(
-        self,
-        value: Values,
-        title: str,
-        formula: Formula[...],
-        /,
-        *,
-        symbol: str | None = None,
-        main: bool = False,
-        **arguments: Values,
-    ) -> Values:
-        """Record a formula and what it gave."""
-        origins = {
-            name: self._origins[id(argument)][1]
-            for name, argument in arguments.items()
-            if id(argument) in self._origins
-        }
-        step = Step(
-            title,
-            formula,
-            {name: QUANTITIES[name].recorded(each) for name, each in arguments.items()},
-            units.plain(value),
-            _symbol=symbol or formula.symbol,
-            _is_main=main,
-            _origins=origins,
-        )
-        self._steps.append(step)
-        return self._tagged(value, step)
+    def step(self, title: str, symbol: str, kind: str, value: Values) -> Values:
+        """Record the arithmetic, if there was any."""
+        expression = _written_out(value)
+        if not isinstance(expression, Expression) or isinstance(expression, Term):
+            return value
+        return self._recorded(Step(title, symbol, kind, expression))
 
-    def given(self, value: Values, origin: str) -> Values:
-        """Note where a value comes from."""
-        return self._tagged(value, origin)
+    def inline(self, formula: Formula[...], /, **arguments: Values) -> Values:
+        """Run a formula, and remember it in the result."""
+        run = functools.partial(_by_position, formula, tuple(arguments))
+        operands = tuple(_as_operand(formula, name, each) for name, each in arguments.items())
+        return Expression(run(*map(bare, arguments.values())), run, operands)
+
+    def given(self, value: Values, meaning: str, symbol: str = "", kind: str = "number") -> Values:
+        """Note what a value means."""
+        return Term(bare(value), symbol, kind, meaning)
+
+    def factor(self, value: Values, meaning: str, symbol: str) -> Values:
+        """Note what a value means, unless it is 1."""
+        return 1.0 if np.all(value == 1) else self.given(value, meaning, symbol)
 
     def headline(self, value: Values) -> Values:
-        """Note the step as a main one."""
-        if id(value) in self._origins:
-            self._headlines.append(self._origins[id(value)][1])
+        """Note the value's step as a main one."""
+        if isinstance(value, Term) and value.step:
+            self._headlines.add(value.step)
         return value
 
     def explanation(self, conclusion: str, value: Values, *answers: Values) -> Explanation:
-        """The steps that lead to the `answers`, each of which a formula of this trace returned.
+        """The steps that lead to the `answers`, which this trace returned and which are main ones.
 
-        `value` is the result's main figure. The answers' own steps count as main ones.
+        `value` is the result's main figure.
         """
-        last = [self._step_of(answer) for answer in answers]
+        last = [each.step for each in answers if isinstance(each, Term) and each.step]
         needed = lineage(last)
-        renewed: dict[Step | str, Step] = {}
-        for step in (step for step in self._steps if step in needed):
-            renewed[step] = dataclasses.replace(
-                step,
-                _is_main=step._is_main or step in last or step in self._headlines,
-                _origins={
-                    name: renewed.get(origin, origin) for name, origin in step._origins.items()
-                },
-            )
-        figure = None if value is None else units.plain(value)
-        return Explanation(tuple(renewed.values()), conclusion, figure)
+        return Explanation(
+            tuple(step for step in self._steps.values() if step in needed),
+            conclusion,
+            None if value is None else units.plain(value),
+            main_steps=frozenset(needed & self._headlines | set(last)),
+        )
 
-    def _step_of(self, answer: Values) -> Step:
-        _, origin = self._origins.get(id(answer), (None, None))
-        if not isinstance(origin, Step):
-            raise LookupError("This answer is not what a formula of this trace returned.")
-        return origin
+    def _recorded(self, step: Step) -> Term:
+        """The step's result. A step that was worked out before is kept only once."""
+        inputs = tuple((term.meaning, term.value.tobytes()) for term in step.terms.values())
+        step = self._steps.setdefault((step.title, np.asarray(step.value).tobytes(), inputs), step)
+        return Term(step.value, step.symbol, step.kind, step.title, step)
 
-    def _tagged(self, value: Values, origin: Step | str) -> Values:
-        own = np.array(value, dtype=np.float64)[()]  # a new object, so that its id is its own
-        self._origins[id(own)] = (own, origin)
-        return own
+
+def _by_position(formula: Formula[...], names: tuple[str, ...], *operands: Values) -> Values:
+    return formula.unchecked(**dict(zip(names, operands, strict=True)))
+
+
+def _as_operand(formula: Formula[...], name: str, argument: Values) -> Values:
+    """A formula's argument as its equation shows it. A zero that the model filled in drops out."""
+    quantity = formula.quantities[name]
+    if isinstance(argument, Term) and not argument.symbol:
+        return Term(
+            argument.value, quantity.symbol, quantity.kind, quantity.noted(argument.meaning)
+        )
+    if isinstance(argument, Expression):
+        return _written_out(argument)
+    if not np.ndim(argument) and argument == 0:
+        return 0
+    return Term(argument, quantity.symbol, quantity.kind, quantity.noted(quantity.meaning))
+
+
+def _written_out(value: Values) -> Values:
+    """An expression with the arithmetic of each lone product or sum in place of its name."""
+    if isinstance(value, Term):
+        return value.step.expression if value.step and value.step.is_lone else value
+    if isinstance(value, Expression):
+        return Expression(value.value, value.operation, tuple(map(_written_out, value.operands)))
+    return value

@@ -1,19 +1,75 @@
-"""The FLOP, byte and time counts of a transformer's work, so that a trace can show them."""
+"""Training: kernels, pipelines and failures, and the FLOP and bytes of a transformer's work."""
 
 from icmodel.core.types import Values
-from icmodel.formulas.closed_form import cbrt, formula, log2, maximum, minimum, sqrt
-
-
-@formula("W", "time")
-def copies_time(size: Values, copies: Values, bandwidth: Values) -> Values:
-    """So many copies of some bytes, over one link."""
-    return copies * size / bandwidth
+from icmodel.formulas.closed_form import cbrt, exp, formula, log2, maximum, minimum, sqrt
 
 
 @formula("T", "time")
-def delayed(latency: Values, wire_time: Values) -> Values:
-    """A fixed delay, and then the bytes."""
-    return latency + wire_time
+def kernel_time(flop: Values, flops: Values, size: Values, memory_bandwidth: Values) -> Values:
+    """Time on one GPU: arithmetic, plus the memory traffic that it does not hide.
+
+    Examples
+    --------
+    >>> kernel_time(2e12, "1 TFLOP/s", "1 GB", "1 GB/s")
+    3.0
+    """
+    return flop / flops + size / memory_bandwidth
+
+
+@formula("T_bubble", "time")
+def pipeline_bubble(
+    stage_time: Values, stages: Values, virtual_stages: Values, micro_batches: Values
+) -> Values:
+    """Idle time of an interleaved pipeline.
+
+    With fewer micro-batches than stages, each further chunk also waits for the first to come round.
+
+    References
+    ----------
+    Narayanan et al., arXiv:2104.04473, section 2.2.
+
+    Examples
+    --------
+    >>> pipeline_bubble(1, 9, 2, 18)
+    4.0
+    """
+    starved = maximum(stages - micro_batches, 0) * (virtual_stages - 1)
+    return stage_time * (stages - 1 + starved) / virtual_stages
+
+
+@formula("tau", "time")
+def checkpoint_period(checkpoint_time: Values, mtbf: Values) -> Values:
+    """The work between checkpoints that loses least time.
+
+    References
+    ----------
+    Young (1974).
+
+    Examples
+    --------
+    >>> checkpoint_period(50, 10_000)
+    1000.0
+    """
+    return sqrt(2 * checkpoint_time * mtbf)
+
+
+@formula("eta", "share")
+def useful_share(
+    checkpoint_period: Values, checkpoint_time: Values, restart_time: Values, mtbf: Values
+) -> Values:
+    """The share of wall time that is kept work, under random failures.
+
+    References
+    ----------
+    Daly (2006).
+
+    Examples
+    --------
+    >>> round(useful_share(1000, 50, 0, 10_000), 3)
+    0.903
+    """
+    survives = exp(-(checkpoint_period + checkpoint_time) / mtbf)
+    return checkpoint_period * exp(-restart_time / mtbf) * survives / (mtbf * (1 - survives))
 
 
 @formula("N_tokens", "number")
@@ -26,20 +82,6 @@ def rank_tokens(sequences: Values, length: Values, ranks: Values) -> Values:
 def token_bytes(tokens: Values, values: Values, value_bytes: Values, ranks: Values) -> Values:
     """So many values for each token, shared out between ranks."""
     return tokens * values * value_bytes / ranks
-
-
-@formula("S_part", "size")
-def divided_size(size: Values, divisor: Values) -> Values:
-    """Bytes shared out."""
-    return size / divisor
-
-
-@formula("S_all", "size")
-def added_size(
-    size: Values, second_size: Values, third_size: Values = 0, fourth_size: Values = 0
-) -> Values:
-    """Bytes together."""
-    return size + second_size + third_size + fourth_size
 
 
 @formula("S_weights", "size")
@@ -104,9 +146,3 @@ def last_stage_time(
 def slowest_time(duration: Values, straggle: Values, ranks: Values) -> Values:
     """Every step waits for the slowest GPU, and the slowest of more is slower."""
     return duration * (1 + straggle * log2(ranks))
-
-
-@formula("T_step", "time")
-def parts_time(compute_time: Values, communication_time: Values, bubble_time: Values = 0) -> Values:
-    """A step is its compute, the communication that this does not hide, and idle time."""
-    return compute_time + communication_time + bubble_time

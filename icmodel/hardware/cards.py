@@ -1,5 +1,6 @@
 """Network cards: which links they run, and over how many ports."""
 
+import functools
 import math
 from typing import NamedTuple
 
@@ -29,6 +30,7 @@ class Card(NamedTuple):
         return math.ceil(network.bandwidth / self.port_bandwidth)
 
 
+@functools.lru_cache(maxsize=512)
 def usual_card(network: Link) -> Card:
     """The card that a network usually comes with."""
     return _listed(usual(network, "nic"), network)

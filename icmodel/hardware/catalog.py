@@ -45,7 +45,7 @@ def _product(fractions: str) -> float:
 
 
 def link_rate(link: dict[str, Any]) -> float:
-    """A row's data rate, in whole bytes/s."""
+    """A row's data rate in bytes/s."""
     lane_rate, code_rate = lane_coding(link)
     return float(round(data_rate.unchecked(lane_rate, code_rate, link["width"])))
 

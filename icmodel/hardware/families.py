@@ -18,7 +18,7 @@ class Family:
     id: str
     name: str
     kind: str  # "pcie", "scale-up" or "network"
-    kin: tuple[str, ...]  # the listed families whose parts and fitted constants it takes, in order
+    fallback_families: tuple[str, ...]  # the listed ones whose parts and constants it takes
     widths: tuple[int, ...]  # of a port; none where a device may have any number of links
 
 
@@ -133,7 +133,7 @@ def listed_families() -> dict[str, Family]:
             id=key,
             name=row["name"],
             kind=row["kind"],
-            kin=(key,),
+            fallback_families=(key,),
             widths=_widths(row["widths"]),
             channels_per_port=row["channels_per_port"],
             phased_collectives=bool(row["phased_collectives"]),
@@ -146,7 +146,7 @@ def listed_families() -> dict[str, Family]:
             id=key,
             name=row["name"],
             kind="network",
-            kin=_kin(key),
+            fallback_families=_fallback_families(key),
             widths=_widths(row["widths"]),
             fabric=row["fabric"],
             endpoint_latency=row["endpoint_latency_us"] * 1e-6,
@@ -168,12 +168,12 @@ def listed_families() -> dict[str, Family]:
     return families
 
 
-def _kin(transport: str) -> tuple[str, ...]:
+def _fallback_families(transport: str) -> tuple[str, ...]:
     """A listed transport, the one that it is like, and so on."""
-    kin = [transport]
-    while (like := tables.rows("transports")[kin[-1]]["like"]) not in kin:
-        kin.append(like)
-    return tuple(kin)
+    chain = [transport]
+    while (like := tables.rows("transports")[chain[-1]]["like"]) not in chain:
+        chain.append(like)
+    return tuple(chain)
 
 
 def _widths(cell: str | None) -> tuple[int, ...]:

@@ -6,13 +6,14 @@ import re
 from dataclasses import KW_ONLY, dataclass
 from typing import Any, Self
 
+import numpy as np
+
 from icmodel import formulas
 from icmodel.core import tables, units
 from icmodel.core.display import show
 from icmodel.core.errors import InputError, flag, instance
 from icmodel.core.inputs import Input
 from icmodel.core.types import Count, Floats, Size, Values
-from icmodel.formulas import arithmetic
 from icmodel.formulas.explanation import Explanation
 from icmodel.formulas.trace import SILENT, Recorder, Trace
 from icmodel.hardware.catalog import lane_coding, link_rate
@@ -139,8 +140,8 @@ class Link(Input):
 
         Examples
         --------
-        >>> [step.value / 1e9 for step in ic.link("nvlink4").explain().steps]
-        [450.0, 396.0]
+        >>> [round(step.value / 1e9) for step in ic.link("nvlink4").explain().steps]
+        [450, 396]
         """
         trace = Recorder()
         if size is None:
@@ -252,14 +253,9 @@ def _transfer(
     if not staged:
         return trace("Time of the transfer", formulas.transfer, **crossing)
     if not is_network(path):
-        one_copy = trace("Time of one copy", formulas.transfer, main=True, **crossing)
-        copies = trace.given(2, "copies: to host memory and from it")
-        return trace(
-            "Time of the transfer",
-            arithmetic.scaled_latency,
-            symbol="T_staged",
-            latency=one_copy,
-            factor=copies,
+        one_copy = trace.inline(formulas.transfer, **crossing)
+        return trace.step(
+            "Time of the copies to host memory and from it", "T", "time", 2 * one_copy
         )
     return trace(
         "Time of the transfer",
@@ -271,12 +267,11 @@ def _transfer(
 
 
 def data_rate_of(path: Link, trace: Trace) -> Values:
-    """A link's data rate: from its lanes, if it is as the table lists it."""
-    row = tables.rows("links").get(path.id)
+    """A link's data rate. An explanation starts from its lanes, if it is as the table lists it."""
+    row = trace is not SILENT and tables.rows("links").get(path.id)
     if row and math.isclose(link_rate(row) * path.width / row["width"], path.bandwidth):
         lane_rate, code_rate = lane_coding(row)
-        return trace.stored(
-            path.bandwidth,
+        return trace(
             f"Data rate of {path.id}",
             formulas.data_rate,
             symbol="B_data",
@@ -284,7 +279,7 @@ def data_rate_of(path: Link, trace: Trace) -> Values:
             code_rate=code_rate,
             width=trace.given(path.width, "lanes or links"),
         )
-    return trace.given(path.bandwidth, f"data rate of {path.id}")
+    return trace.given(path.bandwidth, f"data rate of {path.id}", "B_data", "bandwidth")
 
 
 def efficiency_of(path: Link, trace: Trace) -> Values:
@@ -293,25 +288,23 @@ def efficiency_of(path: Link, trace: Trace) -> Values:
         transport = transport_of(path)
         packet: dict[str, Values] = {"payload": payload_size(transport), "header": transport.header}
         if path.efficiency == formulas.goodput.unchecked(**packet):
-            title = f"Payload's share on {transport.name}"
-            return trace.stored(path.efficiency, title, formulas.goodput, **packet)
-    return trace.given(path.efficiency, f"share of {path.id} that a large copy reaches")
+            return trace(f"Payload's share on {transport.name}", formulas.goodput, **packet)
+    meaning = f"share of {path.id} that a large copy reaches"
+    return trace.given(path.efficiency, meaning, "eta", "share")
 
 
 def copy_rate(path: Link, trace: Trace, *, symbol: str = "B_copy") -> Values:
-    """What a large transfer over a link reaches."""
-    host_limit = transport_of(path).host_limit if is_network(path) else None
-    on_the_wire = trace(
-        f"Copy rate of {path.id}",
-        arithmetic.scaled_bandwidth,
-        symbol="B_wire" if host_limit else symbol,
-        bandwidth=data_rate_of(path, trace),
-        factor=efficiency_of(path, trace),
-    )
-    if host_limit is None:
-        return on_the_wire
-    limit = trace.given(host_limit, "what the host's CPU moves through a NIC")
-    return trace.slower("Copy rate through the host's CPU", symbol, on_the_wire, limit)
+    """The bytes/s that a large transfer over a link reaches."""
+    rate = data_rate_of(path, trace) * efficiency_of(path, trace)
+    if is_network(path) and transport_of(path).host_limit:
+        rate = np.minimum(rate, host_limit_of(path, trace))
+    return trace.step(f"Copy rate of {path.id}", symbol, "bandwidth", rate)
+
+
+def host_limit_of(network: Link, trace: Trace) -> Values:
+    """The bytes/s that the host's CPU moves through one NIC, for a transport that needs it to."""
+    limit = transport_of(network).host_limit
+    return trace.given(limit, "what the host's CPU moves through a NIC", "B_cpu", "bandwidth")
 
 
 def latency_of(path: Link, trace: Trace) -> Values:
@@ -320,7 +313,7 @@ def latency_of(path: Link, trace: Trace) -> Values:
         across_leaf = path_latency(transport_of(path), 1, 2 * LEAF_CABLE, trace, "alpha_leaf")
         if across_leaf == path.latency:
             return across_leaf
-    return trace.given(path.latency, f"latency of {path.id}")
+    return trace.given(path.latency, f"latency of {path.id}", "alpha_link", "time")
 
 
 def path_latency(
@@ -351,7 +344,7 @@ def payload_size(transport: Transport, mtu: int | None = None) -> int:
 
 
 def with_width(whole: Link, width: int) -> Link:
-    """The same link with another number of lanes, unchecked."""
+    """A link with another number of lanes, unchecked."""
     return whole.replace(bandwidth=whole.bandwidth * width / whole.width, width=width)
 
 
@@ -397,12 +390,12 @@ def links_of(family: str) -> list[Link]:
 
 
 def usual(network: Link, column: str) -> Any:
-    """The usual switch, card or port count: of this link, else of the next faster of its kin."""
+    """The usual switch, card or port count: of this link, else of the next faster one like it."""
     rows = tables.rows("links")
     if network.id in rows and rows[network.id]["family"] == network.family:
         return rows[network.id][column]
-    kin = [each for family in family_of(network).kin for each in links_of(family)]
-    nearest = next((each for each in kin if each.bandwidth >= network.bandwidth), kin[-1])
+    alike = [each for family in family_of(network).fallback_families for each in links_of(family)]
+    nearest = next((each for each in alike if each.bandwidth >= network.bandwidth), alike[-1])
     return rows[nearest.id][column]
 
 

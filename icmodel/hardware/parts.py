@@ -147,6 +147,9 @@ class Node(Input):
         Whether it is paid for by the hour, with its network and power, as a cloud instance is.
     hourly_price : float, optional
         USD an hour for a rented node.
+    fixed_network : bool, default False
+        Whether it comes with its `network` and `nics` alone, as a cloud instance does. A cluster
+        of it may still use fewer ports, or TCP.
 
     Examples
     --------
@@ -177,6 +180,7 @@ class Node(Input):
     price: float | None = None
     rented: bool = False
     hourly_price: float | None = None
+    fixed_network: bool = False
 
     def __post_init__(self) -> None:
         instance(self.id, str, "id")
@@ -185,16 +189,20 @@ class Node(Input):
         self._check(units.count, "gpus")
         self._check(units.count, "island_gpus", "domain_gpus", "rack_nodes", "nics", optional=True)
         self._check(units.count, "sockets", "numa_nodes", "cards_per_switch", optional=True)
-        self._check(flag, "nvls", "peer_to_peer", "nic_via_cpu", "rented")
+        self._check(flag, "nvls", "peer_to_peer", "nic_via_cpu", "rented", "fixed_network")
         self._check(lambda level, name: choice(level, P2P_LEVELS, name), "p2p_level", optional=True)
         self._check(_local_link, "link", optional=True)
         self._check(as_network, "network", optional=True)
-        self._check(units.amount, "power", "price", "hourly_price", optional=True)
+        self._check(units.amount, "power", optional=True)
+        self._check(units.money, "price", optional=True)
+        self._check(units.rent, "hourly_price", optional=True)
+        if self.fixed_network and not (self.network and self.nics):
+            raise InputError("fixed_network needs the node's network and nics. Give both.")
         if self.hourly_price is not None and not self.rented:
             raise InputError("hourly_price is for a rented node. Give rented=True as well.")
         if max(self.sockets or 1, self.numa_nodes or 1) > self.gpus:
             raise InputError(
-                f"sockets and numa_nodes count those that the {self.gpus} GPU(s) hang from, so "
+                "sockets and numa_nodes count those that the GPUs hang from, so "
                 "neither can be more."
             )
         if self.sockets and self.numa_nodes and self.numa_nodes < self.sockets:
@@ -349,6 +357,7 @@ def _listed_node(key: str) -> Node:
             nics=rented["nics"],
             price=None,
             rented=True,
+            fixed_network=True,
             hourly_price=rented["usd_per_hour"],
         )
     row = tables.rows("nodes")[key]

@@ -3,15 +3,19 @@
 import functools
 import math
 from dataclasses import KW_ONLY, dataclass
-from typing import NamedTuple
+from typing import NamedTuple, TypeVar
 
 from icmodel.core import tables, units
 from icmodel.core.errors import InputError, choice, instance
 from icmodel.core.inputs import Input
 from icmodel.hardware.cards import Card, usual_card
-from icmodel.hardware.links import Link, transport_of, usual
+from icmodel.hardware.links import Link, as_network, transport_of, usual
+
+MOST_PORTS = 65_536
 
 _RATE_SLACK = 1.001  # nominal rates that differ by less than this are the same
+
+_Part = TypeVar("_Part", Link, "Switch")
 
 
 @dataclass(frozen=True, repr=False)
@@ -57,13 +61,14 @@ class Switch(Input):
 
     def __post_init__(self) -> None:
         instance(self.id, str, "id")
-        self._set("ports", units.count(self.ports, "ports", least=2, most=65_536))
+        self._set("ports", units.count(self.ports, "ports", least=2, most=MOST_PORTS))
         self._set("breakout", units.count(self.breakout, "breakout", most=16))
         fabrics = dict.fromkeys(row["fabric"] for row in tables.rows("transports").values())
         self._set("fabric", choice(self.fabric, fabrics, "fabric"))
         self._check(units.above_zero("bandwidth"), "port_bandwidth")
         self._check(units.above_zero("bandwidth"), "cage_bandwidth", optional=True)
-        self._check(units.amount, "power", "price", optional=True)
+        self._check(units.amount, "power", optional=True)
+        self._check(units.money, "price", optional=True)
 
     @property
     def capacity(self) -> float:
@@ -121,6 +126,7 @@ class Hookup(NamedTuple):
     radix: int  # the wires that a switch takes
 
 
+@functools.lru_cache(maxsize=512)
 def hookup(device: Switch, network: Link, card: Card) -> Hookup:
     """How a card's link is wired. A ConnectX-8 runs 800G Ethernet as two ports of 400G.
 
@@ -163,6 +169,15 @@ def links_per_switch(device: Switch, network: Link) -> int:
     # A link of an older generation takes as many lanes as ever, and runs them slower.
     lanes = round(device.capacity / cage.lane_bandwidth)
     return max(device.ports, min(links, lanes // network.width))
+
+
+def carries(device: Switch, network: Link) -> bool:
+    """Whether a switch takes endpoints of this network, with the usual card."""
+    try:
+        radix(device, network)
+    except InputError:
+        return False
+    return True
 
 
 def fixed_lane_bandwidth(network: Link) -> float | None:
@@ -214,3 +229,14 @@ def usual_switch(network: Link) -> Switch:
         port_bandwidth=network.bandwidth,
         fabric=listed.fabric,
     )
+
+
+def id_or_object(part: _Part | None) -> _Part | str | None:
+    """A part's id if the tables list it just so, which keeps clusters and their files short."""
+    if part is None:
+        return None
+    is_link = isinstance(part, Link)
+    if part.id not in tables.rows("links" if is_link else "switches"):
+        return part
+    listed = as_network(part.id, "network") if is_link else switch(part.id)
+    return part.id if listed == part else part

@@ -73,12 +73,11 @@ class Device:
     @functools.cached_property
     def memory_bandwidth(self) -> Values:
         """Bytes/s from its own memory."""
-        return self.trace.scale(
-            "Sustained memory bandwidth",
-            "B_memory",
-            self.trace.given(self.gpu.memory_bandwidth, f"the data sheet of {self.gpu.id}"),
-            self.trace.given(self.constant("memory_efficiency") * self.speed, "efficiency, fitted"),
-        )
+        trace = self.trace
+        origin = f"the data sheet of {self.gpu.id}"
+        peak = trace.given(self.gpu.memory_bandwidth, origin, "B_peak", "bandwidth")
+        efficiency = self.constant("memory_efficiency") * self.speed
+        return peak * trace.given(efficiency, "its efficiency, fitted", "eta_memory")
 
     def kernel_time(
         self, title: str, symbol: str, *, flop: Values, flops: Values, size: Values
@@ -124,7 +123,7 @@ class Device:
             work=trace.given(weights, f"weights that a token passes in {layers}"),
             ranks=trace.given(work.tensor_ranks, "tensor ranks"),
         )
-        size = trace.add_sizes("Bytes that it moves", "S_moved", activations, work.weight_size)
+        size = activations + work.weight_size
         return self.kernel_time(
             "Products of a forward pass",
             "T_products",

@@ -6,16 +6,13 @@ import math
 from collections import Counter
 from collections.abc import Callable
 from dataclasses import dataclass
-from typing import TYPE_CHECKING
 
 import numpy as np
 
 from icmodel.core.types import Values
 from icmodel.models.blocks import ABSENT, FFN_TYPES, LAYER_TYPES
 from icmodel.models.blocks.base import Block
-
-if TYPE_CHECKING:
-    from icmodel.models.transformer import Transformer
+from icmodel.models.shape import Shape
 
 
 @dataclass(frozen=True, eq=False)
@@ -31,17 +28,17 @@ class Layers:
 
     @functools.cached_property
     def weights(self) -> int:
-        """Those that every token passes through."""
+        """The weights that every token passes through."""
         return int(self.total(lambda block: block.weights))
 
     @functools.cached_property
     def expert_weights(self) -> int:
-        """Those of all routed experts."""
+        """The weights of all routed experts."""
         return int(self.total(lambda block: block.expert_weights))
 
     @functools.cached_property
     def active_expert_weights(self) -> int:
-        """Those of the routed experts that one token passes through."""
+        """The weights of the routed experts that one token passes through."""
         return int(self.total(lambda block: block.active_expert_weights))
 
     @functools.cached_property
@@ -58,13 +55,13 @@ class Layers:
         return ", ".join(f"{times} x {block.title}" for block, times in self.blocks)
 
 
-def layer_pattern(model: "Transformer") -> list[str]:
+def layer_pattern(model: Shape) -> list[str]:
     """The name in `LAYER_TYPES` of each layer."""
     usual = "windowed" if model.window else "full"
     return _filled(model.layer_types or (usual,), model.layers)
 
 
-def ffn_pattern(model: "Transformer") -> list[str]:
+def ffn_pattern(model: Shape) -> list[str]:
     """The name in `FFN_TYPES` of each layer. One expert is a dense block too."""
     first_dense = model.dense_layers or 0
     pattern = _filled(model.ffn_types or ("experts",), model.layers)
@@ -76,7 +73,7 @@ def _filled(pattern: tuple[str, ...], layers: int) -> list[str]:
 
 
 @functools.lru_cache(maxsize=64)
-def _each_layer(model: "Transformer") -> list[tuple[Block, ...]]:
+def _each_layer(model: Shape) -> list[tuple[Block, ...]]:
     """The blocks of every layer, in order."""
     kinds = LAYER_TYPES | FFN_TYPES
     names = list(zip(layer_pattern(model), ffn_pattern(model), strict=True))
@@ -90,13 +87,13 @@ def _tally(layers: list[tuple[Block, ...]]) -> Layers:
 
 
 @functools.lru_cache(maxsize=64)
-def all_layers(model: "Transformer") -> Layers:
+def all_layers(model: Shape) -> Layers:
     """Every layer of the model."""
     return _tally(_each_layer(model))
 
 
 @functools.lru_cache(maxsize=1024)
-def fullest_stage(model: "Transformer", stages: int, length: float = 1) -> Layers:
+def fullest_stage(model: Shape, stages: int, length: float = 1) -> Layers:
     """The heaviest run of as many layers as the longest pipeline stage has.
 
     Wherever the layers are cut, no stage is heavier. A layer's heaviness is its share of the
@@ -120,7 +117,7 @@ def fullest_stage(model: "Transformer", stages: int, length: float = 1) -> Layer
     return _tally(layers[start : start + count])
 
 
-def embedding_weights(model: "Transformer") -> int:
+def embedding_weights(model: Shape) -> int:
     """The weights outside the layers: embeddings, the last norm and the output layer."""
     tables = 1 if model.tied_embeddings else 2
     return model.hidden * (tables * model.vocab + (model.positions or 0) + 1)

@@ -20,7 +20,7 @@ def listed_flops(gpu: Accelerator, precision: str) -> float | None:
 
 
 def peak_flops(gpu: Accelerator, precision: str) -> float:
-    """The same, for a job that cannot do without."""
+    """The peak FLOP/s at a precision, which is refused if the GPU lacks it."""
     flops = listed_flops(gpu, precision)
     if flops is None:
         others = " or ".join(repr(each) for each in ARITHMETIC if listed_flops(gpu, each))

@@ -2,21 +2,21 @@
 
 import functools
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 
 from icmodel.core import units
 from icmodel.core.errors import InputError, choice, flag, instance, shown
-from icmodel.core.inputs import Input
 from icmodel.models.blocks import ABSENT, FFN_TYPES, LAYER_TYPES
 from icmodel.models.blocks.base import Kind
 from icmodel.models.layers import all_layers, embedding_weights, ffn_pattern, layer_pattern
 from icmodel.models.precision import QUANTIZATIONS
+from icmodel.models.shape import Shape
 
 _MOST_LAYERS = 10_000
 
 
 @dataclass(frozen=True, repr=False, kw_only=True)
-class Transformer(Input):
+class Transformer(Shape):
     """A decoder-only transformer. Biases are left out of its counts.
 
     Parameters
@@ -104,49 +104,6 @@ class Transformer(Input):
     >>> ic.Transformer(**sizes, gated=True).parameters  # Llama 2 7B
     6738415616
     """
-
-    layers: int
-    hidden: int
-    ffn_hidden: int
-    heads: int
-    vocab: int
-    gated: bool
-    kv_heads: int | None = None
-    experts: int = 1
-    top_k: int = 1
-    name: str = "custom model"
-    tied_embeddings: bool = False
-    positions: int | None = None
-    window: int | None = None
-    head_dim: int | None = None
-    value_dim: int | None = None
-    shared_ffn_hidden: int | None = None
-    dense_layers: int | None = None
-    dense_ffn_hidden: int | None = None
-    query_rank: int | None = None
-    kv_rank: int | None = None
-    rope_dim: int | None = None
-    layer_types: tuple[str, ...] | None = None
-    ffn_types: tuple[str, ...] | None = None
-    gated_attention: bool = False
-    window_kv_heads: int | None = None
-    window_head_dim: int | None = None
-    keys_as_values: bool = False
-    sparse_tokens: int | None = None
-    index_heads: int | None = None
-    index_dim: int | None = None
-    state_heads: int | None = None
-    state_key_dim: int | None = None
-    state_value_dim: int | None = None
-    state_groups: int | None = None
-    state_gate_rank: int | None = None
-    expert_input_dim: int | None = None
-    expert_groups: int | None = None
-    top_groups: int | None = None
-    mtp_layers: int = 0
-    quantization: str | None = None
-    quantized_experts_only: bool = False
-    caveats: tuple[str, ...] = field(default=(), compare=False)
 
     def __post_init__(self) -> None:
         size = functools.partial(units.count, most=10**8)

@@ -1,36 +1,58 @@
 """Put a cluster on a given fabric."""
 
-from icmodel.core import units
-from icmodel.core.errors import InputError
-from icmodel.hardware.cluster import Cluster, id_or_object, layout
+from typing import Protocol, Self, TypeVar, runtime_checkable
+
+from icmodel.core.errors import InputError, shown
 from icmodel.hardware.links import Link
+from icmodel.hardware.parts import Node
+from icmodel.hardware.switches import Switch, id_or_object
 
 _RESET = {"switch": None, "endpoints_per_pod": None, "core_oversubscription": 1}
 
 
+@runtime_checkable
+class Nodes(Protocol):
+    """What a fabric needs to know of a `Cluster`, which is itself defined on a fabric."""
+
+    @property
+    def nodes(self) -> int: ...
+    @property
+    def server(self) -> Node: ...
+    @property
+    def link(self) -> Link | None: ...
+    @property
+    def ports_per_node(self) -> int: ...
+    @property
+    def fabric_kind(self) -> str | None: ...
+    @property
+    def switch(self) -> str | Switch | None: ...
+    def replace(self, **changes: object) -> Self: ...
+
+
+Cluster = TypeVar("Cluster", bound=Nodes)
+
+
+def check_cluster(value: object) -> None:
+    """Refuse what a user passed as `cluster`, unless it is one."""
+    if not isinstance(value, Nodes):
+        raise InputError(
+            f"cluster must be a Cluster, such as Cluster('dgx-h100', nodes=2), not {shown(value)}.",
+            field="cluster",
+        )
+
+
 def on_fabric(cluster: Cluster, network: Link, endpoints: int, **settings: object) -> Cluster:
     """The cluster on a fabric with so many endpoint ports. What `settings` omit is reset."""
-    has_that_network = layout(cluster).network == network
-    named_network = cluster.network if has_that_network else id_or_object(network)
-    attached = cluster.replace(**(_RESET | settings), network=named_network)
-    needed = attached.nodes * layout(attached).nics_per_node
+    if cluster.link != network:
+        settings["network"] = id_or_object(network)
+    attached = cluster.replace(**(_RESET | settings))
+    needed = attached.nodes * attached.ports_per_node
     if needed > endpoints:
         raise InputError(
             f"cluster: its {attached.nodes:,} nodes have {needed:,} ports, "
             f"and the fabric joins only {endpoints:,}. "
-            "Use fewer nodes, lower nics_per_node, or enlarge the fabric."
+            "Use fewer nodes, lower nics_per_node, or enlarge the fabric.",
+            "too-few-endpoints",
+            "cluster",
         )
     return attached
-
-
-def failed_share(*, spines: int, uplinks: int, failed_spines: int, failed_uplinks: int) -> float:
-    """The share of a leaf's uplinks that is lost with some of its spines and some other uplinks."""
-    lost_with_spines = units.count(failed_spines, "failed_spines", least=0) / max(spines, 1)
-    lost_singly = units.count(failed_uplinks, "failed_uplinks", least=0) / max(uplinks, 1)
-    share = lost_with_spines + lost_singly
-    if share >= 1:
-        raise InputError(
-            "failed_spines and failed_uplinks cut a leaf off: "
-            f"it has {uplinks} uplinks to {spines} spines."
-        )
-    return share

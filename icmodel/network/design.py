@@ -1,36 +1,30 @@
-"""Size a fabric for a number of endpoints, or for a cluster."""
+"""Size a fabric for a number of endpoints."""
 
-import math
+import dataclasses
 from collections.abc import Sequence
 
 import numpy as np
 
 from icmodel.core import tables, units
+from icmodel.core.display import counted
 from icmodel.core.errors import InputError, choice, flag
 from icmodel.core.types import Distance
-from icmodel.costs.materials import UNLISTED_OPTICS
-from icmodel.costs.prices import PriceSource, as_prices
-from icmodel.formulas.trace import SILENT
+from icmodel.formats.price_list import PriceSource
 from icmodel.hardware import switches
-from icmodel.hardware.cards import chosen_card, usual_card
-from icmodel.hardware.cluster import Cluster, layout, ratio
+from icmodel.hardware.cards import chosen_card
 from icmodel.hardware.families import usual_transport
 from icmodel.hardware.links import Link, as_network, links_of, with_width
-from icmodel.hardware.resolution import FABRIC_KINDS
 from icmodel.hardware.switches import Switch
 from icmodel.network.equipment import Equipment
 from icmodel.network.fabric import Fabric
 from icmodel.network.sizing import (
-    TIERS,
+    FABRIC_KINDS,
+    MOST_TIERS,
     WIRINGS,
-    Blueprint,
-    Ports,
-    Wiring,
-    count_switches,
-    fewest_tiers,
+    Sizing,
+    usual_kind,
+    usual_rails,
 )
-
-_MOST_TIERS = max(TIERS)
 
 
 def design_fabric(
@@ -38,12 +32,12 @@ def design_fabric(
     switch: str | Switch | None = None,
     *,
     oversubscription: float | str | Sequence[float | str] = 1,
-    kind: str = "fat-tree",
+    kind: str | None = None,
     link: str | Link | None = None,
     breakout: int | None = None,
     tiers: int | None = None,
     planes: int = 1,
-    rails: int = 8,
+    rails: int | None = None,
     reserved_ports: int = 0,
     endpoints_per_leaf: int | None = None,
     endpoints_per_pod: int | None = None,
@@ -68,8 +62,9 @@ def design_fabric(
     oversubscription : float, str or a pair of them, default 1
         A leaf's downlinks over its uplinks, such as 3 or "3:1". The second of a pair is the same
         ratio at the spines of three tiers.
-    kind : {"fat-tree", "rail-optimized", "rail-only"}, default "fat-tree"
-        How the NICs are spread over the leaves.
+    kind : {"fat-tree", "rail-optimized", "rail-only"}, optional
+        How the NICs are spread over the leaves. By default as for a `Cluster`: rail-optimized,
+        unless a node has one port, or many small ones as with EFA.
     link : str or Link, optional
         The link of every tier. One slower than the switch's ports splits them. By default, the
         switch's own rate.
@@ -80,8 +75,9 @@ def design_fabric(
     planes : int, default 1
         The separate networks that the endpoints are shared out over. It is rounded up to a multiple
         of the ports that carry one link. A card with two ports of the link's rate serves two.
-    rails : int, default 8
-        The NICs per node or NVLink domain. A fat-tree ignores it.
+    rails : int, optional
+        The NICs per node, which a fat-tree ignores. By default those of a server of 8 GPUs.
+        ``cluster.fabric`` is the fabric for a given server.
     reserved_ports : int, default 0
         The ports that stay free on each leaf.
     endpoints_per_leaf, endpoints_per_pod : int, optional
@@ -118,87 +114,38 @@ def design_fabric(
     (24, 16)
     """
     endpoints = units.count(endpoints, "endpoints")
-    kind = choice(kind, FABRIC_KINDS, "kind")
-    wiring = WIRINGS[kind]
-    planes = units.count(planes, "planes", most=endpoints)
-    rails = units.count(rails, "rails")
     device, network = _switch_and_link(switch, link, breakout)
+    ports_per_node = _optional_count(rails, "rails") or usual_rails(network)
     card = chosen_card(network, nic)
-    wired_card = card or usual_card(network)
-    hookup = switches.hookup(device, network, wired_card)
-    radix = hookup.radix
-    planes = math.ceil(planes / hookup.ports) * hookup.ports
     leaf_ratio, core_ratio = _pair_of_ratios(oversubscription)
-    ports = Ports(
-        radix=radix,
-        reserved=units.count(reserved_ports, "reserved_ports", least=0, most=radix - 2),
-        leaf_oversubscription=ratio(leaf_ratio, "oversubscription"),
-        core_oversubscription=ratio(core_ratio, "oversubscription"),
+    sizing = Sizing(
+        switch=device,
+        link=network,
+        kind=choice(kind or usual_kind(network, ports_per_node), FABRIC_KINDS, "kind"),
+        ports_per_node=ports_per_node,
+        card=card,
+        least_planes=units.count(planes, "planes", most=endpoints),
+        oversubscription=units.ratio(leaf_ratio, "oversubscription"),
+        core_oversubscription=units.ratio(core_ratio, "oversubscription"),
         endpoints_per_leaf=_optional_count(endpoints_per_leaf, "endpoints_per_leaf"),
         endpoints_per_pod=_optional_count(endpoints_per_pod, "endpoints_per_pod"),
         even_uplinks=flag(even_uplinks, "even_uplinks"),
+        tiers=None if tiers is None else units.count(tiers, "tiers", most=MOST_TIERS),
     )
-    blueprint = Blueprint(
-        ports=ports,
-        endpoints=endpoints,
-        ports_per_endpoint=hookup.ports,
-        planes=planes,
-        rails=rails if wiring.has_rails else 1,
-        rails_apart=wiring.rails_apart,
+    reserved = units.count(reserved_ports, "reserved_ports", least=0, most=sizing.radix - 2)
+    sizing = dataclasses.replace(sizing, reserved_ports=reserved)
+    if problem := sizing.problem(endpoints):
+        raise InputError(problem)
+    equipment = Equipment(
+        lists_cards=card is not None,
+        nics_per_cage=units.count(nics_per_cage, "nics_per_cage", most=2),
+        cable_lengths=checked_lengths(cable_lengths, sizing.kind, sizing.tiers_for(endpoints)),
+        optics_only=flag(optics_only, "optics_only"),
     )
-    tiers = _checked_tiers(blueprint, tiers, description=f"{kind} fabric of {device.id}")
-    counts = count_switches(blueprint, tiers, SILENT).as_integers()
-    return Fabric(
-        endpoints=endpoints,
-        kind=kind,
-        switch=device,
-        link=network,
-        radix=radix,
-        planes=planes,
-        rails=blueprint.rails,
-        leaves=counts.leaves,
-        _blueprint=blueprint,
-        _counts=counts,
-        _equipment=Equipment(
-            counts=counts,
-            rails=blueprint.joined_rails,
-            planes=planes,
-            switch=device,
-            link=network,
-            hookup=hookup,
-            card=wired_card,
-            lists_cards=card is not None,
-            nics_per_cage=units.count(nics_per_cage, "nics_per_cage", most=2),
-            cable_lengths=_cable_lengths(cable_lengths, wiring, tiers),
-            optics_only=flag(optics_only, "optics_only"),
-            prices=as_prices(prices, custom=[device.id, UNLISTED_OPTICS]),
-        ),
+    fabric = Fabric(
+        endpoints=endpoints, sizing=sizing, equipment=equipment, fixes_rails=rails is not None
     )
-
-
-def fabric_of(cluster: Cluster, prices: PriceSource = None) -> Fabric | None:
-    """The fabric that a cluster's fields describe; None if it sends nothing over a network."""
-    found = layout(cluster)
-    if found.domains == 1 or found.switch is None or found.network is None:
-        return None
-    endpoints = cluster.nodes * found.nics_per_node
-    per_plane = cluster.nodes if WIRINGS[found.fabric_kind].rails_apart else endpoints
-    radix = switches.radix(found.switch, found.network)
-    # `Cluster.resolved` states these sizes where a cluster needs no spine or no core. They leave
-    # no port for an uplink, so they are no limit that a design could keep.
-    leaf_is_whole_switch = found.endpoints_per_leaf == radix and per_plane <= radix
-    pod_is_whole_plane = found.endpoints_per_pod >= max(per_plane, found.endpoints_per_leaf * radix)
-    return design_fabric(
-        endpoints,
-        found.switch,
-        link=found.network,
-        kind=found.fabric_kind,
-        rails=found.nics_per_node,
-        oversubscription=(cluster.oversubscription, cluster.core_oversubscription),
-        endpoints_per_leaf=None if leaf_is_whole_switch else cluster.endpoints_per_leaf,
-        endpoints_per_pod=None if pod_is_whole_plane else cluster.endpoints_per_pod,
-        prices=prices,
-    )
+    return fabric.with_prices(prices)
 
 
 def _switch_and_link(
@@ -259,27 +206,15 @@ def _optional_count(value: int | None, name: str) -> int | None:
     return None if value is None else units.count(value, name)
 
 
-def _checked_tiers(blueprint: Blueprint, wanted: int | None, *, description: str) -> int:
-    """The tiers that the user `wanted`, or else the fewest, if they take all the endpoints."""
-    allowed = TIERS if wanted is None else [units.count(wanted, "tiers", most=_MOST_TIERS)]
-    if tiers := fewest_tiers(blueprint, allowed):
-        return tiers
-    most = max(allowed)
-    raise InputError(
-        f"endpoints: the largest {most}-tier {description} with these settings has "
-        f"{blueprint.largest(most):,} endpoints, not {blueprint.endpoints:,}. "
-        "Use more planes, oversubscribe, or choose a switch with more ports."
-    )
-
-
-def _cable_lengths(given: Distance | None, wiring: Wiring, tiers: int) -> tuple[float, ...]:
-    """Metres for each tier, from the endpoints up."""
+def checked_lengths(given: Distance | None, kind: str, tiers: int) -> tuple[float, ...] | None:
+    """Metres of cable for each tier, from the endpoints up. None stands for the usual ones."""
     if given is None:
-        return wiring.cable_lengths
+        return None
     metres = units.quantity(given, "distance", "cable_lengths", positive=True)
-    if np.ndim(metres) != 1 or not tiers <= len(metres) <= _MOST_TIERS:
+    if np.ndim(metres) != 1 or not tiers <= len(metres) <= MOST_TIERS:
         raise InputError(
-            f"cable_lengths needs a length in metres for each of the {tiers} tier(s), "
-            f"such as {wiring.cable_lengths}."
+            f"cable_lengths needs a length in metres for {counted(tiers, 'tier')}, "
+            f"such as {WIRINGS[kind].cable_lengths}.",
+            field="cable_lengths",
         )
     return tuple(metres.tolist())

@@ -1,21 +1,20 @@
-"""What a sized fabric is built from: its cards, switches and runs of cable."""
+"""What a fabric is built from: its cards, switches and runs of cable."""
 
 import functools
 import math
 from collections.abc import Iterator, Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
 from icmodel.core import tables
 from icmodel.core.display import digits
-from icmodel.costs import materials
+from icmodel.core.errors import Note, Weight
+from icmodel.costs import bill
 from icmodel.costs.bill import Bill
 from icmodel.costs.cabling import Cabling, Run, cabling_of
 from icmodel.costs.prices import Prices
 from icmodel.hardware import switches
-from icmodel.hardware.cards import Card
 from icmodel.hardware.links import Link, as_network, transport_of
-from icmodel.hardware.switches import Hookup, Switch
-from icmodel.network.sizing import Counts
+from icmodel.network.sizing import WIRINGS, Clos, Sizing
 from icmodel.network.transports import long_link_caveats
 
 
@@ -23,160 +22,175 @@ from icmodel.network.transports import long_link_caveats
 class Equipment:
     """The choices that turn a fabric's counts into a bill."""
 
-    counts: Counts
-    rails: int  # within one of its separate networks
-    planes: int
-    switch: Switch
-    link: Link
-    hookup: Hookup
-    card: Card
-    lists_cards: bool
+    uplink: Link | None = None  # between switches, where that differs from the endpoints' link
+    lists_cards: bool = True
     quoted_cards: Mapping[str, int] | None = None  # in the servers' price, if the user gave it
-    nics_per_cage: int
-    cable_lengths: tuple[float, ...]
-    optics_only: bool
-    prices: Prices
+    nics_per_cage: int = 1
+    cable_lengths: tuple[float, ...] | None = None  # None for those of the kind of fabric
+    optics_only: bool = False
+    prices: Prices = field(default_factory=Prices)
 
-    @property
-    def ports_per_card(self) -> int:
-        """The ports in use: those that carry the link together, or one in each of its planes."""
-        card = self.card
-        has_ports_of_that_rate = self.link.bandwidth == card.port_bandwidth
-        ports = round(card.bandwidth / card.port_bandwidth)
-        return ports if has_ports_of_that_rate and self.planes % ports == 0 else self.hookup.ports
-
-    @property
-    def cards(self) -> int:
-        """The network cards."""
-        return math.ceil(self.counts.endpoints / self.ports_per_card)
-
-    @property
-    def runs(self) -> list[Run]:
+    def runs(self, plane: Clos) -> list[Run]:
         """The links of each tier, from the endpoints up."""
-        counts = self.counts
-        plane = counts.plane
-        lengths = self.cable_lengths
+        sizing = plane.sizing
+        lengths = self.cable_lengths or WIRINGS[sizing.kind].cable_lengths
+        links_per_cage = math.ceil(ports_per_card(sizing) / sizing.nic.cages) * self.nics_per_cage
         to_leaves = Run(
             "endpoint to leaf",
-            counts.endpoints,
+            plane.all_ports,
             lengths[0],
-            card=self.card,
-            links_per_nic_cage=math.ceil(self.ports_per_card / self.card.cages)
-            * self.nics_per_cage,
-            groups=min(counts.leaves, counts.copies * self.rails),
+            card=sizing.nic,
+            links_per_nic_cage=links_per_cage,
+            groups=min(plane.all_leaves, sizing.copies * sizing.joined_rails),
         )
         runs = [to_leaves]
         if plane.spines:
             parallel = plane.up // (plane.spines // plane.pods)
-            links = counts.leaves * plane.up
+            links = plane.all_leaves * plane.up
             runs.append(Run("leaf to spine", links, lengths[1], parallel_links=parallel))
         if plane.cores:
             parallel = plane.pod_uplinks // plane.cores
-            links = counts.spines * plane.spine_up
+            links = sizing.copies * plane.spines * plane.spine_up
             runs.append(Run("spine to core", links, lengths[2], parallel_links=parallel))
         return runs
 
-    @functools.cached_property
-    def bill(self) -> Bill:
+    def bill(self, plane: Clos) -> Bill:
         """The parts, with their prices."""
+        key = (plane.sizing, plane)
+        if key not in self._known_bills:
+            self._known_bills[key] = self._bill(plane)
+        return self._known_bills[key]
+
+    @functools.cached_property
+    def _known_bills(self) -> dict[tuple[Sizing, Clos], Bill]:
+        return {}
+
+    def _bill(self, plane: Clos) -> Bill:
+        sizing = plane.sizing
         prices = self.prices
-        wire = self._wire_in_words
         lines = []
         if self.lists_cards:
-            lines += materials.card_lines(self.card, self.cards, prices, paid_for=self._paid_cards)
-        ports = f"{self.hookup.radix} ports of {wire}"
+            paid_for = self._paid_cards(plane)
+            lines += bill.card_lines(sizing.nic, _cards(plane), prices, paid_for=paid_for)
+        ports = f"{sizing.radix} ports of {_wire_in_words(sizing.hookup.wire, sizing.link)}"
         lines.append(
-            materials.switch_line(self.switch, prices, quantity=self.counts.switches, ports=ports)
+            bill.switch_line(sizing.switch, prices, quantity=plane.all_switches, ports=ports)
         )
-        for cabling in self._cabling:
-            lines += materials.cable_lines(cabling, wire, prices)
-        return Bill(lines=lines, prices=prices, transport=transport_of(self.link))
+        for wire, cabling in self._cabling(plane):
+            lines += bill.cable_lines(cabling, _wire_in_words(wire, sizing.link), prices)
+        return Bill(lines=lines, prices=prices, transport=transport_of(sizing.link))
 
-    @property
-    def caveats(self) -> list[str]:
-        """What its prices rest on, and where its parts may not work together."""
-        longest = max(run.length for run in self.runs)
-        return [
-            *self.bill.caveats,
-            *self._of_the_server_quote(),
-            *self._of_the_cards(),
-            *self._of_the_cables(),
-            *long_link_caveats(self.hookup.wire, longest),
-        ]
+    def caveats(self, plane: Clos) -> Iterator[Note]:
+        """Which cards are paid for, and where the parts may not work together."""
+        yield from self._of_the_server_quote(plane)
+        yield from self._of_the_cards(plane.sizing)
+        yield from self._of_the_cables(plane)
+        longest = max(run.length for run in self.runs(plane))
+        yield from long_link_caveats(plane.sizing.hookup.wire, longest)
 
-    @property
-    def _paid_cards(self) -> int:
+    def _paid_cards(self, plane: Clos) -> int:
         """The cards that the servers' price covers."""
-        return min(self.cards, (self.quoted_cards or {}).get(self.card.id, 0))
+        return min(_cards(plane), (self.quoted_cards or {}).get(plane.sizing.nic.id, 0))
 
-    @functools.cached_property
-    def _cabling(self) -> list[Cabling]:
-        wire = self.hookup.wire
-        return [
-            cabling_of(run, wire, self.switch, optics_only=self.optics_only) for run in self.runs
-        ]
+    def _cabling(self, plane: Clos) -> Iterator[tuple[Link, Cabling]]:
+        sizing = plane.sizing
+        for run in self.runs(plane):
+            wire = self.uplink if self.uplink and run.card is None else sizing.hookup.wire
+            yield wire, cabling_of(run, wire, sizing.switch, optics_only=self.optics_only)
 
-    @property
-    def _wire_in_words(self) -> str:
-        """The link's id, with the wire's rate where that is not the one that the id stands for."""
-        wire = self.hookup.wire
-        named = as_network(wire.id, "link") if wire.id in tables.rows("links") else self.link
-        if named.bandwidth == wire.bandwidth:
-            return wire.id
-        return f"{wire.id} at {_gigabits(wire.bandwidth)}"
-
-    def _of_the_server_quote(self) -> Iterator[str]:
+    def _of_the_server_quote(self, plane: Clos) -> Iterator[Note]:
         if self.quoted_cards is None or not self.lists_cards:
             return
-        cards = f"{self.cards:,} x {self.card.id}"
+        cards = f"{_cards(plane):,} x {plane.sizing.nic.id}"
+        added = _cards(plane) - self._paid_cards(plane)
         if not self.quoted_cards:
-            yield (
+            yield Note(
                 f"Your server price is taken to leave out the network cards, so {cards} are added. "
-                "If it includes them, turn on quotes_include_nics, or they count twice."
+                "If it includes them, turn on quotes_include_nics, or they count twice.",
+                "cards-added",
+                "quotes_include_nics",
+                Weight.DECISIVE,
             )
-        elif self._paid_cards == self.cards:
-            yield f"Your server price includes the network cards, so {cards} add nothing."
+        elif not added:
+            yield Note(
+                f"Your server price includes the network cards, so {cards} add nothing.",
+                "cards-included",
+                "quotes_include_nics",
+            )
         else:
             usual = ", ".join(f"{count:,} x {card}" for card, count in self.quoted_cards.items())
-            yield (
+            yield Note(
                 f"Your server price is taken to include the usual {usual}. This network needs "
-                f"{cards}, so {self.cards - self._paid_cards:,} are added."
+                f"{cards}, so {added:,} are added.",
+                "some-cards-added",
+                "quotes_include_nics",
             )
 
-    def _of_the_cards(self) -> Iterator[str]:
-        card = self.card
-        rate = _gigabits(self.hookup.wire.bandwidth)
-        if self.ports_per_card > 1:
-            yield (
-                f"Each {card.id} has {self.ports_per_card} ports of {rate}, each in a plane of its "
-                "own. Traffic is taken to spread evenly over them."
+    def _of_the_cards(self, sizing: Sizing) -> Iterator[Note]:
+        card = sizing.nic
+        rate = _gigabits(sizing.hookup.wire.bandwidth)
+        if ports_per_card(sizing) > 1:
+            yield Note(
+                f"Each {card.id} has {ports_per_card(sizing)} ports of {rate}, each in a plane of "
+                "its own. Traffic is taken to spread evenly over them.",
+                "card-in-several-planes",
+                weight=Weight.BACKGROUND,
             )
-        elif card.ports_for(self.link) > 1:
-            yield (
-                f"{card.id} cannot run {self.link.id} on one port, and the ports of "
-                f"{self.switch.id} do not split. Give the switch a breakout if they do, or price "
-                f"a card that has a port of {rate}."
+        elif card.ports_for(sizing.link) > 1:
+            yield Note(
+                f"{card.id} cannot run {sizing.link.id} on one port, and the ports of "
+                f"{sizing.switch.id} do not split. Give the switch a breakout if they do, or price "
+                f"a card that has a port of {rate}.",
+                "card-cannot-run-link",
+                "nic",
+                Weight.DECISIVE,
             )
-        elif self.lists_cards and self.link.bandwidth == card.port_bandwidth < card.bandwidth:
-            yield (
+        elif self.lists_cards and sizing.link.bandwidth == card.port_bandwidth < card.bandwidth:
+            yield Note(
                 f"Each endpoint has a {card.id} to itself, and uses one of its ports. To use them "
-                f"all, choose a link of {_gigabits(card.bandwidth)} and count each card once."
+                f"all, choose a link of {_gigabits(card.bandwidth)} and count each card once.",
+                "card-half-used",
+                "nic",
             )
 
-    def _of_the_cables(self) -> Iterator[str]:
-        wire = self.hookup.wire
-        cage = switches.cage_of(self.switch, wire)
+    def _of_the_cables(self, plane: Clos) -> Iterator[Note]:
+        sizing = plane.sizing
+        wire = sizing.hookup.wire
+        cage = switches.cage_of(sizing.switch, wire)
         lane = switches.fixed_lane_bandwidth(wire)
         if cage and lane and lane < cage.lane_bandwidth:
-            yield (
-                f"{wire.id} runs the lanes of {self.switch.id} below their rate, so it gives "
-                f"{self.hookup.radix} such ports at most. Ask the vendor whether it supports that."
+            yield Note(
+                f"{wire.id} runs the lanes of {sizing.switch.id} below their rate, so it gives "
+                f"{sizing.radix} such ports at most. Ask the vendor whether it supports that.",
+                "slow-lanes",
+                "switch",
             )
-        if by_rate := [cabling.run.name for cabling in self._cabling if not cabling.fits]:
-            yield (
+        if by_rate := [cabling.run.name for _, cabling in self._cabling(plane) if not cabling.fits]:
+            yield Note(
                 f"Cables are matched by rate alone, not by cage and lanes ({', '.join(by_rate)}). "
-                "Check that they fit: a faster cage takes splitters, whose price differs."
+                "Check that they fit: a faster cage takes splitters, whose price differs.",
+                "cables-by-rate",
             )
+
+
+def ports_per_card(sizing: Sizing) -> int:
+    """A card's ports in use: those that carry the link together, or one in each of its planes."""
+    card = sizing.nic
+    has_ports_of_that_rate = sizing.link.bandwidth == card.port_bandwidth
+    ports = round(card.bandwidth / card.port_bandwidth)
+    return ports if has_ports_of_that_rate and sizing.planes % ports == 0 else sizing.hookup.ports
+
+
+def _cards(plane: Clos) -> int:
+    return math.ceil(plane.all_ports / ports_per_card(plane.sizing))
+
+
+def _wire_in_words(wire: Link, whole: Link) -> str:
+    """A link's id, with the wire's rate where that is not the one that the id stands for."""
+    named = as_network(wire.id, "link") if wire.id in tables.rows("links") else whole
+    if named.bandwidth == wire.bandwidth:
+        return wire.id
+    return f"{wire.id} at {_gigabits(wire.bandwidth)}"
 
 
 def _gigabits(bandwidth: float) -> str:

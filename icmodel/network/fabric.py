@@ -1,145 +1,314 @@
-"""A designed fabric: its counts and bandwidth, and the way to its bill."""
+"""The one fabric: tiers of switches and links, with their paths, bisection and bill."""
 
-from dataclasses import dataclass, field, replace
-from typing import TYPE_CHECKING
+import copy
+import dataclasses
+import functools
+from dataclasses import dataclass, field
+from typing import TYPE_CHECKING, Any, Self, TypeVar
 
+from icmodel.core import units
 from icmodel.core.display import show
-from icmodel.core.errors import InputError
+from icmodel.core.errors import InputError, Note, flag
 from icmodel.core.results import Result
-from icmodel.costs.bill import Bill
-from icmodel.costs.materials import Line
-from icmodel.costs.ownership import ELECTRICITY, PUE, SALARY, YEARS, Ownership
+from icmodel.costs.bill import UNLISTED_OPTICS, Bill
+from icmodel.costs.ownership import Ownership, Terms
 from icmodel.formats.bill_csv import write_bill
+from icmodel.formats.price_list import PriceSource, as_prices
 from icmodel.formulas.explanation import Explanation
-from icmodel.formulas.trace import SILENT, Recorder
-from icmodel.hardware.cluster import Cluster, id_or_object, layout
+from icmodel.formulas.trace import SILENT, Recorder, Trace
 from icmodel.hardware.links import Link
-from icmodel.hardware.switches import Switch
-from icmodel.network.attachment import failed_share, on_fabric
-from icmodel.network.bisection import bisection_of
-from icmodel.network.equipment import Equipment
+from icmodel.hardware.switches import Switch, id_or_object
+from icmodel.network.attachment import Cluster, check_cluster, on_fabric
+from icmodel.network.bandwidth import Capacities, Limits, NetworkPath, switches_between
+from icmodel.network.equipment import Equipment, ports_per_card
 from icmodel.network.shape_caveats import shape_caveats
-from icmodel.network.sizing import WIRINGS, Blueprint, Clos, Counts, count_switches
+from icmodel.network.sizing import (
+    WIRINGS,
+    Clos,
+    Sizing,
+    clos_for,
+    count_switches,
+    failed_share,
+    failures,
+)
 
 if TYPE_CHECKING:
     import polars as pl
 
 
-@dataclass(frozen=True, repr=False)
+@dataclass(frozen=True, repr=False, eq=False, kw_only=True)
 class Fabric(Result):
-    """What `design_fabric` returns. Counts are for all planes together.
+    """Tiers of switches and links. Counts are for all planes together.
+
+    `design_fabric`, `SpineLeaf`, ``cluster.fabric`` and ``read_fabric(...).fabric`` each give one.
+    Endpoints are numbered from 0, node by node, with a port for each rail and plane.
 
     Attributes
     ----------
     endpoints : int
         The NIC ports that it joins. A card that runs `link` as two ports counts once.
-    kind : str
-        "fat-tree", "rail-optimized" or "rail-only".
-    switch : Switch
-        The switch of every tier.
-    link : Link
-        The link of an endpoint, and of every tier unless its card spreads it over planes.
-    radix : int
-        The links that one switch takes, with its ports split where they can be.
-    planes : int
-        The separate networks that the endpoints, or the ports of each, are shared out over.
-    rails : int
-        The rails of a plane; 1 for a fat-tree.
-    leaves : int
-        The switches that the endpoints are plugged into.
+    sizing, equipment, limits : object
+        Its wiring, its choice of parts, and its NICs' and backplanes' rates. The properties give
+        what they come to.
+    fixes_rails : bool
+        Whether it is for nodes of `rails` ports only, or takes those of an attached cluster.
 
     Examples
     --------
     >>> fabric = ic.design_fabric(2048, "qm9700")  # the most that two tiers of 64 ports take
     >>> fabric.leaves, fabric.spines, fabric.bisection_bandwidth / 1e12
     (64, 32, 51.2)
+    >>> fabric == ic.Cluster("dgx-h100", nodes=256).fabric
+    True
     """
 
     endpoints: int
-    kind: str
-    switch: Switch
-    link: Link
-    radix: int
-    planes: int
-    rails: int
-    leaves: int
-    _blueprint: Blueprint = field(compare=False)  # different limits can give the same fabric
-    _counts: Counts
-    _equipment: Equipment
+    sizing: Sizing
+    equipment: Equipment = field(default_factory=Equipment)
+    limits: Limits = field(default_factory=Limits)
+    fixes_rails: bool = True
+
+    @property
+    def kind(self) -> str:
+        """One of "fat-tree", "rail-optimized" and "rail-only"."""
+        return self.sizing.kind
+
+    @property
+    def switch(self) -> Switch:
+        """The switch of every tier."""
+        return self.sizing.switch
+
+    @property
+    def link(self) -> Link:
+        """The link of an endpoint."""
+        return self.sizing.link
+
+    @property
+    def uplink(self) -> Link:
+        """The link between switches: slower than `link` if a card spreads that over planes."""
+        return self.equipment.uplink or self.sizing.hookup.wire
+
+    @property
+    def radix(self) -> int:
+        """The links that one switch takes, with its ports split where they can be."""
+        return self.sizing.radix
+
+    @property
+    def planes(self) -> int:
+        """The separate networks that the endpoints, or the ports of each, are shared out over."""
+        return self.sizing.planes
+
+    @property
+    def rails(self) -> int:
+        """The rails of a plane; 1 for a fat-tree."""
+        return self.sizing.rails
 
     @property
     def tiers(self) -> int:
         """Tiers of switches: 1, 2 or 3."""
-        return self._clos.tiers
+        return int(self.sizing.tiers_for(self.endpoints))
+
+    @property
+    def problem(self) -> Note | None:
+        """Why a cluster's fabric cannot be built, if it cannot. It then has no counts or bill."""
+        return self.sizing.problem(self.endpoints)
+
+    @functools.cached_property
+    def plane(self) -> Clos:
+        """The counts of one plane, or of one rail where no switch joins the rails."""
+        return clos_for(self.sizing, self.endpoints)
+
+    @property
+    def leaves(self) -> int:
+        """The switches that the endpoints are plugged into."""
+        return self.plane.all_leaves
 
     @property
     def spines(self) -> int:
         """Switches of the second tier."""
-        return self._counts.spines
+        return self.sizing.copies * self.plane.spines
 
     @property
     def cores(self) -> int:
         """Switches of the third tier."""
-        return self._counts.cores
+        return self.sizing.copies * self.plane.cores
 
     @property
     def switches(self) -> int:
         """Switches of all tiers."""
-        return self._counts.switches
+        return self.plane.all_switches
 
     @property
     def endpoints_per_leaf(self) -> int:
         """Ports of a leaf that are set aside for endpoints."""
-        return self._clos.down
+        return self.plane.down
 
     @property
     def uplinks_per_leaf(self) -> int:
         """Ports of a leaf that lead to spines."""
-        return self._clos.up
+        return self.plane.up
 
     @property
     def switch_links(self) -> int:
         """Links between switches."""
-        return sum(run.links for run in self._equipment.runs if run.card is None)
+        return sum(run.links for run in self.equipment.runs(self.plane) if run.card is None)
 
     @property
     def oversubscription(self) -> float:
-        """A leaf's downlinks over its uplinks. Whole ports can make it less than was asked for."""
-        plane = self._clos
-        return plane.down / plane.up if plane.up else 1.0
+        """What a leaf's endpoints can send over what its uplinks can carry."""
+        return float(self._capacities(SILENT).oversubscription())
 
     @property
     def core_oversubscription(self) -> float:
-        """The same ratio at the spines of a three-tier fabric, on top of the leaves'."""
-        plane = self._clos
+        """A pod's links from its leaves over its links to the core; 1 without a core."""
+        plane = self.plane
         return plane.pod_leaves * plane.up / plane.pod_uplinks if plane.pod_uplinks else 1.0
 
     @property
     def bisection_bandwidth(self) -> float:
         """Bytes/s in one direction across the worst even cut of each plane, evenly filled."""
-        return float(bisection_of(self._counts, self._wire, SILENT))
+        return float(self._capacities(SILENT).bisection())
+
+    @property
+    def bottleneck(self) -> str:
+        """The parts that limit the bisection, such as "uplinks"."""
+        return self._capacities(SILENT).bisection_limit()
+
+    @property
+    def bill(self) -> Bill:
+        """The parts and their prices. `bill_of_materials` gives them as a frame."""
+        return self.equipment.bill(self.plane)
 
     @property
     def cost(self) -> float | None:
         """USD for cards, switches and cabling; None while there are `missing_prices`."""
-        return self._bill.cost
+        return self.bill.cost
 
     @property
     def power(self) -> float | None:
         """Watts of cards, switches and cabling; None if a part's are unknown."""
-        return self._bill.power
+        return self.bill.power
 
     @property
     def missing_prices(self) -> tuple[str, ...]:
         """The items that need a price before there is a `cost`."""
-        return self._bill.missing_prices
+        return self.bill.missing_prices
 
     @property
-    def caveats(self) -> tuple[str, ...]:
+    def caveats(self) -> tuple[Note, ...]:
         """What the prices rest on, what this fabric cannot do, and any step that it is past."""
-        ports = self._equipment.ports_per_card
-        of_the_shape = shape_caveats(self._blueprint, self._counts, ports_per_card=ports)
-        return (*self._equipment.caveats, *of_the_shape)
+        if self.problem:
+            return (self.problem,)
+        ports = ports_per_card(self.sizing)
+        return (
+            *self.bill.caveats,
+            *self.equipment.caveats(self.plane),
+            *shape_caveats(self.plane, self.endpoints, ports_per_card=ports),
+        )
+
+    def hops(self, source: int, destination: int) -> int:
+        """The switches between two endpoints.
+
+        Parameters
+        ----------
+        source, destination : int
+            The endpoints' numbers, from 0.
+
+        Returns
+        -------
+        int
+            1 on the same leaf, 3 across leaves, 5 across pods, and 0 from an endpoint to itself.
+
+        Examples
+        --------
+        >>> net = ic.SpineLeaf(leaves=4, spines=2, endpoints_per_leaf=8, link="ib-ndr")
+        >>> net.hops(0, 7), net.hops(0, 8)
+        (1, 3)
+        """
+        return len(switches_between(self.plane, *self._ends(source, destination)))
+
+    def path(self, source: int, destination: int, *, loaded: bool = False) -> NetworkPath:
+        """What limits one flow between two endpoints.
+
+        Parameters
+        ----------
+        source, destination : int
+            The numbers of two different endpoints, from 0.
+        loaded : bool, default False
+            Whether every endpoint sends as far at the same time.
+
+        Returns
+        -------
+        NetworkPath
+            The bytes/s that each part of the way leaves to the flow.
+
+        Examples
+        --------
+        >>> net = ic.SpineLeaf(leaves=4, spines=2, endpoints_per_leaf=8, link="ib-ndr")
+        >>> net.replace(uplink="ib-hdr").path(0, 31).bottleneck
+        'spine port'
+        """
+        source, destination = self._ends(source, destination)
+        if source == destination:
+            raise InputError(
+                "destination is the source itself. Give two different endpoints.",
+                "no-path",
+                "destination",
+            )
+        return NetworkPath(
+            source=source,
+            destination=destination,
+            switches=switches_between(self.plane, source, destination),
+            loaded=flag(loaded, "loaded"),
+            _capacities=functools.partial(
+                Capacities, self.plane, self.equipment.uplink, self.limits
+            ),
+        )
+
+    def path_bandwidth(self, source: int, destination: int, *, loaded: bool = False) -> float:
+        """The bandwidth of one flow between two endpoints. `path` also names the limit.
+
+        Parameters
+        ----------
+        source, destination : int
+            The numbers of two different endpoints, from 0.
+        loaded : bool, default False
+            Whether every endpoint sends as far at the same time.
+
+        Returns
+        -------
+        float
+            Bytes/s in one direction.
+
+        Examples
+        --------
+        >>> net = ic.SpineLeaf(leaves=4, spines=2, endpoints_per_leaf=8, link="ib-ndr")
+        >>> net.path_bandwidth(0, 31) / 1e9, net.path_bandwidth(0, 31, loaded=True) / 1e9
+        (50.0, 12.5)
+        """
+        return self.path(source, destination, loaded=loaded).bandwidth
+
+    def with_prices(self, prices: PriceSource) -> Self:
+        """A copy whose bill has your prices.
+
+        Parameters
+        ----------
+        prices : mapping, frame, path, str or bytes
+            USD by item, as `design_fabric` takes them.
+
+        Returns
+        -------
+        Fabric
+            The same switches and links.
+
+        Examples
+        --------
+        >>> fabric = ic.Cluster("dgx-h100", nodes=8).fabric  # one switch
+        >>> fabric.with_prices({"qm9700": 1000}).cost - fabric.with_prices({"qm9700": 0}).cost
+        1000.0
+        """
+        checked = as_prices(prices, custom=[self.switch.id, UNLISTED_OPTICS])
+        return equipped(self, prices=checked)
 
     def bill_of_materials(self) -> "pl.DataFrame":
         """A row per part, with its price's date and source.
@@ -152,10 +321,11 @@ class Fabric(Result):
 
         Examples
         --------
-        >>> ic.design_fabric(64, "qm9700").bill_of_materials().select("item", "quantity").rows()
+        >>> fabric = ic.design_fabric(64, "qm9700", kind="fat-tree")
+        >>> fabric.bill_of_materials().select("item", "quantity").rows()
         [('connectx-7', 64), ('qm9700', 1), ('dac-2x400g', 32)]
         """
-        return self._bill.frame()
+        return self.bill.frame()
 
     def to_csv(self) -> str:
         """The bill of materials as CSV. With its prices edited, it serves as `prices=`.
@@ -176,10 +346,10 @@ class Fabric(Result):
     def ownership(
         self,
         *,
-        years: float = YEARS,
-        electricity: float = ELECTRICITY,
-        pue: float = PUE,
-        salary: float = SALARY,
+        years: float = Terms.years,
+        electricity: float = Terms.electricity,
+        pue: float = Terms.pue,
+        salary: float = Terms.salary,
         staff: float | None = None,
     ) -> Ownership:
         """The cost of purchase, electricity and network engineers over the years of service.
@@ -209,12 +379,11 @@ class Fabric(Result):
         >>> fabric.ownership(years=2, electricity=0, staff=1).total - fabric.cost
         400000.0
         """
-        return self._bill.ownership(
-            years=years, electricity=electricity, pue=pue, salary=salary, staff=staff
-        )
+        terms = Terms(years=years, electricity=electricity, pue=pue, salary=salary)
+        return self.bill.ownership(terms, staff)
 
     def attach(
-        self, cluster: Cluster, *, failed_spines: int = 0, failed_uplinks: int = 0
+        self, cluster: Cluster, *, failed_spines: int = 0, failed_uplinks: float | str = 0
     ) -> Cluster:
         """The cluster on this fabric.
 
@@ -224,8 +393,8 @@ class Fabric(Result):
             Nodes with no more NIC ports in all than the fabric has endpoints.
         failed_spines : int, default 0
             How many of one leaf's spines are down.
-        failed_uplinks : int, default 0
-            How many of that leaf's other uplinks are down.
+        failed_uplinks : int, float or str, default 0
+            That leaf's other uplinks that are down: how many, or their share, such as "25%".
 
         Returns
         -------
@@ -239,10 +408,10 @@ class Fabric(Result):
         >>> attached.endpoints_per_leaf, attached.failed_uplinks  # 48 ports down and 16 up
         (48, 0.25)
         """
-        plane = self._clos
-        gpus = layout(cluster).node.gpus
+        check_cluster(cluster)
+        plane = self.plane
         # An endpoint with a port in each of two planes sees them as one.
-        planes = self.planes // self._blueprint.ports_per_endpoint
+        planes = self.planes // self.sizing.hookup.ports
         pod_endpoints = plane.down * plane.pod_leaves if self.cores else plane.endpoints
         attached = on_fabric(
             cluster,
@@ -254,23 +423,53 @@ class Fabric(Result):
             oversubscription=self.oversubscription,
             endpoints_per_pod=pod_endpoints * planes,
             core_oversubscription=self.core_oversubscription,
-            failed_uplinks=failed_share(
-                spines=plane.spines // plane.pods,
-                uplinks=plane.up,
-                failed_spines=failed_spines,
-                failed_uplinks=failed_uplinks,
-            ),
+            failed_uplinks=self.failed_share(failed_spines, failed_uplinks),
         )
-        nics = layout(attached).nics_per_node
-        a_gpu_misses_a_plane = planes > 1 and planes * gpus > nics
+        ports = attached.ports_per_node
+        a_gpu_misses_a_plane = planes > 1 and planes * attached.server.gpus > ports
         if a_gpu_misses_a_plane:
             return attached.replace(fabric_kind="rail-only")
-        if WIRINGS[self.kind].has_rails and self.rails * planes != nics:
+        if self.fixes_rails and WIRINGS[self.kind].has_rails and self.rails * planes != ports:
             raise InputError(
-                f"cluster: its nodes have {nics} ports. "
-                f"Design the fabric with rails={max(nics // planes, 1)}."
+                f"cluster: its nodes have {ports} ports. "
+                f"Design the fabric with rails={max(ports // planes, 1)}.",
+                "other-rails",
+                "rails",
             )
         return attached
+
+    def failed_share(self, failed_spines: int, failed_uplinks: float | str) -> float:
+        """The share of a leaf's uplinks that is lost with some of its spines and some others.
+
+        Parameters
+        ----------
+        failed_spines : int
+            How many of the leaf's spines are down.
+        failed_uplinks : int, float or str
+            Its other uplinks that are down: how many, or their share, such as "25%".
+
+        Returns
+        -------
+        float
+            A share below 1, for ``Cluster(failed_uplinks=...)``.
+
+        Examples
+        --------
+        >>> ic.design_fabric(1024, "qm9700").failed_share(1, 6)  # 32 uplinks to 16 spines
+        0.25
+        """
+        plane = self.plane
+        spines = plane.spines // plane.pods
+        with_spines = units.count(failed_spines, "failed_spines", least=0) / max(spines, 1)
+        singly = failed_share(failures(failed_uplinks, "failed_uplinks"), max(plane.up, 1))
+        if with_spines + singly >= 1:
+            raise InputError(
+                "failed_spines and failed_uplinks cut a leaf off: "
+                f"it has {plane.up} uplinks to {spines} spines.",
+                "cut-off",
+                "failed_uplinks",
+            )
+        return with_spines + singly
 
     def explain(self) -> Explanation:
         """The steps from the switch's ports and the link's data sheet to counts and bisection.
@@ -286,15 +485,43 @@ class Fabric(Result):
         >>> [(step.title, step.value) for step in steps[1:4]]  # 16 is the next divisor of 32
         [('Leaves', 24.0), ('Spines, at least', 12.0), ('Spines', 16.0)]
         """
+        conclusion = (
+            f"{self._counts_in_words()} At {show(self.oversubscription)}:1, the {self.bottleneck} "
+            f"limit the bisection to {show(self.bisection_bandwidth, 'bandwidth')}."
+        )
         trace = Recorder()
-        counts = count_switches(self._blueprint, self.tiers, trace)
-        bisection = bisection_of(counts, self._wire, trace)
-        switches = [count for count in (counts.leaves, counts.spines, counts.cores) if count]
-        conclusion = f"{self._counts_in_words()} The bisection is {show(bisection, 'bandwidth')}."
-        return trace.explanation(conclusion, bisection, *switches, bisection)
+        plane = count_switches(self.sizing, self.endpoints, trace)
+        capacities = Capacities(plane, self.equipment.uplink, self.limits, trace)
+        counts = (plane.all_leaves, plane.spines, plane.cores)
+        ratio = capacities.oversubscription()
+        bisection = capacities.bisection()
+        return trace.explanation(conclusion.strip(), bisection, *counts, ratio, bisection)
+
+    def __eq__(self, other: object) -> bool:
+        return isinstance(other, Fabric) and self._identity == other._identity
+
+    def __hash__(self) -> int:
+        return hash((self.endpoints, self.kind, self.switch, self.link))
+
+    @property
+    def _identity(self) -> tuple[object, ...]:
+        """What is built. Different limits on a design can give the same."""
+        counts = self.sizing if self.problem else self.plane
+        hardware = (self.switch, self.link, self.sizing.nic, self.equipment, self.limits)
+        return self.endpoints, self.kind, self.planes, self.rails, counts, hardware
+
+    def _capacities(self, trace: Trace) -> Capacities:
+        return Capacities(self.plane, self.equipment.uplink, self.limits, trace)
+
+    def _ends(self, source: int, destination: int) -> tuple[int, int]:
+        last = self.endpoints - 1
+        return (
+            units.count(source, "source", least=0, most=last),
+            units.count(destination, "destination", least=0, most=last),
+        )
 
     def _counts_in_words(self) -> str:
-        plane = self._clos
+        plane = self.plane
         if not self.spines:
             return f"One switch of {self.radix} ports takes all of a plane's or rail's endpoints."
         text = (
@@ -306,22 +533,16 @@ class Fabric(Result):
         return f"{text}."
 
     @property
-    def _clos(self) -> Clos:
-        return self._counts.plane
-
-    @property
-    def _wire(self) -> Link:
-        return self._equipment.hookup.wire
-
-    @property
-    def _bill(self) -> Bill:
-        return self._equipment.bill
+    def title(self) -> str:
+        """The fabric in a few words."""
+        return f"{self.tiers}-tier {self.kind} fabric for {self.endpoints:,} endpoints"
 
     def _title(self) -> str:
-        shape = f"{self.tiers}-tier {self.kind}"
-        return f"{shape} fabric for {self.endpoints:,} endpoints of {self.link.id}"
+        return f"{self.title} of {self.link.id}"
 
     def _rows(self) -> list[tuple[str, str]]:
+        if self.problem:
+            return [("Switches", "none of these can be built")]
         by_tier = f"{self.leaves:,} leaf, {self.spines:,} spine, {self.cores:,} core"
         ratios = f"{show(self.oversubscription)}:1"
         if self.core_oversubscription > 1:
@@ -338,17 +559,11 @@ class Fabric(Result):
         ]
 
 
-def plane_of(fabric: Fabric) -> tuple[Clos, int]:
-    """One plane, or one rail of a rail-only plane, and how many of them the fabric has."""
-    return fabric._clos, fabric._counts.copies  # noqa: SLF001
+_Fabric = TypeVar("_Fabric", bound=Fabric)
 
 
-def lines_of(fabric: Fabric) -> list[Line]:
-    """The parts of a fabric, with their prices."""
-    return fabric._bill.lines  # noqa: SLF001
-
-
-def beside_quoted_servers(fabric: Fabric, cards: dict[str, int]) -> Fabric:
-    """The fabric for servers whose price, the user's, includes so many of each network card."""
-    equipment = replace(fabric._equipment, quoted_cards=cards)  # noqa: SLF001
-    return replace(fabric, _equipment=equipment)
+def equipped(fabric: _Fabric, **choices: Any) -> _Fabric:
+    """A copy of any kind of fabric, with these fields of its `Equipment` changed."""
+    changed = copy.copy(fabric)
+    object.__setattr__(changed, "equipment", dataclasses.replace(fabric.equipment, **choices))
+    return changed

@@ -10,10 +10,10 @@ import numpy as np
 from icmodel import formulas
 from icmodel.core import units
 from icmodel.core.display import counted, show
-from icmodel.core.errors import choice
+from icmodel.core.errors import Note, Weight, choice
 from icmodel.core.results import Result
 from icmodel.core.types import Values
-from icmodel.formulas import flows as flow_formulas
+from icmodel.formulas import networks
 from icmodel.formulas.explanation import Explanation
 from icmodel.formulas.trace import SILENT, Recorder, Trace
 from icmodel.hardware.families import ROUTINGS
@@ -24,8 +24,10 @@ _MAX_QUEUE_PAIRS = 1024
 _NORMAL_LOAD = 2000  # flows per uplink; above it loads are normal, and the busiest near the mean
 _MOST_HARMONICS = 96
 _CROSSING = "Throughput across the uplinks"
-_UPLINKS_ONLY = (
-    "Only collisions on the way up are counted; headers and congestion control take a little more."
+_UPLINKS_ONLY = Note(
+    "Only collisions on the way up are counted; headers and congestion control take a little more.",
+    "uplinks-only",
+    weight=Weight.BACKGROUND,
 )
 
 
@@ -80,7 +82,7 @@ class Routing(Result):
     routing: str
     mean_throughput: float
     slowest_flow: float
-    caveats: tuple[str, ...]
+    caveats: tuple[Note, ...]
     _traffic: _Traffic = field(compare=False)
 
     def explain(self) -> Explanation:
@@ -196,14 +198,14 @@ def _rates(traffic: _Traffic, trace: Trace) -> _Rates:
     else:
         throughput = trace(
             f"{_CROSSING}, with no collisions",
-            flow_formulas.even_throughput,
+            networks.even_throughput,
             crossing_flows=crossing_flows,
             uplinks=traffic.uplinks,
         )
         slowest = throughput
     mean = trace(
         "Mean throughput",
-        flow_formulas.mean_throughput,
+        networks.mean_throughput,
         flows=traffic.flows,
         crossing_flows=crossing_flows,
         throughput=throughput,
@@ -219,7 +221,7 @@ def _hashed_throughput(traffic: _Traffic, crossing_flows: Values, trace: Trace) 
         return trace(title, formulas.ecmp_throughput, main=True, **hashed)
     return trace(
         title,
-        flow_formulas.split_ecmp_throughput,
+        networks.split_ecmp_throughput,
         main=True,
         queue_pairs=traffic.queue_pairs,
         **hashed,
@@ -237,29 +239,29 @@ def _slowest_hashed_flow(traffic: _Traffic, trace: Trace) -> Values:
     )
     return trace(
         "Slowest flow",
-        flow_formulas.slowest_flow,
+        networks.slowest_flow,
         busiest_load=busiest_load,
         queue_pairs=traffic.queue_pairs,
     )
 
 
-@functools.lru_cache(maxsize=4096)
-def busiest_uplink(flows: int, uplinks: int, leaves: int = 1) -> float:
-    """The expected flows on the busiest uplink, when each leaf hashes its flows at random.
+def busiest_uplink(flows: int, uplinks: int, leaves: Values = 1) -> Values:
+    """The expected flows on the busiest uplink of any numbers of leaves that hash at random.
 
-    >>> round(busiest_uplink(2, 2), 6)  # together or apart, equally often
+    >>> round(float(busiest_uplink(2, 2)), 6)  # together or apart, equally often
     1.5
     """
     if flows <= 1 or uplinks == 1:
         return float(flows)
     mean = flows / uplinks
     if mean > _NORMAL_LOAD:
-        return mean + math.sqrt(2 * mean * math.log(uplinks * leaves))
+        return mean + np.sqrt(2 * mean * np.log(uplinks * leaves))
     loads, none_above = _chances_of_none_above(flows, uplinks)
-    some_above_on_any_leaf = 1 - none_above**leaves
-    return float(loads[0] + np.sum(some_above_on_any_leaf))
+    some_above_on_any_leaf = 1 - none_above ** np.expand_dims(leaves, -1)
+    return loads[0] + some_above_on_any_leaf.sum(axis=-1)
 
 
+@functools.lru_cache(maxsize=4096)
 def _chances_of_none_above(flows: int, uplinks: int) -> tuple[Values, Values]:
     """Loads, and for each the chance that no uplink of one leaf has more flows.
 

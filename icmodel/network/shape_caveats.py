@@ -4,35 +4,41 @@ import dataclasses
 from collections.abc import Iterator
 
 from icmodel.core.display import counted
-from icmodel.core.errors import InputError
-from icmodel.formulas.trace import SILENT
-from icmodel.network.sizing import Blueprint, Counts, count_switches, fewest_tiers
+from icmodel.core.errors import Note, Weight
+from icmodel.network.sizing import Clos, Sizing, clos_for
 
-OFF_THE_RAIL = (
+OFF_THE_RAIL = Note(
     "No switch joins two rails. A group of GPUs that do not have the same places in their nodes "
     "may be unable to communicate, unless the library forwards its traffic inside the nodes, as "
-    "NCCL's PXN does."
+    "NCCL's PXN does.",
+    "rails-apart",
+    weight=Weight.DECISIVE,
 )
-_OFF_THE_PLANE = "No switch joins two planes: traffic between them is forwarded inside the nodes."
+_OFF_THE_PLANE = Note(
+    "No switch joins two planes: traffic between them is forwarded inside the nodes.",
+    "planes-apart",
+    "planes",
+)
 _STEEP = 1.15  # growth in switches for each endpoint, from which it is called a step
 _ROOMY = 1.25  # ports for each endpoint, from which the spare uplinks are worth naming
 _NEAR = 1.5  # times the size below a step, up to which it is worth naming
 
 
-def shape_caveats(blueprint: Blueprint, counts: Counts, *, ports_per_card: int) -> Iterator[str]:
+def shape_caveats(plane: Clos, endpoints: int, *, ports_per_card: int) -> Iterator[Note]:
     """The caveats that follow from the counts."""
-    if blueprint.rails_apart and blueprint.rails > 1:
+    sizing = plane.sizing
+    if sizing.rails_apart and sizing.rails > 1:
         yield OFF_THE_RAIL
-    if blueprint.planes > ports_per_card:
+    if sizing.planes > ports_per_card:
         yield _OFF_THE_PLANE
-    yield from _uneven_uplinks(counts)
-    yield from _spare_uplinks(counts)
-    yield from _step_in_size(blueprint, counts)
-    yield from _step_from_reserved_ports(blueprint, counts)
+    yield from uneven_uplinks(plane)
+    yield from _spare_uplinks(plane)
+    yield from _step_in_size(plane, endpoints)
+    yield from _step_from_reserved_ports(plane, endpoints)
 
 
-def _uneven_uplinks(counts: Counts) -> Iterator[str]:
-    plane = counts.plane
+def uneven_uplinks(plane: Clos) -> Iterator[Note]:
+    """A caveat for each tier whose switches do not all take as many links from one below."""
     if not plane.spines:
         return
     pod_spines = plane.spines // plane.pods
@@ -41,74 +47,77 @@ def _uneven_uplinks(counts: Counts) -> Iterator[str]:
         tiers.append(("spine", plane.spine_up, plane.cores // pod_spines, "core switches"))
     for lower, uplinks, switches, upper in tiers:
         if uplinks % switches:
-            yield (
+            yield Note(
                 f"A {lower}'s {uplinks} uplinks do not divide evenly over {switches} {upper}: some "
-                "take one link more, which the routing must allow for."
+                "take one link more, which the routing must allow for.",
+                "uneven-uplinks",
             )
 
 
-def _spare_uplinks(counts: Counts) -> Iterator[str]:
-    plane = counts.plane
-    room = counts.leaves * plane.down
-    if plane.spines and room >= _ROOMY * counts.endpoints:
-        yield (
-            f"The leaves are {counts.endpoints / room:.0%} full, and the bill has all their "
-            f"{counts.leaves * plane.up:,} uplinks. Set endpoints_per_leaf to buy fewer."
+def _spare_uplinks(plane: Clos) -> Iterator[Note]:
+    room = plane.all_leaves * plane.down
+    if plane.spines and room >= _ROOMY * plane.all_ports:
+        yield Note(
+            f"The leaves are {plane.all_ports / room:.0%} full, and the bill has all their "
+            f"{plane.all_leaves * plane.up:,} uplinks. Set endpoints_per_leaf to buy fewer.",
+            "spare-uplinks",
+            "endpoints_per_leaf",
+            Weight.DECISIVE,
         )
 
 
-def _step_in_size(blueprint: Blueprint, counts: Counts) -> Iterator[str]:
+def _step_in_size(plane: Clos, endpoints: int) -> Iterator[Note]:
     """A caveat if a fabric of a tier, a pod or a row of leaves fewer is much leaner."""
-    endpoints = _next_smaller(blueprint, counts)
-    is_near = blueprint.endpoints <= _NEAR * endpoints
-    smaller = _sized(dataclasses.replace(blueprint, endpoints=endpoints)) if is_near else None
-    if smaller is None:
-        return
-    if counts.switches / blueprint.endpoints > _STEEP * smaller.switches / endpoints:
-        cause = "another tier" if counts.plane.tiers > smaller.plane.tiers else "whole switches"
-        yield (
-            f"This size is past a step, caused by {cause}: {endpoints:,} endpoints take "
-            f"{_switches(smaller)}, and {blueprint.endpoints:,} take {counts.switches:,}."
+    fewer = _next_smaller(plane)
+    is_near = fewer < endpoints <= _NEAR * fewer
+    smaller = _leanest(plane.sizing, fewer) if is_near else None
+    if smaller and plane.all_switches / endpoints > _STEEP * smaller.all_switches / fewer:
+        if plane.tiers > smaller.tiers:
+            need = f"a {'second' if plane.tiers == 2 else 'third'} tier"
+        else:
+            need = "more switches, partly empty"
+        yield Note(
+            f"Above {fewer:,} endpoints this needs {need}: {fewer:,} take "
+            f"{counted(smaller.all_switches, 'switch', 'switches')}, and {endpoints:,} take "
+            f"{plane.all_switches:,}.",
+            "extra-tier" if plane.tiers > smaller.tiers else "extra-switches",
+            "endpoints",
+            Weight.DECISIVE,
         )
 
 
-def _next_smaller(blueprint: Blueprint, counts: Counts) -> int:
+def _next_smaller(plane: Clos) -> int:
     """The endpoints that fill the fabric at the step below, or 0 if there is none."""
-    plane = counts.plane
+    sizing = plane.sizing
     if plane.tiers == 1:
         return 0
     if plane.tiers == 3:
         leaves = (plane.pods - 1) * plane.pod_leaves
     else:
-        leaves = plane.leaves - blueprint.joined_rails
-    copies = blueprint.copies // blueprint.ports_per_endpoint
-    with_a_tier_fewer = max(blueprint.largest(tiers) for tiers in range(1, plane.tiers))
-    endpoints = max(copies * blueprint.endpoints_under(leaves), with_a_tier_fewer)
-    return endpoints if endpoints < blueprint.endpoints else 0
+        leaves = plane.leaves - sizing.joined_rails
+    with_a_tier_fewer = max(sizing.largest(tiers) for tiers in range(1, plane.tiers))
+    return max(sizing.islands * sizing.endpoints_under(leaves), with_a_tier_fewer)
 
 
-def _step_from_reserved_ports(blueprint: Blueprint, counts: Counts) -> Iterator[str]:
+def _step_from_reserved_ports(plane: Clos, endpoints: int) -> Iterator[Note]:
     """A caveat if reserved ports cost far more switches than their share of a leaf."""
-    ports = blueprint.ports
-    if not ports.reserved:
+    sizing = plane.sizing
+    if not sizing.reserved_ports:
         return
-    unreserved = dataclasses.replace(ports, reserved=0)
-    without = _sized(dataclasses.replace(blueprint, ports=unreserved))
-    if without and counts.switches * ports.free_on_leaf > _STEEP * without.switches * ports.radix:
-        yield (
-            f"The reserved ports cause a step: a leaf takes {counts.plane.down} endpoints, so the "
-            f"fabric has {counts.switches:,} switches where it would have {without.switches:,}."
+    without = _leanest(dataclasses.replace(sizing, reserved_ports=0), endpoints)
+    if without and plane.all_switches * sizing.free_ports > (
+        _STEEP * without.all_switches * sizing.radix
+    ):
+        yield Note(
+            f"With the reserved ports a leaf takes {plane.down} endpoints, so the fabric has "
+            f"{plane.all_switches:,} switches where it would have {without.all_switches:,}.",
+            "costly-reserve",
+            "reserved_ports",
+            Weight.DECISIVE,
         )
 
 
-def _sized(blueprint: Blueprint) -> Counts | None:
+def _leanest(sizing: Sizing, endpoints: int) -> Clos | None:
     """The fabric of the fewest tiers, if there is one."""
-    try:
-        tiers = fewest_tiers(blueprint)
-    except InputError:
-        return None
-    return count_switches(blueprint, tiers, SILENT).as_integers() if tiers else None
-
-
-def _switches(counts: Counts) -> str:
-    return counted(counts.switches, "switch", "switches")
+    free = dataclasses.replace(sizing, tiers=None)
+    return None if free.problem(endpoints) else clos_for(free, endpoints)

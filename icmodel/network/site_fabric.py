@@ -10,18 +10,21 @@ from typing import TYPE_CHECKING, NamedTuple
 from icmodel import formulas
 from icmodel.core import files
 from icmodel.core.display import counted, show
-from icmodel.core.errors import InputError
+from icmodel.core.errors import InputError, Note, coded
 from icmodel.core.results import Result
 from icmodel.core.types import Values
 from icmodel.formats.fabrics.read import read_survey
 from icmodel.formats.fabrics.survey import DegradedLink, Survey
 from icmodel.formulas.explanation import Explanation
 from icmodel.formulas.trace import Recorder, Trace
-from icmodel.hardware.cluster import Cluster, layout
-from icmodel.hardware.links import Link, as_link, data_rate_of, with_width
+from icmodel.hardware.links import Link, as_link, data_rate_of, family_of, links_of, with_width
 from icmodel.network import site_health
-from icmodel.network.attachment import on_fabric
+from icmodel.network.attachment import Cluster, check_cluster, on_fabric
+from icmodel.network.design import design_fabric
+from icmodel.network.fabric import Fabric
 from icmodel.network.site_uplinks import ShortSwitch, SwitchGraph, short_switches
+from icmodel.network.sizing import usual_kind
+from icmodel.network.spine_leaf import SpineLeaf
 
 if TYPE_CHECKING:
     import networkx as nx
@@ -71,6 +74,12 @@ class SiteFabric(Result):
         The usual link of an endpoint. None where the dump has no rates.
     caveats : tuple of str
         What the dump could not tell, and what looks wrong in it.
+    reachable_ports : int
+        The endpoint ports of the largest group of switches that links join.
+    graph : SwitchGraph
+        The switches by name, with their levels and the links between them.
+    short_switches : tuple of ShortSwitch
+        The switches of `missing_uplinks`, each with the neighbours that it lacks links to.
 
     Examples
     --------
@@ -95,11 +104,11 @@ class SiteFabric(Result):
     link_rates: dict[str, int]
     blocks: dict[str, int]
     link: Link | None
-    caveats: tuple[str, ...]
-    _reachable: int  # endpoint ports in the largest connected group
+    caveats: tuple[Note, ...]
+    reachable_ports: int
+    graph: SwitchGraph
+    short_switches: tuple[ShortSwitch, ...]
     _leaf_uplinks: float | None  # bytes/s of each leaf's uplinks, if all leaves are alike
-    _graph: SwitchGraph
-    _short: tuple[ShortSwitch, ...]
 
     @property
     def health(self) -> str:
@@ -110,8 +119,10 @@ class SiteFabric(Result):
 
     @property
     def verdict(self) -> str:
-        """Its health and the reason, as a sentence."""
-        if faults := site_health.faults(self._short, self.degraded_links, self._graph.levels):
+        """The fabric's health and the reason, as a sentence."""
+        if faults := site_health.faults(
+            self.short_switches, self.degraded_links, self.graph.levels
+        ):
             return f"Degraded: {', and '.join(faults)}."
         if self.link is None:
             return "Health unknown: the dump has no link counts or rates."
@@ -120,6 +131,39 @@ class SiteFabric(Result):
                 "Health unknown: no listed link is slow, but the dump is of a part of the fabric."
             )
         return "Healthy: no link is slow, and no switch has fewer uplinks than its peers."
+
+    @property
+    def fabric(self) -> Fabric | None:
+        """The regular fabric that is most like it, with paths and a bill.
+
+        It has the median leaf throughout. None where the dump has no rates, or is of a part.
+        """
+        if self.link is None or self.missing_uplinks is None:
+            return None
+        down = statistics.median_high(self.endpoints_per_leaf.values())
+        ports = sum(self.endpoints_per_leaf.values())
+        ratio = statistics.median_low(self._known_ratios() or [1.0])
+        if self.cores or not self.spines:
+            return design_fabric(
+                ports, link=self.link, kind="fat-tree", oversubscription=max(ratio, 1)
+            )
+        up = statistics.median_high(
+            self.graph.links[leaf].total() for leaf in self.endpoints_per_leaf
+        )
+        uplink_rate = down * self.link.bandwidth / ratio / max(up, 1)
+        like_it = (
+            each
+            for each in links_of(family_of(self.link).id)
+            if math.isclose(each.bandwidth, uplink_rate)
+        )
+        return SpineLeaf(
+            leaves=self.leaves,
+            spines=self.spines,
+            endpoints_per_leaf=down,
+            link=self.link,
+            uplinks_per_leaf=max(up, self.spines),
+            uplink=None if math.isclose(uplink_rate, self.link.bandwidth) else next(like_it, None),
+        )
 
     def attach(self, cluster: Cluster) -> Cluster:
         r"""The cluster on this fabric's median leaf, at its worst leaf's oversubscription.
@@ -144,7 +188,7 @@ class SiteFabric(Result):
         >>> fabric.attach(ic.Cluster("dgx-h100", 8)).endpoints_per_leaf  # on each rail
         4
         """
-        resolved = layout(cluster)
+        check_cluster(cluster)
         if self.blocks:
             raise InputError(
                 "Slurm's blocks do not tell the switches. Where a block is an NVLink domain, give "
@@ -158,21 +202,23 @@ class SiteFabric(Result):
             return on_fabric(
                 cluster,
                 self.link,
-                self._reachable,
+                self.reachable_ports,
                 endpoints_per_leaf=per_leaf,
                 oversubscription=worst,
             )
-        if resolved.network is None:
+        if cluster.link is None:
             raise InputError(
                 "cluster: this dump has no link rates, so the cluster must name its network."
             )
         # Slurm counts nodes. Its leaf takes all of their ports, or stands for one on each rail.
-        has_rails = resolved.fabric_kind != "fat-tree"
-        ports_per_node = 1 if has_rails else resolved.nics_per_node
+        has_rails = (
+            cluster.fabric_kind or usual_kind(cluster.link, cluster.ports_per_node)
+        ) != "fat-tree"
+        ports_per_node = 1 if has_rails else cluster.ports_per_node
         return on_fabric(
             cluster,
-            resolved.network,
-            self._reachable * resolved.nics_per_node,
+            cluster.link,
+            self.reachable_ports * cluster.ports_per_node,
             switch=cluster.switch,
             endpoints_per_leaf=per_leaf * ports_per_node,
         )
@@ -240,7 +286,10 @@ class SiteFabric(Result):
         return self.verdict
 
     def _rows(self) -> list[tuple[str, str]]:
-        rows = [*site_health.fault_rows(self._short, self.degraded_links), ("Fabric", extent(self))]
+        rows = [
+            *site_health.fault_rows(self.short_switches, self.degraded_links),
+            ("Fabric", extent(self)),
+        ]
         if not self.leaves:
             return [*rows, self._links_row()]
         rows.append(("Named hosts", f"{self.hosts:,}"))
@@ -307,21 +356,6 @@ def read_fabric(source: files.Source) -> SiteFabric:
     return _summarise(survey)
 
 
-def reachable_ports(fabric: SiteFabric) -> int:
-    """The endpoint ports of the largest group of switches that links join."""
-    return fabric._reachable  # noqa: SLF001
-
-
-def switch_graph(fabric: SiteFabric) -> SwitchGraph:
-    """The fabric's switches and the links between them."""
-    return fabric._graph  # noqa: SLF001
-
-
-def short_switches_of(fabric: SiteFabric) -> tuple[ShortSwitch, ...]:
-    """The switches that have fewer uplinks than their peers, those that lack the most first."""
-    return fabric._short  # noqa: SLF001
-
-
 def _summarise(survey: Survey) -> SiteFabric:
     """The figures of a fabric whose dump says this."""
     import networkx as nx
@@ -377,11 +411,11 @@ def _summarise(survey: Survey) -> SiteFabric:
         link_rates=survey.link_rates,
         blocks=dict(per_leaf) if survey.has_blocks else {},
         link=link,
-        caveats=tuple(caveats),
-        _reachable=max(sum(endpoint_ports[switch] for switch in group) for group in groups),
+        caveats=coded(caveats, "fabric-dump"),
+        reachable_ports=max(sum(endpoint_ports[switch] for switch in group) for group in groups),
         _leaf_uplinks=_common_uplinks(leaves.values()) if counts_links else None,
-        _graph=named_graph,
-        _short=tuple(short),
+        graph=named_graph,
+        short_switches=tuple(short),
     )
 
 

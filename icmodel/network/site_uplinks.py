@@ -73,7 +73,7 @@ def _peer_groups(uplinks: dict[str, Counter[str]], levels: dict[str, int]) -> It
 def _short_among(
     uplinks: dict[str, Counter[str]], endpoints: Mapping[str, int]
 ) -> Iterator[ShortSwitch]:
-    """Those of one group of peers that have fewer uplinks than is usual in it."""
+    """The switches of one group of peers that have fewer uplinks than is usual in it."""
     usual = _usual([links.total() for links in uplinks.values()])
     whole = [name for name, links in uplinks.items() if links.total() == usual]
     pattern = _usual_pattern([uplinks[name] for name in whole])

@@ -1,18 +1,26 @@
 """Switch and link counts of a folded Clos network, in constant time."""
 
 import dataclasses
+import functools
 import math
-from collections.abc import Iterable
 from dataclasses import dataclass
 from typing import NamedTuple
 
-from icmodel.core.errors import InputError
+import numpy as np
+
+from icmodel.core import units
+from icmodel.core.errors import InputError, Note, Weight
 from icmodel.core.types import Values
 from icmodel.formulas import fabrics
-from icmodel.formulas.trace import Trace
-from icmodel.hardware.switches import downlinks
+from icmodel.formulas.trace import SILENT, Trace
+from icmodel.hardware import switches
+from icmodel.hardware.cards import Card, usual_card
+from icmodel.hardware.links import Link, usual
+from icmodel.hardware.switches import Hookup, Switch, downlinks
 
-TIERS = (1, 2, 3)
+MOST_TIERS = 3
+
+_USUAL_GPUS = 8  # of the server for which `links.csv` gives a network's usual ports
 
 
 class Wiring(NamedTuple):
@@ -29,12 +37,213 @@ WIRINGS = {
     "rail-optimized": Wiring(has_rails=True, rails_apart=False, cable_lengths=(20.0, 50.0, 100.0)),
     "rail-only": Wiring(has_rails=True, rails_apart=True, cable_lengths=(20.0, 50.0, 100.0)),
 }
+FABRIC_KINDS = tuple(WIRINGS)
+
+
+def usual_ports(link: Link, gpus: int = _USUAL_GPUS) -> int | None:
+    """The ports that a server of so many GPUs has of a network, if the network decides that."""
+    ports = usual(link, "usual_ports")
+    return math.ceil(ports * min(gpus / _USUAL_GPUS, 1)) if ports else None
+
+
+def usual_rails(link: Link) -> int:
+    """The ports of a server that is not named: the network's usual ones, or one for each GPU."""
+    return usual_ports(link) or _USUAL_GPUS
+
+
+def usual_kind(link: Link, ports_per_node: int) -> str:
+    """Rails, unless a node has one port, or the network comes as many small ones, as EFA does."""
+    has_many_small_ports = usual_rails(link) > 2 * _USUAL_GPUS
+    return "fat-tree" if ports_per_node == 1 or has_many_small_ports else "rail-optimized"
+
+
+@dataclass(frozen=True, kw_only=True)
+class Sizing:
+    """How a fabric uses its switches, whatever its number of endpoints. None means the most."""
+
+    switch: Switch
+    link: Link
+    kind: str
+    ports_per_node: int  # each on a rail of its own, if the kind has rails
+    card: Card | None = None  # None for the link's usual one
+    least_planes: int = 1
+    reserved_ports: int = 0  # on each leaf
+    oversubscription: float = 1
+    core_oversubscription: float = 1  # at the spines of three tiers
+    endpoints_per_leaf: int | None = None
+    endpoints_per_pod: int | None = None
+    even_uplinks: bool = True
+    # These three follow from the others, unless the user counted them.
+    tiers: int | None = None
+    uplinks_per_leaf: int | None = None
+    spines: int | None = None
+
+    @property
+    def nic(self) -> Card:
+        """The network card of an endpoint."""
+        return self.card or usual_card(self.link)
+
+    @functools.cached_property
+    def hookup(self) -> Hookup:
+        """How an endpoint reaches the switches. Leaves that were counted take its link whole."""
+        if self.spines:
+            return Hookup(self.link, 1, switches.links_per_switch(self.switch, self.link))
+        return switches.hookup(self.switch, self.link, self.nic)
+
+    @property
+    def radix(self) -> int:
+        """The links that one switch takes."""
+        return self.hookup.radix
+
+    @property
+    def free_ports(self) -> int:
+        """The ports of a leaf that are not reserved."""
+        return self.radix - self.reserved_ports
+
+    @property
+    def planes(self) -> int:
+        """The planes, among which each endpoint's ports are spread evenly."""
+        return math.ceil(self.least_planes / self.hookup.ports) * self.hookup.ports
+
+    @property
+    def rails(self) -> int:
+        """The rails of a plane; 1 for a fat-tree."""
+        return self.ports_per_node if WIRINGS[self.kind].has_rails else 1
+
+    @property
+    def rails_apart(self) -> bool:
+        """Whether no switch joins two rails."""
+        return WIRINGS[self.kind].rails_apart
+
+    @property
+    def joined_rails(self) -> int:
+        """The rails that switches join."""
+        return 1 if self.rails_apart else self.rails
+
+    @property
+    def copies(self) -> int:
+        """The separate networks: planes, or rails of planes."""
+        return self.planes * self.rails // self.joined_rails
+
+    @property
+    def islands(self) -> int:
+        """The groups of endpoints that reach each other. An endpoint joins its planes."""
+        return self.copies // self.hookup.ports
+
+    @property
+    def lone_switch_endpoints(self) -> int:
+        """The most endpoints of a switch that has no uplinks."""
+        return _at_most(self.free_ports, self.endpoints_per_leaf, self.endpoints_per_pod)
+
+    @functools.cached_property
+    def downlinks(self) -> int:
+        """The endpoints of a leaf that has uplinks."""
+        return self.endpoints_per_leaf or downlinks(self.free_ports, self.oversubscription)
+
+    @functools.cached_property
+    def uplinks(self) -> int:
+        """The uplinks of such a leaf."""
+        fewest = fabrics.uplink_count.unchecked(self.downlinks, self.oversubscription)
+        return self.uplinks_per_leaf or int(fewest)
+
+    @functools.cached_property
+    def uplink_capacity(self) -> float:
+        """What those uplinks carry, in endpoint links. A leaf that is stated has just its ratio."""
+        return self.downlinks / self.oversubscription if self.endpoints_per_leaf else self.uplinks
+
+    @functools.cached_property
+    def pod_leaves(self) -> int:
+        """The leaves of a pod of a three-tier fabric."""
+        if self.endpoints_per_pod:
+            return math.ceil(self.endpoints_per_pod / self.downlinks)
+        return downlinks(self.radix, self.core_oversubscription)
+
+    @property
+    def pod_endpoints(self) -> int:
+        """The endpoints of such a pod."""
+        return self.endpoints_per_pod or self.downlinks * self.pod_leaves
+
+    @property
+    def pod_capacity(self) -> float:
+        """What a pod's links to the core carry, in endpoint links."""
+        from_leaves = self.pod_endpoints / self.downlinks * self.uplink_capacity
+        return from_leaves / self.core_oversubscription
+
+    def largest(self, tiers: int) -> int:
+        """The most endpoints that so many tiers take."""
+        if tiers == 1:
+            return self.islands * self.lone_switch_endpoints
+        if tiers == 2:
+            return self.islands * _at_most(self.endpoints_under(self.radix), self.endpoints_per_pod)
+        return self.islands * self.endpoints_under(self.radix * self.pod_leaves)
+
+    def endpoints_under(self, leaves: int) -> int:
+        """The most endpoints under so many leaves, if each rail is to have as many of them."""
+        return leaves // self.joined_rails * self.joined_rails * self.downlinks
+
+    def tiers_for(self, endpoints: Values) -> Values:
+        """The fewest tiers for any numbers of endpoints, and three where even those are too few."""
+        outgrows_one = endpoints > self.largest(1)
+        return self.tiers or 1 + outgrows_one + (outgrows_one & (endpoints > self.largest(2)))
+
+    def problem(self, endpoints: int) -> Note | None:
+        """Why no such fabric can be built for so many endpoints, if none can."""
+        if self.spines:
+            return None
+        tiers = self.tiers_for(endpoints)
+        most_down = downlinks(self.free_ports, self.oversubscription)
+        most_leaves = downlinks(self.radix, self.core_oversubscription)
+        if tiers > 1 and self.downlinks > most_down:
+            return Note(
+                f"endpoints_per_leaf: a leaf with {self.free_ports} free ports takes at most "
+                f"{most_down} endpoints at {self.oversubscription:g}:1, not {self.downlinks}.",
+                "leaf-too-large",
+                "endpoints_per_leaf",
+                Weight.DECISIVE,
+            )
+        if tiers > 2 and self.pod_leaves > most_leaves:
+            return Note(
+                f"endpoints_per_pod: a pod takes at most {most_leaves * self.downlinks:,} "
+                "endpoints with these settings.",
+                "pod-too-large",
+                "endpoints_per_pod",
+                Weight.DECISIVE,
+            )
+        if endpoints > self.largest(tiers):
+            return Note(
+                f"The largest {tiers}-tier {self.kind} fabric of {self.switch.id} with these "
+                f"settings has {self.largest(tiers):,} endpoints, not {endpoints:,}. Join fewer, "
+                "oversubscribe, split it into planes or choose a switch with more ports.",
+                "fabric-too-large",
+                "endpoints",
+                Weight.DECISIVE,
+            )
+        return None
+
+
+def failures(value: object, name: str) -> float:
+    """Failed uplinks, checked: a whole number of them, or a share below 1."""
+    if isinstance(value, str) and "%" in value:
+        if (share := units.share(value, name)) < 1:
+            return share
+        raise InputError(f"{name} must be below 100%, or a leaf is cut off.", "cut-off", name)
+    found = units.scalar(value, "share", name)
+    return found if found < 1 else units.count(found, name)
+
+
+def failed_share(failed: float, uplinks: int) -> float:
+    """The share of a leaf's uplinks that some `failures` are."""
+    return failed if failed < 1 else failed / uplinks
 
 
 @dataclass(frozen=True, kw_only=True)
 class Clos:
-    """One plane, or one rail of a plane whose rails are apart."""
+    """The counts of one plane, or of one rail of a plane whose rails are apart.
 
+    From `count_switches` they are the very numbers that its trace returned.
+    """
+
+    sizing: Sizing = dataclasses.field(compare=False)  # different limits can give the same counts
     tiers: int
     endpoints: int
     leaves: int
@@ -46,253 +255,119 @@ class Clos:
     pod_uplinks: int = 0
     cores: int = 0
     pods: int = 1
-
-
-@dataclass(frozen=True, kw_only=True)
-class Counts:
-    """A whole fabric, made of `copies` of one `plane`.
-
-    From `count_switches` they are floats, the very ones that its trace returned.
-    """
-
-    plane: Clos
-    copies: int
-    endpoints: int  # one with several ports counts for each
-    leaves: int
-    spines: int
-    cores: int
+    all_ports: int = 0  # of the endpoints in all copies; one with several ports counts for each
+    all_leaves: int = 0  # small rails share them
 
     @property
-    def switches(self) -> int:
-        """Switches of all tiers."""
-        return self.leaves + self.spines + self.cores
+    def all_switches(self) -> int:
+        """Switches of all tiers and copies."""
+        return self.all_leaves + self.sizing.copies * (self.spines + self.cores)
 
-    def as_integers(self) -> "Counts":
-        """The same counts as Python's integers."""
-        plane = Clos(**{name: int(count) for name, count in vars(self.plane).items()})
-        return dataclasses.replace(
-            self,
-            plane=plane,
-            leaves=int(self.leaves),
-            spines=int(self.spines),
-            cores=int(self.cores),
+
+def clos_for(sizing: Sizing, endpoints: int) -> Clos:
+    """The counts as integers, or an error if no such fabric can be built."""
+    if problem := sizing.problem(endpoints):
+        raise InputError(problem)
+    plane = count_switches(sizing, endpoints, SILENT)
+    counts = [each.name for each in dataclasses.fields(plane) if each.name != "sizing"]
+    return Clos(sizing=sizing, **{name: int(getattr(plane, name)) for name in counts})
+
+
+def count_switches(sizing: Sizing, endpoints: int, trace: Trace) -> Clos:
+    """The fabric for so many endpoints, with which the sizing must have no problem."""
+    tiers = sizing.tiers_for(endpoints)
+    copies = _copies(sizing, trace)
+    all_ports = trace.given(endpoints, "endpoints of the fabric", "N_ends", "count")
+    all_ports = all_ports * trace.factor(sizing.hookup.ports, "ports that carry a link", "k_card")
+    per_copy = all_ports
+    if sizing.copies > 1:
+        per_copy = trace.step(
+            "Endpoints of one plane or rail", "N_plane", "count", np.ceil(all_ports / copies)
         )
-
-
-@dataclass(frozen=True, kw_only=True)
-class Ports:
-    """How a design may use its switches."""
-
-    radix: int
-    reserved: int  # on each leaf
-    leaf_oversubscription: float
-    core_oversubscription: float  # at the spines of three tiers
-    endpoints_per_leaf: int | None
-    endpoints_per_pod: int | None
-    even_uplinks: bool
-
-    @property
-    def free_on_leaf(self) -> int:
-        """The ports of a leaf that are not reserved."""
-        return self.radix - self.reserved
-
-    def on_lone_switch(self) -> int:
-        """The most endpoints of a switch that has no uplinks."""
-        return _at_most(self.free_on_leaf, self.endpoints_per_leaf, self.endpoints_per_pod)
-
-    def leaf_downlinks(self) -> int:
-        """The endpoints of a leaf that has uplinks."""
-        most = downlinks(self.free_on_leaf, self.leaf_oversubscription)
-        wanted = self.endpoints_per_leaf or most
-        if wanted > most:
-            raise InputError(
-                f"endpoints_per_leaf: a leaf with {self.free_on_leaf} free ports takes at most "
-                f"{most} endpoints at {self.leaf_oversubscription:g}:1, not {wanted}."
-            )
-        return wanted
-
-    def pod_leaves(self) -> int:
-        """The leaves of a pod of a three-tier fabric."""
-        down = self.leaf_downlinks()
-        most = downlinks(self.radix, self.core_oversubscription)
-        wanted = math.ceil(self.endpoints_per_pod / down) if self.endpoints_per_pod else most
-        if wanted > most:
-            raise InputError(
-                f"endpoints_per_pod: a pod takes at most {most * down:,} endpoints "
-                "with these settings."
-            )
-        return wanted
-
-
-@dataclass(frozen=True, kw_only=True)
-class Blueprint:
-    """What a fabric is sized for. `rails` is 1 where it has none."""
-
-    ports: Ports
-    endpoints: int
-    ports_per_endpoint: int  # each in a plane of its own
-    planes: int
-    rails: int
-    rails_apart: bool
-
-    @property
-    def copies(self) -> int:
-        """The separate networks: planes, or rails of planes."""
-        return self.planes * self.rails if self.rails_apart else self.planes
-
-    @property
-    def joined_rails(self) -> int:
-        """The rails within one of those networks."""
-        return 1 if self.rails_apart else self.rails
-
-    def largest(self, tiers: int) -> int:
-        """The most endpoints that so many tiers take, in all of those networks."""
-        return self.copies // self.ports_per_endpoint * self._largest_copy(tiers)
-
-    def _largest_copy(self, tiers: int) -> int:
-        ports = self.ports
-        if tiers == 1:
-            return ports.on_lone_switch()
-        if tiers == 2:
-            in_one_pod = self.endpoints_under(leaves=ports.radix)
-            return _at_most(in_one_pod, ports.endpoints_per_pod)
-        return self.endpoints_under(leaves=ports.radix * ports.pod_leaves())
-
-    def endpoints_under(self, leaves: int) -> int:
-        """The most endpoints under so many leaves, if each rail is to have as many of them."""
-        leaves_per_rail = leaves // self.joined_rails
-        return leaves_per_rail * self.joined_rails * self.ports.leaf_downlinks()
-
-
-def fewest_tiers(blueprint: Blueprint, allowed: Iterable[int] = TIERS) -> int | None:
-    """The first of the `allowed` numbers of tiers that takes all the endpoints, if any does."""
-    return next((each for each in allowed if blueprint.endpoints <= blueprint.largest(each)), None)
-
-
-def count_switches(blueprint: Blueprint, tiers: int, trace: Trace) -> Counts:
-    """The fabric of so many tiers, which must be enough for the blueprint's endpoints."""
-    copies = blueprint.copies
-    endpoints = trace.given(blueprint.endpoints, "endpoints of the fabric")
-    if blueprint.ports_per_endpoint > 1:
-        endpoints = trace(
-            "Ports of all endpoints",
-            fabrics.scaled_count,
-            symbol="N_wires",
-            items=endpoints,
-            factor=trace.given(blueprint.ports_per_endpoint, "ports that carry a card's link"),
+    plane = (_one_tier, _two_tiers, _three_tiers)[tiers - 1](sizing, per_copy, trace)
+    all_leaves = trace.step("Leaves in all", "L_all", "count", plane.leaves * copies)
+    if tiers == 1 and sizing.rails_apart:
+        all_leaves = trace(
+            "Leaves in all",
+            fabrics.shared_leaf_count,
+            symbol="L_all",
+            planes=sizing.planes,
+            rails=min(sizing.rails, endpoints),
+            ports=_lone_switch(sizing, trace),
+            endpoints=per_copy,
         )
-    per_copy = endpoints
-    if copies > 1:
-        per_copy = trace(
-            "Endpoints of one plane or rail",
-            fabrics.divided_count,
-            symbol="N_plane",
-            items=endpoints,
-            divisor=trace.given(copies, "separate planes or rails"),
-        )
-    plane = _PLANES_BY_TIERS[tiers](blueprint, per_copy, trace)
-    if tiers == 1 and blueprint.rails_apart:
-        leaves = _shared_leaves(blueprint, per_copy, trace)
-    else:
-        leaves = _in_all("Leaves in all", "L_all", plane.leaves, copies, trace)
-    return Counts(
-        plane=plane,
-        copies=copies,
-        endpoints=endpoints,
-        leaves=leaves,
-        spines=_in_all("Spines in all", "S_all", plane.spines, copies, trace),
-        cores=_in_all("Core switches in all", "C_all", plane.cores, copies, trace),
-    )
+    return dataclasses.replace(plane, all_ports=all_ports, all_leaves=all_leaves)
 
 
-def _one_tier(blueprint: Blueprint, endpoints: Values, trace: Trace) -> Clos:
+def _one_tier(sizing: Sizing, endpoints: Values, trace: Trace) -> Clos:
     """A plane that is one switch."""
-    leaves = trace(
-        "Leaves",
-        fabrics.divided_count,
-        symbol="L",
-        items=endpoints,
-        divisor=_lone_switch(blueprint.ports, trace),
-    )
-    return Clos(tiers=1, endpoints=endpoints, leaves=leaves, down=endpoints)
+    leaves = trace.step("Leaves", "L", "count", np.ceil(endpoints / _lone_switch(sizing, trace)))
+    return Clos(sizing=sizing, tiers=1, endpoints=endpoints, leaves=leaves, down=endpoints)
 
 
-def _two_tiers(blueprint: Blueprint, endpoints: Values, trace: Trace) -> Clos:
+def _two_tiers(sizing: Sizing, endpoints: Values, trace: Trace) -> Clos:
     """A plane whose leaves each reach every spine."""
-    plane = _leaf_tier(blueprint, endpoints, trace)
-    spines = _upper_switches(
-        "Spines", "S", lower=plane.leaves, uplinks=plane.up, ports=blueprint.ports, trace=trace
-    )
+    plane = _leaf_tier(sizing, endpoints, trace)
+    if sizing.spines:
+        spines = trace.given(sizing.spines, "spines", "S", "count")
+    else:
+        spines = _upper_switches("Spines", "S", plane.leaves, plane.up, sizing, trace)
     return dataclasses.replace(plane, tiers=2, spines=spines, pod_leaves=plane.leaves)
 
 
-def _three_tiers(blueprint: Blueprint, endpoints: Values, trace: Trace) -> Clos:
+def _three_tiers(sizing: Sizing, endpoints: Values, trace: Trace) -> Clos:
     """A plane of pods. The spines in the same place of each pod share a group of core switches."""
-    ports = blueprint.ports
-    plane = _leaf_tier(blueprint, endpoints, trace)
-    pod_leaves = trace.given(
-        ports.pod_leaves(),
-        f"leaves of a pod, whose spines have {ports.radix} ports and stay within "
-        f"{ports.core_oversubscription:g}:1",
+    plane = _leaf_tier(sizing, endpoints, trace)
+    meaning = (
+        f"leaves of a pod, whose spines have {sizing.radix} ports and stay within "
+        f"{sizing.core_oversubscription:g}:1"
     )
-    pods = trace(
-        "Pods", fabrics.divided_count, symbol="N_pods", items=plane.leaves, divisor=pod_leaves
-    )
-    pod_spines, spine_up = _pod_spines(ports, pod_leaves, plane.up, trace)
-    spines = trace("Spines", fabrics.scaled_count, symbol="S", items=pod_spines, factor=pods)
-    group = _upper_switches(
-        "Core switches of a group",
-        "C_group",
-        lower=pods,
-        uplinks=spine_up,
-        ports=ports,
-        trace=trace,
-    )
-    cores = trace("Core switches", fabrics.scaled_count, symbol="C", items=group, factor=pod_spines)
-    pod_uplinks = trace(
-        "Uplinks of a pod", fabrics.scaled_count, symbol="U_pod", items=spine_up, factor=pod_spines
-    )
+    pod_leaves = trace.given(sizing.pod_leaves, meaning, "L_pod", "count")
+    pods = trace.step("Pods", "N_pods", "count", np.ceil(plane.leaves / pod_leaves))
+    pod_spines, spine_up = _pod_spines(sizing, pod_leaves, plane.up, trace)
+    group = _upper_switches("Core switches of a group", "C_group", pods, spine_up, sizing, trace)
     return dataclasses.replace(
         plane,
         tiers=3,
-        spines=spines,
+        spines=trace.step("Spines", "S", "count", pods * pod_spines),
         pod_leaves=pod_leaves,
         spine_up=spine_up,
-        pod_uplinks=pod_uplinks,
-        cores=cores,
+        pod_uplinks=pod_spines * spine_up,
+        cores=trace.step("Core switches", "C", "count", pod_spines * group),
         pods=pods,
     )
 
 
-_PLANES_BY_TIERS = {1: _one_tier, 2: _two_tiers, 3: _three_tiers}
-
-
-def _leaf_tier(blueprint: Blueprint, endpoints: Values, trace: Trace) -> Clos:
+def _leaf_tier(sizing: Sizing, endpoints: Values, trace: Trace) -> Clos:
     """Leaves with uplinks, and nothing above them yet."""
-    ports = blueprint.ports
-    down = trace.given(
-        ports.leaf_downlinks(),
-        f"endpoints of a leaf that has {ports.free_on_leaf} free ports and stays within "
-        f"{ports.leaf_oversubscription:g}:1",
+    if sizing.uplinks_per_leaf:
+        down = trace.given(sizing.downlinks, "endpoints of a leaf", "D", "count")
+        up = trace.given(sizing.uplinks_per_leaf, "uplinks of a leaf", "U", "count")
+        leaves = trace.given(endpoints / down, "leaves", "L", "count")
+        return Clos(sizing=sizing, tiers=1, endpoints=endpoints, leaves=leaves, down=down, up=up)
+    meaning = (
+        f"endpoints of a leaf that has {sizing.free_ports} free ports and stays within "
+        f"{sizing.oversubscription:g}:1"
     )
+    down = trace.given(sizing.downlinks, meaning, "D", "count")
     up = trace(
         "Uplinks of a leaf",
         fabrics.uplink_count,
         downlinks=down,
-        oversubscription=ports.leaf_oversubscription,
+        oversubscription=sizing.oversubscription,
     )
     leaves = trace(
         "Leaves",
         fabrics.leaf_count,
         endpoints=endpoints,
-        rails=blueprint.joined_rails,
+        rails=sizing.joined_rails,
         endpoints_per_leaf=down,
     )
-    return Clos(tiers=1, endpoints=endpoints, leaves=leaves, down=down, up=up)
+    return Clos(sizing=sizing, tiers=1, endpoints=endpoints, leaves=leaves, down=down, up=up)
 
 
 def _pod_spines(
-    ports: Ports, pod_leaves: Values, leaf_uplinks: Values, trace: Trace
+    sizing: Sizing, pod_leaves: Values, leaf_uplinks: Values, trace: Trace
 ) -> tuple[Values, Values]:
     """The spines of one pod, and the uplinks of each."""
     core_links = trace(
@@ -300,13 +375,13 @@ def _pod_spines(
         fabrics.uplink_count,
         symbol="U_core",
         downlinks=pod_leaves,
-        oversubscription=ports.core_oversubscription,
+        oversubscription=sizing.core_oversubscription,
     )
     least = trace(
         "Spines of a pod, at least",
         fabrics.pod_spine_count,
         uplinks=leaf_uplinks,
-        ports=ports.radix,
+        ports=sizing.radix,
         leaves=pod_leaves,
         core_links=core_links,
     )
@@ -316,7 +391,7 @@ def _pod_spines(
         symbol="S_pod",
         switches=least,
         uplinks=leaf_uplinks,
-        ports=ports.radix,
+        ports=sizing.radix,
     )
     spine_up = trace(
         "Uplinks of a spine",
@@ -329,41 +404,23 @@ def _pod_spines(
 
 
 def _upper_switches(
-    title: str, symbol: str, *, lower: Values, uplinks: Values, ports: Ports, trace: Trace
+    title: str, symbol: str, lower: Values, uplinks: Values, sizing: Sizing, trace: Trace
 ) -> Values:
     """The fewest switches that take `uplinks` from each of the `lower` ones."""
-    below: dict[str, Values] = {"switches": lower, "uplinks": uplinks, "ports": ports.radix}
-    if not ports.even_uplinks:
+    below: dict[str, Values] = {"switches": lower, "uplinks": uplinks, "ports": sizing.radix}
+    if not sizing.even_uplinks:
         return trace(title, fabrics.upper_switch_count, symbol=symbol, **below)
     least = trace(f"{title}, at least", fabrics.upper_switch_count, **below)
     return trace(title, fabrics.even_switch_count, symbol=symbol, **below | {"switches": least})
 
 
-def _shared_leaves(blueprint: Blueprint, rail_endpoints: Values, trace: Trace) -> Values:
-    """The switches of a one-tier fabric whose rails are apart: small rails share one."""
-    rails_in_use = min(blueprint.rails, blueprint.endpoints)
-    return trace(
-        "Leaves in all",
-        fabrics.shared_leaf_count,
-        symbol="L_all",
-        planes=blueprint.planes,
-        rails=rails_in_use,
-        ports=_lone_switch(blueprint.ports, trace),
-        endpoints=rail_endpoints,
-    )
+def _lone_switch(sizing: Sizing, trace: Trace) -> Values:
+    meaning = "endpoints that a switch with no uplinks takes"
+    return trace.given(sizing.lone_switch_endpoints, meaning, "k_ports", "count")
 
 
-def _lone_switch(ports: Ports, trace: Trace) -> Values:
-    """The most endpoints of a switch that has no uplinks, with that origin."""
-    return trace.given(ports.on_lone_switch(), "endpoints that a switch with no uplinks takes")
-
-
-def _in_all(title: str, symbol: str, per_copy: Values, copies: int, trace: Trace) -> Values:
-    """A count for one plane or rail, as one for the whole fabric."""
-    if copies == 1:
-        return per_copy
-    factor = trace.given(copies, "separate planes or rails")
-    return trace(title, fabrics.scaled_count, symbol=symbol, items=per_copy, factor=factor)
+def _copies(sizing: Sizing, trace: Trace) -> Values:
+    return trace.factor(sizing.copies, "separate planes or rails", "N_planes")
 
 
 def _at_most(count: int, *limits: int | None) -> int:

@@ -1,5 +1,6 @@
 """One connection across a network: latency, goodput, lossless buffers, loss and distance."""
 
+from collections.abc import Iterator
 from dataclasses import dataclass, replace
 from typing import NamedTuple
 
@@ -8,9 +9,10 @@ import numpy as np
 from icmodel import formulas
 from icmodel.core import tables, units
 from icmodel.core.display import show
+from icmodel.core.errors import Note, Weight
 from icmodel.core.results import Result
 from icmodel.core.types import Distance, Floats, Share, Size, Values
-from icmodel.formulas import arithmetic, flows
+from icmodel.formulas import networks
 from icmodel.formulas.explanation import Explanation
 from icmodel.formulas.trace import SILENT, Recorder, Trace
 from icmodel.hardware.families import Transport
@@ -20,6 +22,7 @@ from icmodel.hardware.links import (
     Link,
     as_network,
     data_rate_of,
+    host_limit_of,
     path_latency,
     payload_size,
     transport_of,
@@ -101,7 +104,7 @@ class Connection(Result):
     goodput: float
     bandwidth: Floats
     buffer: Floats | None
-    caveats: tuple[str, ...]
+    caveats: tuple[Note, ...]
     _flow: _Flow
 
     def explain(self) -> Explanation:
@@ -212,7 +215,7 @@ def connection(
         goodput=figures.goodput,
         bandwidth=units.plain(np.full(shape, figures.bandwidth)),
         buffer=None if figures.buffer is None else units.plain(figures.buffer),
-        caveats=_caveats(flow),
+        caveats=tuple(_caveats(flow)),
         _flow=flow,
     )
 
@@ -230,29 +233,17 @@ def _figures(flow: _Flow, trace: Trace) -> _Figures:
         payload=flow.payload,
         header=transport.header,
     )
-    payload_rate = trace(
-        "Rate of the payload",
-        arithmetic.scaled_bandwidth,
-        symbol="B_payload",
-        bandwidth=data_rate,
-        factor=goodput,
-    )
+    payload_rate = data_rate * goodput
     if transport.host_limit:
-        limit = trace.given(transport.host_limit, "what the host's CPU moves through a NIC")
-        payload_rate = trace.slower("Rate through the host's CPU", "B_host", payload_rate, limit)
+        payload_rate = np.minimum(payload_rate, host_limit_of(flow.link, trace))
+    payload_rate = trace.step("Rate of the payload", "B_payload", "bandwidth", payload_rate)
     bandwidth = _after_window_and_loss(flow, payload_rate, latency, trace)
     return _Figures(latency=latency, goodput=goodput, buffer=buffer, bandwidth=bandwidth)
 
 
 def _after_window_and_loss(flow: _Flow, rate: Values, latency: Values, trace: Trace) -> Values:
     """What is left of the payload's `rate`."""
-    round_trip = trace(
-        "Round trip",
-        arithmetic.scaled_latency,
-        symbol="T_rt",
-        latency=latency,
-        factor=trace.given(2, "there and back"),
-    )
+    round_trip = 2 * latency
     in_flight = _in_flight(flow, rate, round_trip, trace)
     if flow.window is not None or flow.backs_off:
         rate = trace(
@@ -272,29 +263,25 @@ def _after_window_and_loss(flow: _Flow, rate: Values, latency: Values, trace: Tr
         window=in_flight,
         payload=flow.payload,
     )
-    return trace(
-        "Rate after losses", flows.delivered_rate, bandwidth=rate, throughput=delivered_share
-    )
+    return trace.step("Rate after losses", "B_loss", "bandwidth", delivered_share * rate)
 
 
 def _in_flight(flow: _Flow, rate: Values, round_trip: Values, trace: Trace) -> Values:
     """The bytes that are sent and not yet acknowledged."""
-    in_flight = trace(
-        "Bytes that fill the path", flows.bandwidth_delay, bandwidth=rate, round_trip=round_trip
-    )
+    in_flight = rate * round_trip
     if flow.window is not None:
-        in_flight = trace(
-            "Bytes in flight", flows.capped_window, size=in_flight, window=flow.window
-        )
-    if flow.backs_off:
-        in_flight = trace(
-            "Congestion window",
-            flows.congestion_window,
-            window=in_flight,
-            payload=flow.payload,
-            loss_rate=flow.loss_rate,
-        )
-    return in_flight
+        window = trace.given(flow.window, "the sender's window", "S_window", "size")
+        in_flight = np.minimum(in_flight, window)
+    in_flight = trace.step("Bytes in flight", "S_flight", "size", in_flight)
+    if not flow.backs_off:
+        return in_flight
+    return trace(
+        "Congestion window",
+        networks.congestion_window,
+        window=in_flight,
+        payload=flow.payload,
+        loss_rate=flow.loss_rate,
+    )
 
 
 def _lossless_buffer(flow: _Flow, data_rate: Values, trace: Trace) -> Values:
@@ -315,7 +302,7 @@ def _pfc_headroom(flow: _Flow, data_rate: Values, trace: Trace) -> Values:
     """The buffer that a Spectrum-4 port keeps free for what arrives after it sends a pause."""
     response = trace(
         "Received while the sender reacts",
-        flows.pause_response,
+        networks.pause_response,
         pause_quanta=_pause_quanta(flow.link),
         bandwidth=data_rate,
     )
@@ -344,14 +331,14 @@ def _pause_quanta(link: Link) -> int:
     return int(nearest["quanta"])
 
 
-def long_link_caveats(link: Link, distance: float) -> list[str]:
+def long_link_caveats(link: Link, distance: float) -> list[Note]:
     """A warning of the buffer that a lossless link needs, if it is so many metres long."""
     payload = payload_size(transport_of(link))
     flow = _Flow(link=link, hops=0, distance=distance, payload=payload, loss_rate=0, window=None)
     return _buffer_caveats(flow)
 
 
-def _buffer_caveats(flow: _Flow) -> list[str]:
+def _buffer_caveats(flow: _Flow) -> list[Note]:
     """A warning of the buffer that the longest of a flow's distances needs, if it is long."""
     longest = float(np.max(flow.distance, initial=0))
     if not flow.transport.lossless or longest <= _LONGEST_ORDINARY_LINK:
@@ -361,27 +348,34 @@ def _buffer_caveats(flow: _Flow) -> list[str]:
         shortage = "With less, it drops packets under congestion"
     else:
         shortage = "With less, it runs out of credits and the rate falls in proportion"
-    return [
+    text = (
         f"A link of {show(longest, 'distance')} needs {show(buffer, 'size')} of buffer at each "
         f"receiving port, which the figures assume. {shortage}: check the switches, or use a "
         "long-haul system."
-    ]
+    )
+    return [Note(text, "needs-buffer", "distance", Weight.DECISIVE)]
 
 
-def _caveats(flow: _Flow) -> tuple[str, ...]:
+def _caveats(flow: _Flow) -> Iterator[Note]:
     """What is estimated or left out."""
     transport = flow.transport
-    notes = _buffer_caveats(flow)
+    yield from _buffer_caveats(flow)
     if flow.goes_back:
-        notes.append(
+        yield Note(
             "Time-outs and congestion control are left out: "
-            "real RoCE NICs stall almost fully above 1% loss."
+            "real RoCE NICs stall almost fully above 1% loss.",
+            "time-outs-left-out",
+            "loss_rate",
         )
     if transport.estimated:
-        notes.append(f"The latency and headers of {transport.name} are estimates.")
-    if transport.host_limit:
-        notes.append(
-            f"The host's CPU holds it to {show(transport.host_limit, 'bandwidth')} per NIC, which "
-            "NCCL's default sockets reached in one report. Tuned ones do better."
+        yield Note(
+            f"The latency and headers of {transport.name} are estimates.", "link-estimated", "link"
         )
-    return tuple(notes)
+    if transport.host_limit:
+        yield Note(
+            f"The host's CPU holds it to {show(transport.host_limit, 'bandwidth')} per NIC, which "
+            "NCCL's default sockets reached in one report. Tuned ones do better.",
+            "host-limit",
+            "link",
+            Weight.DECISIVE,
+        )

@@ -11,8 +11,8 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from icmodel.clusters.cluster import Cluster
 from icmodel.core.types import Values
-from icmodel.hardware.resolution import Layout
 from icmodel.models.transformer import Transformer
 from icmodel.serving.deployment import tensor_ranks
 from icmodel.serving.engine import Engine
@@ -39,17 +39,19 @@ class Tried:
     batch: Values
 
 
-def shapes(model: Transformer, cluster: Layout, gpus: int) -> dict[str, Values]:
+def shapes(model: Transformer, cluster: Cluster, gpus: int) -> dict[str, Values]:
     """Each way to split a replica that tiles the domains or, for experts, takes whole nodes."""
-    sizes = {*divisors(cluster.domain_gpus), *divisors(gpus)}
+    sizes = {*divisors(cluster.ranks_per_domain), *divisors(gpus)}
     sizes |= {2**power for power in range(gpus.bit_length())}
-    whole_nodes = range(cluster.gpus_per_node, min(gpus, model.experts) + 1, cluster.gpus_per_node)
+    whole_nodes = range(
+        cluster.ranks_per_node, min(gpus, model.experts) + 1, cluster.ranks_per_node
+    )
     pairs = {*itertools.combinations_with_replacement(sorted(sizes), 2)}
     pairs |= {(size, size) for size in whole_nodes}
     found = []
     for stage_gpus, replica_gpus in sorted(pairs):
         if any(
-            size > cluster.domain_gpus and size % cluster.domain_gpus
+            size > cluster.ranks_per_domain and size % cluster.ranks_per_domain
             for size in (stage_gpus, replica_gpus)
         ):
             continue
@@ -126,16 +128,16 @@ def running_at(decode: Engine, fill: Values) -> Values:
     return np.minimum(decode.most_requests, _MOST_PER_RANK * replica.attention_dp) ** fill
 
 
-def together(decode: Engine, fill: Values) -> Tried:
+def colocated(decode: Engine, fill: Values) -> Tried:
     """Replicas that take their own prompts."""
-    replicas = most_replicas(decode.machine.layout, decode.replica.gpus)
+    replicas = most_replicas(decode.rates.cluster, decode.replica.gpus)
     batch = replicas * np.floor(running_at(decode, fill))
     return Tried(pools=Pools(decode=decode, replicas=replicas), batch=batch)
 
 
-def apart(decode: Engine, prefill: Engine, fill: Values) -> Tried:
+def disaggregated(decode: Engine, prefill: Engine, fill: Values) -> Tried:
     """As many decoding replicas as the rest of the cluster can prefill for, and at least one."""
-    cluster = decode.machine.layout
+    cluster = decode.rates.cluster
     size = decode.replica.gpus
     running = np.floor(running_at(decode, fill))
     token_time = decode.token_time(running).total
@@ -149,7 +151,7 @@ def apart(decode: Engine, prefill: Engine, fill: Values) -> Tried:
 
     # The balance lies between two counts, or lower where the pools pack badly.
     with_its_share = size + rate / prefill.prompt_rate * prefill.replica.gpus
-    balanced = np.floor(decode.machine.cluster.gpus / with_its_share)
+    balanced = np.floor(decode.rates.cluster.gpus / with_its_share)
     most = most_replicas(cluster, size)
     replicas = np.clip(balanced + 1, 1, most)
     for fewer in (balanced, balanced - 1, balanced - np.ceil(prefill.replica.gpus / size)):

@@ -3,10 +3,11 @@
 import functools
 from collections.abc import Iterator
 
+from icmodel.clusters.cluster import Cluster
 from icmodel.collectives.caveats import calibration_caveats, cluster_caveats
 from icmodel.core import tables
 from icmodel.core.display import counted, show
-from icmodel.hardware.resolution import Layout
+from icmodel.core.errors import Note, Weight, coded
 from icmodel.models.layers import layer_pattern
 from icmodel.models.precision import listed_flops
 from icmodel.serving.deployment import Deployment
@@ -23,39 +24,60 @@ _QUEUES = {
 }
 
 
-def queue_caveat(state: Steady) -> str | None:
+def queue_caveat(state: Steady) -> Note | None:
     """What makes requests wait, if anything does."""
     cause = _QUEUES.get(BOTTLENECKS[int(state.bottleneck)])
     if cause is None:
         return None
     running = counted(max(round(float(state.running)), 1), "request")
     wait = show(float(state.waiting), "time")
-    return f"{cause}: the decode batch is {running}, and each waits {wait} for its turn."
+    return Note(
+        f"{cause}: the decode batch is {running}, and each waits {wait} for its turn.",
+        "queue",
+        "batch",
+        weight=Weight.DECISIVE,
+    )
 
 
-def serving_caveats(deployment: Deployment, pools: Pools) -> Iterator[str]:
-    """Those of one deployment that hold at any batch."""
+def serving_caveats(deployment: Deployment, pools: Pools) -> Iterator[Note]:
+    """The caveats of one deployment that hold at any batch."""
     engine = pools.decode
-    cluster = engine.machine.layout
+    cluster = engine.rates.cluster
     for each in filter(None, (pools.decode, pools.prefill)):
         yield from _of_gpu(each)
     yield from _of_placement(deployment, pools)
     for pool in filter(None, (deployment, deployment.prefill)):
         yield from _of_split(pool, cluster)
     if deployment.draft_tokens:
-        yield "Speculative decoding is not validated, and rests on the acceptance that you gave."
+        yield Note(
+            "Speculative decoding is not validated, and rests on the acceptance that you gave.",
+            "not-measured",
+            "draft_tokens",
+        )
     if engine.requests.cached_prefix:
-        yield "The cached prefix is not validated. It saves prefill, and no memory."
+        yield Note(
+            "The cached prefix is not validated. It saves prefill, and no memory.",
+            "not-measured",
+            "cached_prefix",
+        )
     model = engine.replica.model
     widths = [pool.ep for pool in (deployment, deployment.prefill) if pool]
     if uneven := [f"{ep:,}" for ep in dict.fromkeys(widths) if model.experts % ep]:
         yield (
-            f"{model.experts:,} experts do not divide among {' or '.join(uneven)} GPUs. The engine "
-            "must be able to fill the gaps with redundant experts."
+            Note(
+                f"{model.experts:,} experts do not divide among {' or '.join(uneven)} GPUs. The "
+                "engine must be able to fill the gaps with redundant experts.",
+                "uneven-experts",
+                "ep",
+            )
         )
     if unmeasured := sorted(set(layer_pattern(model)) - _MEASURED_LAYERS):
-        yield f"No run served {' or '.join(unmeasured)} layers. They are timed as attention is."
-    yield from model.caveats
+        yield Note(
+            f"No run served {' or '.join(unmeasured)} layers. They are timed as attention is.",
+            "layers-not-measured",
+            "model",
+        )
+    yield from coded(model.caveats, "model-approximated")
     yield from _of_links(deployment, pools)
 
 
@@ -66,20 +88,27 @@ def _measured_gpus() -> frozenset[str]:
     return frozenset(tables.rows("nodes")[node]["accelerator"] for node in nodes)
 
 
-def _of_gpu(engine: Engine) -> Iterator[str]:
-    gpu = engine.machine.layout.node.accelerator
+def _of_gpu(engine: Engine) -> Iterator[Note]:
+    gpu = engine.rates.cluster.gpu
     if gpu.id not in _measured_gpus():
-        yield f"No serving run was measured on {gpu.id}: the efficiency of other GPUs stands in."
+        yield Note(
+            f"No serving run was measured on {gpu.id}: the efficiency of other GPUs stands in.",
+            "gpu-not-measured",
+        )
     stored = engine.replica.formats.experts
     if not listed_flops(gpu, stored):
         yield (
-            f"{gpu.id} has no {stored} arithmetic: weights are stored in {stored} and multiplied "
-            "in 16 bits."
+            Note(
+                f"{gpu.id} has no {stored} arithmetic: weights are stored in {stored} and "
+                "multiplied in 16 bits.",
+                "no-arithmetic",
+                "precision",
+            )
         )
 
 
-def _of_placement(deployment: Deployment, pools: Pools) -> Iterator[str]:
-    cluster = pools.decode.machine.layout
+def _of_placement(deployment: Deployment, pools: Pools) -> Iterator[Note]:
+    cluster = pools.decode.rates.cluster
     size = pools.decode.replica.gpus
     is_placed = deployment.replicas <= most_replicas(cluster, size)
     if pools.prefill:
@@ -88,36 +117,56 @@ def _of_placement(deployment: Deployment, pools: Pools) -> Iterator[str]:
         is_placed = is_placed and pools.prefill_replicas <= room
     if not is_placed:
         yield (
-            "The replicas do not pack into the domains. Some would span one more than they are "
-            "timed with, and be slower."
+            Note(
+                "The replicas do not pack into the domains. Some would span one more than they are "
+                "timed with, and be slower.",
+                "replicas-do-not-pack",
+                "replicas",
+                weight=Weight.DECISIVE,
+            )
         )
 
 
-def _of_split(deployment: Deployment, cluster: Layout) -> Iterator[str]:
+def _of_split(deployment: Deployment, cluster: Cluster) -> Iterator[Note]:
     if deployment.pp > 1:
-        yield "Pipelines rest on few runs, whose engines kept about half of the stages busy."
+        yield Note(
+            "Pipelines rest on few runs, whose engines kept about half of the stages busy.",
+            "few-runs",
+            "pp",
+        )
     tensor_groups = deployment.pp * deployment.replicas * deployment.attention_dp
-    fills_host = min(deployment.tp * tensor_groups, cluster.gpus_per_node) > _CARDS_OF_ONE_CPU
-    if cluster.node.topology == "pcie" and deployment.tp > 1 and tensor_groups > 1 and fills_host:
+    fills_host = min(deployment.tp * tensor_groups, cluster.ranks_per_node) > _CARDS_OF_ONE_CPU
+    if cluster.server.topology == "pcie" and deployment.tp > 1 and tensor_groups > 1 and fills_host:
         yield (
-            "Several tensor groups share one host's PCIe, which is not modelled. On the one host "
-            "that was measured so, that halved their throughput."
+            Note(
+                "Several tensor groups share one host's PCIe, which is not modelled. On the one "
+                "host that was measured so, that halved their throughput.",
+                "shared-pcie",
+                "tp",
+                weight=Weight.DECISIVE,
+            )
         )
-    if deployment.ep > cluster.domain_gpus:
+    if deployment.ep > cluster.ranks_per_domain:
         yield (
-            "Experts across the network rest on four runs. They are timed as by an engine that "
-            "overlaps two half batches, as DeepSeek's does; TensorRT-LLM took a quarter longer."
+            Note(
+                "Experts across the network rest on four runs. They are timed as by an engine that "
+                "overlaps two half batches, as DeepSeek's does; TensorRT-LLM took a quarter "
+                "longer.",
+                "few-runs",
+                "ep",
+            )
         )
 
 
-def _of_links(deployment: Deployment, pools: Pools) -> Iterator[str]:
-    """Those of the collectives, as far as a replica or its cache goes."""
-    cluster = pools.decode.machine.cluster
-    parts = pools.decode.machine.layout
+def _of_links(deployment: Deployment, pools: Pools) -> Iterator[Note]:
+    """The caveats of the collectives, as far as a replica or its cache goes."""
+    cluster = pools.decode.rates.cluster
     replica_gpus = max(each.replica.gpus for each in (pools.decode, pools.prefill or pools.decode))
-    if replica_gpus > parts.domain_gpus or (pools.prefill and pools.crosses_network):
+    if replica_gpus > cluster.ranks_per_domain or (pools.prefill and pools.crosses_network):
         yield from cluster_caveats(cluster)
     elif deployment.gpus > deployment.replicas:
-        yield from cluster_caveats(cluster.replace(nodes=parts.domain_gpus // parts.gpus_per_node))
+        yield from cluster_caveats(
+            cluster.replace(nodes=cluster.ranks_per_domain // cluster.ranks_per_node)
+        )
     else:
-        yield from calibration_caveats(parts)
+        yield from calibration_caveats(cluster)

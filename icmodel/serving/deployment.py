@@ -7,6 +7,7 @@ from dataclasses import dataclass
 from typing import TYPE_CHECKING, Self
 
 from icmodel.core import units
+from icmodel.core.display import counted
 from icmodel.core.errors import InputError, choice, instance
 from icmodel.core.inputs import Input, cells_of
 from icmodel.models.precision import ARITHMETIC, BYTES
@@ -82,7 +83,8 @@ class Deployment(Input):
         stage_gpus = self.tp * self.attention_dp
         if stage_gpus % self.ep:
             raise InputError(
-                f"ep = {self.ep} does not divide the {stage_gpus} GPU(s) of tp x attention_dp, and "
+                f"ep = {self.ep} does not divide the {counted(stage_gpus, 'GPU')} of tp x "
+                "attention_dp, and "
                 f"adds none of its own. Try attention_dp={self.ep} or tp={self.ep}."
             )
         if bool(self.draft_tokens) != (self.acceptance is not None):

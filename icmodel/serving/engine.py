@@ -5,11 +5,11 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from icmodel.collectives.machine import Machine
+from icmodel.collectives.rates import Rates
 from icmodel.core.constants import Constants
 from icmodel.core.types import Values
-from icmodel.formulas import arithmetic, decoding, workloads
-from icmodel.formulas.trace import SILENT, Trace
+from icmodel.formulas import decoding, workloads
+from icmodel.formulas.trace import Trace
 from icmodel.hardware.parts import usable_memory
 from icmodel.serving.kernels import Kernels, Work
 from icmodel.serving.load import Requests
@@ -48,19 +48,23 @@ class _PassTime:
 
 @dataclass(frozen=True, eq=False, kw_only=True)
 class Engine:
-    """Replicas on a machine, and the requests that they are given."""
+    """Replicas on a rates, and the requests that they are given."""
 
-    machine: Machine
+    rates: Rates
     replica: Replica
     requests: Requests
     constants: Constants
     draft: Draft = Draft()
-    trace: Trace = SILENT
+
+    @property
+    def trace(self) -> Trace:
+        """What records its steps."""
+        return self.rates.trace
 
     @functools.cached_property
     def room(self) -> Values:
         """Bytes that each GPU has left for the KV cache."""
-        usable = usable_memory(self.machine.layout.node.accelerator)
+        usable = usable_memory(self.rates.cluster.gpu)
         return usable - WORKSPACE - self.replica.weight_size
 
     def holds(self, length: Values) -> Values:
@@ -69,7 +73,7 @@ class Engine:
 
     @functools.cached_property
     def most_requests(self) -> Values:
-        """Those that its cache holds at their mean length. One that holds none is given one."""
+        """The requests that its cache holds at their mean length, and at least one."""
         each = np.maximum(self.replica.cache_size(self.requests.context), 1)
         return np.maximum(self.room / each, 1) * self.replica.attention_dp
 
@@ -97,21 +101,15 @@ class Engine:
 
         def per_token(what: str, symbol: str, seconds: Values) -> Values:
             if self.draft.tokens and np.any(seconds):
-                title = f"{what} for each token that is kept"
-                formula = arithmetic.divided_time
-                seconds = trace(title, formula, symbol=symbol, duration=seconds, divisor=kept)
+                seconds = trace.step(
+                    f"{what} for each token that is kept", symbol, "time", seconds / kept
+                )
             return trace.headline(seconds)
 
         compute = per_token("Compute", "T_compute", self._with_drafting(plain))
         communication = per_token("Communication", "T_comm", plain.communication)
         prefill = per_token("Prefill", "T_prefill", prefill)
-        total = trace(
-            "Time per token",
-            decoding.token_time,
-            compute_time=compute,
-            communication_time=communication,
-            delay=prefill,
-        )
+        total = trace.step("Time per token", "T_token", "time", compute + communication + prefill)
         return TokenTime(compute=compute, communication=communication, prefill=prefill, total=total)
 
     def gathering_steps(self, prompting: Values) -> Values:
@@ -140,7 +138,7 @@ class Engine:
             "Prefill of other requests",
             decoding.prefill_delay,
             mixed_time=self._with_prompts(mixed),
-            decode_time=trace.add("A decode step", "T_decode", plain.compute, plain.communication),
+            decode_time=plain.compute + plain.communication,
             arrivals=trace.given(
                 rounds, "prompts per step, over the ranks that take them together"
             ),
@@ -183,29 +181,22 @@ class Engine:
                     kernels.per_pass, "its weights and its fixed time, once more"
                 ),
             )
-        communication = trace.add(
-            f"Communication of {work.name}",
-            "T_comm",
-            self._traffic.tensor(work),
-            expert,
-            self._traffic.pipeline(work),
-        )
+        sent = self._traffic.tensor(work) + expert + self._traffic.pipeline(work)
+        communication = trace.step(f"Communication of {work.name}", "T_comm", "time", sent)
         return _PassTime(compute=kernels.total, communication=communication, output=kernels.output)
 
     def _with_prompts(self, work: Work) -> Values:
         """Such a pass has no CUDA graph, so the host launches each of its kernels."""
         trace = self.trace
         parts = self._pass(work)
-        speed = self.machine.layout.calibration.compute_speed
+        speed = self.rates.cluster.factors.compute_speed
         each_layer = self._kernels.constant("prefill_launch_us") * 1e-6 / speed
         launches = self.replica.layers.block_count / 2 * each_layer
         return trace(
             f"Time of {work.name}",
             workloads.launched_time,
             symbol="T_pass",
-            duration=trace.add(
-                f"GPU time of {work.name}", "T_gpu", parts.compute, parts.communication
-            ),
+            duration=parts.compute + parts.communication,
             launch_time=trace.given(launches, "the host's time to launch its layers, fitted"),
         )
 
@@ -214,10 +205,12 @@ class Engine:
         if not self.draft.tokens:
             return plain.compute
         trace = self.trace
-        one_layer = (plain.compute + plain.communication) / self.replica.model.layers
-        each = trace.given(one_layer + plain.output, "one layer of that step, and its output layer")
-        drafting = trace.repeat("Drafting", "T_draft", each, float(self.draft.tokens))
-        return trace.add("Compute with drafting", "T_compute", plain.compute, drafting)
+        layers = trace.given(self.replica.model.layers, "layers", "L", "count")
+        each = (plain.compute + plain.communication) / layers + plain.output
+        drafted = trace.given(self.draft.tokens, "tokens drafted per step", "k_draft", "count")
+        return trace.step(
+            "Compute with drafting", "T_draft", "time", plain.compute + drafted * each
+        )
 
     @functools.cached_property
     def _kept_tokens(self) -> Values:
@@ -239,8 +232,8 @@ class Engine:
 
     @functools.cached_property
     def _kernels(self) -> Kernels:
-        return Kernels(self.machine.layout, self.replica, self.requests, self.constants, self.trace)
+        return Kernels(self.rates.cluster, self.replica, self.requests, self.constants, self.trace)
 
     @functools.cached_property
     def _traffic(self) -> Traffic:
-        return Traffic(self.machine, self.replica, self.trace)
+        return Traffic(self.rates, self.replica)

@@ -5,16 +5,16 @@ import functools
 import math
 from dataclasses import dataclass
 
-from icmodel.collectives.machine import Machine
+from icmodel.clusters.cluster import Cluster, as_cluster, describe
+from icmodel.collectives.rates import Rates
 from icmodel.core import units
 from icmodel.core.constants import error_range, fitted
-from icmodel.core.display import show
-from icmodel.core.errors import InputError, instance
+from icmodel.core.display import counted, show
+from icmodel.core.errors import InputError, Note, Weight, instance
 from icmodel.core.results import Result
 from icmodel.core.units import HOUR
 from icmodel.formulas.explanation import Explanation
 from icmodel.formulas.trace import SILENT, Recorder, Trace
-from icmodel.hardware.cluster import Cluster, as_cluster, describe, layout
 from icmodel.hardware.links import Link, as_link, transfer_time
 from icmodel.hardware.parts import usable_memory
 from icmodel.models.catalog import transformer
@@ -95,7 +95,7 @@ class Inference(Result):
 
     @property
     def first_token_interval(self) -> tuple[float, float]:
-        """The same as `interval`, for the seconds to the first token. It is far wider."""
+        """The 80% range of the seconds to the first token, which is far wider than `interval`."""
         waiting = float(self._state.waiting)  # which follows from the throughput
         own = self.time_to_first_token - waiting
         ends = zip(error_range("first token"), error_range("inference"), strict=True)
@@ -160,7 +160,7 @@ class Inference(Result):
         return bool(self._pools.fits)
 
     @property
-    def caveats(self) -> tuple[str, ...]:
+    def caveats(self) -> tuple[Note, ...]:
         """Where it does not fit, where requests wait, and what goes beyond what was measured."""
         first = queue_caveat(self._state) if self.fits else self._misfit()
         notes = filter(None, (first, *serving_caveats(self.deployment, self._pools)))
@@ -187,7 +187,7 @@ class Inference(Result):
         16
         """
         return (
-            units.amount(gpu_hour_price, "gpu_hour_price")
+            units.rent(gpu_hour_price, "gpu_hour_price")
             * self.gpus
             / HOUR
             / self.tokens_per_second
@@ -221,10 +221,10 @@ class Inference(Result):
             return float(transfer_time(size, as_link(link, "link")))
         if pools.prefill:
             return float(pools.transfer_time)
-        machine = Machine(self.cluster)
-        if machine.layout.network is None:
+        rates = Rates(self.cluster)
+        if rates.cluster.link is None:
             raise InputError("link: this cluster has no network. Name a link, such as 'roce-100'.")
-        return float(cache_transfer(machine, size, gpus=math.inf))
+        return float(cache_transfer(rates, size, gpus=math.inf))
 
     def explain(self) -> Explanation:
         """The time to first token and per token, from the data sheet and counts of FLOP and bytes.
@@ -248,8 +248,8 @@ class Inference(Result):
             f"{show(seconds, 'time')} {name}" for name, seconds in self.breakdown.items() if seconds
         )
         conclusion = (
-            f"Of {show(self.batch)} request(s), {show(self.running)} decode at once. A token takes "
-            f"{show(self.time_per_token, 'time')} = {parts}."
+            f"Of {counted(self.batch, 'request')}, {show(self.running)} decode at once. A token "
+            f"takes {show(self.time_per_token, 'time')} = {parts}."
         )
         return trace.explanation(conclusion, self.time_per_token, first, token)
 
@@ -266,16 +266,16 @@ class Inference(Result):
 
     @property
     def _usable(self) -> float:
-        return usable_memory(layout(self.cluster).node.accelerator)
+        return usable_memory(self.cluster.gpu)
 
     def _pools_with(self, trace: Trace) -> Pools:
         requests = Requests(
             input_len=self.input_len, output_len=self.output_len, cached_prefix=self.cached_prefix
         )
-        machine = Machine(with_full_racks(self.cluster))
-        return Pools.of(machine, self.model, self.deployment, requests, fitted("inference"), trace)
+        rates = Rates(with_full_racks(self.cluster), trace=trace)
+        return Pools.of(rates, self.model, self.deployment, requests, fitted("inference"))
 
-    def _misfit(self) -> str:
+    def _misfit(self) -> Note:
         usable = f"a usable {show(self._usable, 'size')}"
         engine = self._pools.decode
         length = engine.requests.full_len
@@ -284,9 +284,11 @@ class Inference(Result):
             length = self.input_len
         pool = "the prefill pool" if engine is self._pools.prefill else "a replica"
         needed = float(engine.replica.weight_size + engine.replica.cache_size(length)) + WORKSPACE
-        return (
+        return Note(
             f"It does not fit: with one request and the engine's workspace, a GPU of {pool} needs "
-            f"{show(needed, 'size')} of {usable}."
+            f"{show(needed, 'size')} of {usable}.",
+            "does-not-fit",
+            weight=Weight.DECISIVE,
         )
 
     def _title(self) -> str:
@@ -365,7 +367,7 @@ def inference(
     chosen = Deployment() if deployment is None else instance(deployment, Deployment, "deployment")
     chosen = chosen.replace(**fields)
     if deployment is None and fields.keys().isdisjoint((*SPLITS, "prefill")):
-        chosen = chosen.replace(tp=max(tp for tp in tensor_ranks(model) if tp <= cluster.gpus))
+        chosen = chosen.replace(tp=widest_tp(model, cluster))
     check_deployment(model, cluster.gpus, chosen)
     requests = Requests.checked(input_len, output_len, cached_prefix)
     return Inference(
@@ -373,5 +375,10 @@ def inference(
         cluster=cluster,
         deployment=chosen,
         batch=checked_batch(batch),
-        **vars(requests),
+        **dataclasses.asdict(requests),
     )
+
+
+def widest_tp(model: Transformer, cluster: Cluster) -> int:
+    """The most tensor ranks that the model allows and the cluster has."""
+    return max(tp for tp in tensor_ranks(model) if tp <= cluster.gpus)

@@ -5,11 +5,11 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from icmodel.clusters.cluster import Cluster
 from icmodel.core.constants import Constants, fitted
 from icmodel.core.types import Values
-from icmodel.formulas import arithmetic, decoding, workloads
+from icmodel.formulas import decoding, workloads
 from icmodel.formulas.trace import Trace
-from icmodel.hardware.resolution import Layout
 from icmodel.models.device import Device, Pass
 from icmodel.models.precision import BYTES, VALUE_BYTES, listed_flops
 from icmodel.serving.load import Requests
@@ -40,7 +40,7 @@ class KernelTimes:
 class Kernels:
     """The rates of a replica's GPUs. Those of arithmetic are the ones fitted for training."""
 
-    cluster: Layout
+    cluster: Cluster
     replica: Replica
     requests: Requests
     constants: Constants
@@ -48,24 +48,20 @@ class Kernels:
 
     def constant(self, name: str) -> Values:
         """The fitted constant for this generation."""
-        return self.constants(name, self.cluster.node.accelerator.generation)
+        return self.constants(name, self.cluster.gpu.generation)
 
     def times(self, work: Work) -> KernelTimes:
         """One pass through all layers."""
         trace = self.trace
-        tokens = trace.given(work.tokens, f"tokens of {work.name} on one attention rank")
+        tokens = trace.given(
+            work.tokens, f"tokens of {work.name} on one attention rank", "N_tokens"
+        )
         dense, dense_reading = self._dense(work, tokens)
         experts, expert_reading = self._experts(work)
         output = self._output(work)
-        products = trace.add(f"Products of {work.name}", "T_products", dense, experts, output)
-        total = trace.add(
-            f"Compute of {work.name}",
-            "T_compute",
-            products,
-            self._attention(work),
-            self._activations(work, tokens),
-            self._overhead,
-        )
+        moves = tokens * self._token_moves
+        total = dense + experts + output + self._attention(work) + moves + self._overhead
+        total = trace.step(f"Compute of {work.name}", "T_compute", "time", total)
         per_pass = dense_reading + expert_reading + self._overhead
         return KernelTimes(total=total, per_pass=per_pass, output=output)
 
@@ -81,7 +77,7 @@ class Kernels:
         )
         flops, bandwidth = self._dense_rates
         time = trace(
-            f"Those weights' products in {work.name}",
+            f"Products of {work.name} with the weights that every token passes",
             decoding.roofline_time,
             symbol="T_dense",
             flop=flop,
@@ -98,7 +94,9 @@ class Kernels:
         model = replica.model
         if not layers.expert_blocks:
             return 0.0, 0.0
-        tokens = trace.given(work.all_tokens, f"tokens of {work.name} on all attention ranks")
+        tokens = trace.given(
+            work.all_tokens, f"tokens of {work.name} on all attention ranks", "N_tokens"
+        )
         used = trace(
             f"Share of the experts that {work.name} uses",
             decoding.used_share,
@@ -116,14 +114,8 @@ class Kernels:
             spread=trace.given(self.constant("expert_spread"), "spread between ranks, fitted"),
         )
         one_expert = layers.expert_weights / model.experts * BYTES[replica.formats.experts]
-        size = trace(
-            f"Bytes of experts that it reads in {work.name}",
-            decoding.repeated_size,
-            size=trace.given(
-                one_expert / replica.expert_tp, "its part of one expert of each layer"
-            ),
-            times=busiest,
-        )
+        meaning = "a GPU's part of one expert of each layer"
+        size = busiest * trace.given(one_expert / replica.expert_tp, meaning, "S_expert", "size")
         flop = trace(
             f"FLOP of {work.name} in the experts",
             workloads.token_flop,
@@ -178,11 +170,9 @@ class Kernels:
                     ranks=tp,
                 ),
                 flops=self._plain.attention_flops,
-                size=trace(
-                    f"Bytes of cache that {work.name} reads",
-                    decoding.repeated_size,
-                    size=trace.given(read, "a GPU's part of one request's, at its mean length"),
-                    times=trace.given(work.requests, "requests that decode on one attention rank"),
+                size=trace.given(work.requests, "requests that decode on one attention rank", "b")
+                * trace.given(
+                    read, "a GPU's part of one's cache, at its mean length", "S_kv", "size"
                 ),
                 memory_bandwidth=self._bandwidth,
             )
@@ -200,12 +190,7 @@ class Kernels:
                 flops=self._plain.attention_flops,
                 size=0.0,
             )
-        return trace.add(f"Attention in {work.name}", "T_attention", decoded, prefilled)
-
-    def _activations(self, work: Work, tokens: Values) -> Values:
-        return self.trace.repeat(
-            f"Moving the activations of {work.name}", "T_moves", self._token_moves, tokens
-        )
+        return decoded + prefilled
 
     @functools.cached_property
     def _token_moves(self) -> Values:
@@ -261,28 +246,23 @@ class Kernels:
             + latent_blocks * self.constant("latent_overhead")
         )
         each = self.constant("layer_overhead_us") * 1e-6 / self._speed
-        return trace(
-            "Fixed time of a pass",
-            arithmetic.repeated_time,
-            symbol="T_fixed",
-            duration=trace.given(each, "fixed time of a plain layer, fitted"),
-            times=trace.given(in_plain_layers, "layers; experts and latent attention count extra"),
-        )
+        plain_layer = trace.given(each, "fixed time of a plain layer, fitted", "T_fixed", "time")
+        meaning = "layers; experts and latent attention count extra"
+        return trace.given(in_plain_layers, meaning, "L_fixed") * plain_layer
 
     @property
     def _speed(self) -> float:
-        return self.cluster.calibration.compute_speed
+        return self.cluster.factors.compute_speed
 
     @functools.cached_property
     def _bandwidth(self) -> Values:
         trace = self.trace
-        gpu = self.cluster.node.accelerator
-        return trace.scale(
-            "Rate of reading weights and cache",
-            "B_read",
-            trace.given(gpu.memory_bandwidth, f"the data sheet of {gpu.id}"),
-            trace.given(self.constant("memory_efficiency") * self._speed, "efficiency, fitted"),
+        gpu = self.cluster.gpu
+        peak = trace.given(
+            gpu.memory_bandwidth, f"the data sheet of {gpu.id}", "B_peak", "bandwidth"
         )
+        efficiency = self.constant("memory_efficiency") * self._speed
+        return peak * trace.given(efficiency, "its efficiency, fitted", "eta_memory")
 
     @functools.cached_property
     def _dense_size(self) -> Values:
@@ -308,22 +288,15 @@ class Kernels:
         """FLOP/s and bytes/s for weights. Both are less for those that must first be unpacked."""
         trace = self.trace
         bandwidth = self._bandwidth
-        if listed_flops(self.cluster.node.accelerator, precision):
+        if listed_flops(self.cluster.gpu, precision):
             flops = self._device(precision).product_flops
         else:
             flops = self._plain.plain_flops
-            unpacking = trace.given(self.constant("unpacking"), f"unpacking {precision}, fitted")
-            bandwidth = trace.scale(
-                f"Rate of reading {precision}", "B_packed", bandwidth, unpacking
-            )
-            efficiency = efficiency * unpacking
-        if np.any(efficiency != 1):
-            flops = trace(
-                f"Rate of products with such {precision} weights",
-                decoding.scaled_flops,
-                flops=flops,
-                factor=trace.given(efficiency, "their kernels' efficiency, fitted"),
-            )
+            meaning = f"unpacking {precision}, fitted"
+            unpacking = trace.given(self.constant("unpacking"), meaning, "eta_unpack")
+            bandwidth = bandwidth * unpacking
+            flops = flops * unpacking
+        flops = flops * trace.factor(efficiency, "the experts' efficiency, fitted", "eta_experts")
         return flops, bandwidth
 
     @functools.cached_property
@@ -332,7 +305,7 @@ class Kernels:
 
     def _device(self, precision: str) -> Device:
         return Device(
-            gpu=self.cluster.node.accelerator,
+            gpu=self.cluster.gpu,
             constants=fitted("training"),
             precision=precision,
             speed=self._speed,

@@ -1,6 +1,5 @@
 """The requests that a deployment serves, and how soon it must answer them."""
 
-import functools
 import math
 from dataclasses import dataclass
 
@@ -10,7 +9,7 @@ from icmodel.core import units
 from icmodel.core.errors import InputError
 from icmodel.core.types import Values
 
-_count = functools.partial(units.count, most=10**9)
+_MOST = 10**9  # tokens of a request, or requests
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -28,24 +27,24 @@ class Requests:
         if share == 1:
             raise InputError("cached_prefix must be below 1: a prompt's end is always new.")
         return cls(
-            input_len=_count(input_len, "input_len"),
-            output_len=_count(output_len, "output_len"),
+            input_len=units.length(input_len, "input_len", most=_MOST),
+            output_len=units.length(output_len, "output_len", most=_MOST),
             cached_prefix=share,
         )
 
     @property
     def new_tokens(self) -> Values:
-        """Those of a prompt that are prefilled."""
+        """The tokens of a prompt that are prefilled."""
         return np.maximum(self.input_len * (1 - self.cached_prefix), 1)
 
     @property
     def context(self) -> Values:
-        """Those before the mean output token."""
+        """The tokens before the mean output token."""
         return self.input_len + self.output_len / 2
 
     @property
     def full_len(self) -> Values:
-        """Those of a request at its end."""
+        """The tokens of a request at its end."""
         return self.input_len + self.output_len
 
 
@@ -60,8 +59,8 @@ class Targets:
     def checked(cls, per_token: float | str | None, first_token: float | str | None) -> "Targets":
         """From a user's arguments, where None is no limit."""
         return cls(
-            per_token=_limit(per_token, "max_time_per_token"),
-            first_token=_limit(first_token, "max_time_to_first_token"),
+            per_token=_limit(per_token, "time per token", "max_time_per_token"),
+            first_token=_limit(first_token, "time", "max_time_to_first_token"),
         )
 
     def excess(self, per_token: Values, first_token: Values) -> Values:
@@ -69,10 +68,10 @@ class Targets:
         return np.maximum(per_token / self.per_token, first_token / self.first_token)
 
 
-def _limit(seconds: float | str | None, name: str) -> float:
-    return math.inf if seconds is None else units.scalar(seconds, "time", name, positive=True)
+def _limit(seconds: float | str | None, kind: str, name: str) -> float:
+    return math.inf if seconds is None else units.scalar(seconds, kind, name, positive=True)
 
 
 def checked_batch(batch: object) -> int:
     """A user's number of concurrent requests."""
-    return _count(batch, "batch")
+    return units.count(batch, "batch", most=_MOST)

@@ -11,11 +11,10 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from icmodel.collectives.machine import Machine
+from icmodel.collectives.rates import Rates
 from icmodel.core.constants import Constants
 from icmodel.core.types import Values
 from icmodel.formulas import decoding
-from icmodel.formulas.trace import SILENT, Trace
 from icmodel.models.transformer import Transformer
 from icmodel.serving.deployment import Deployment
 from icmodel.serving.engine import Draft, Engine, TokenTime
@@ -53,22 +52,20 @@ class Pools:
     @classmethod
     def of(
         cls,
-        machine: Machine,
+        rates: Rates,
         model: Transformer,
         deployment: Deployment,
         requests: Requests,
         constants: Constants,
-        trace: Trace = SILENT,
     ) -> "Pools":
-        """Those of one deployment."""
+        """The pools of one deployment."""
         formats = formats_of(model, deployment)
         decode = Engine(
-            machine=machine,
+            rates=rates,
             replica=Replica.of(model, deployment, formats),
             requests=requests,
             constants=constants,
             draft=Draft(tokens=deployment.draft_tokens, acceptance=deployment.acceptance or 0.0),
-            trace=trace,
         )
         pool = deployment.prefill
         if pool is None:
@@ -84,7 +81,7 @@ class Pools:
 
     @functools.cached_property
     def gpus(self) -> Values:
-        """Those of both pools."""
+        """The GPUs of both pools."""
         in_prefill = self.prefill.replica.gpus * self.prefill_replicas if self.prefill else 0.0
         return self.decode.replica.gpus * self.replicas + in_prefill
 
@@ -98,7 +95,7 @@ class Pools:
     @property
     def crosses_network(self) -> Values:
         """Whether the KV cache does, because no domain holds both pools."""
-        return self.gpus > self.decode.machine.layout.domain_gpus
+        return self.gpus > self.decode.rates.cluster.ranks_per_domain
 
     @functools.cached_property
     def transfer_time(self) -> Values:
@@ -124,7 +121,7 @@ class Pools:
         transfer: Values = 0.0
         if self.prefill:
             users = users * self.in_use(batch) / self.prefill_replicas
-            transfer = trace.given(self.transfer_time, "the cache's way between the pools")
+            transfer = self.transfer_time
         else:
             steps = steps + engine.gathering_steps(users)
         others = np.maximum(users - 1, 0) / engine.replica.attention_dp
@@ -187,10 +184,10 @@ class Pools:
     @functools.cached_property
     def _end_times(self) -> tuple[Values, Values]:
         """The seconds of one prompt's cache on a link of a GPU that sends, and that receives."""
-        machine = self.decode.machine
+        rates = self.decode.rates
         length = self.decode.requests.input_len
         sending, receiving = (
-            cache_transfer(machine, engine.replica.cache_size(length), gpus=self.gpus)
+            cache_transfer(rates, engine.replica.cache_size(length), gpus=self.gpus)
             for engine in (self.prefill or self.decode, self.decode)
         )
         return sending, receiving

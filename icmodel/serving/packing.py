@@ -2,19 +2,19 @@
 
 import numpy as np
 
+from icmodel.clusters.cluster import Cluster
 from icmodel.core.types import Values
-from icmodel.hardware.resolution import Layout
 
 
-def most_replicas(cluster: Layout, size: Values) -> Values:
-    """Those of `size` GPUs in the empty cluster."""
+def most_replicas(cluster: Cluster, size: Values) -> Values:
+    """The replicas of `size` GPUs that fit in the empty cluster."""
     return room_beside(cluster, size, other_size=size, others=0.0)
 
 
-def room_beside(cluster: Layout, size: Values, *, other_size: Values, others: Values) -> Values:
-    """Those of `size` GPUs that are left room by so many `others`, which fill domains in turn."""
-    domain = cluster.domain_gpus
-    whole_domains, last_gpus = divmod(cluster.nodes * cluster.gpus_per_node, domain)
+def room_beside(cluster: Cluster, size: Values, *, other_size: Values, others: Values) -> Values:
+    """The replicas of `size` GPUs that fit beside `others`, which fill domains in turn."""
+    domain = cluster.ranks_per_domain
+    whole_domains, last_gpus = divmod(cluster.nodes * cluster.ranks_per_node, domain)
     is_small = other_size <= domain
     per_domain = np.maximum(domain // other_size, 1)
     in_whole = np.minimum(others, np.where(is_small, whole_domains * per_domain, others))

@@ -10,10 +10,10 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from icmodel.collectives.machine import Machine
+from icmodel.clusters.cluster import Cluster
+from icmodel.collectives.rates import Rates
 from icmodel.core.constants import Constants, fitted
 from icmodel.core.types import Values
-from icmodel.hardware.cluster import Cluster
 from icmodel.models.transformer import Transformer
 from icmodel.serving import candidates
 from icmodel.serving.candidates import SHAPE, Tried
@@ -47,8 +47,8 @@ class Retuning:
         constants = fitted("inference")
         if fits is not None:
             constants = Constants({key: _in_front(each) for key, each in fits.values.items()})
-        machine = Machine(with_full_racks(cluster or self.cluster))
-        engine = Pools.of(machine, self.model, self.deployments[0], self.requests, constants).decode
+        rates = Rates(with_full_racks(cluster or self.cluster))
+        engine = Pools.of(rates, self.model, self.deployments[0], self.requests, constants).decode
         speed = _in_front(speed)
         most: Values = 0.0
         for tried in self._tried(engine):
@@ -62,10 +62,10 @@ class Retuning:
         alone = {_split(each) for each in self.deployments if not each.prefill}
         pairs = {(_split(each), _split(each.prefill)) for each in self.deployments if each.prefill}
         if alone:
-            yield candidates.together(_with_splits(engine, list(alone)), _FILLS)
+            yield candidates.colocated(_with_splits(engine, list(alone)), _FILLS)
         if pairs:
             decode, prefill = (_with_splits(engine, pool) for pool in zip(*pairs, strict=True))
-            yield candidates.apart(decode, prefill, _FILLS)
+            yield candidates.disaggregated(decode, prefill, _FILLS)
 
 
 def _in_front(values: Values) -> Values:

@@ -7,20 +7,20 @@ from typing import TYPE_CHECKING, TypeAlias
 
 import numpy as np
 
-from icmodel.collectives.machine import Machine
-from icmodel.core import units
+from icmodel.clusters.cluster import Cluster, as_cluster
+from icmodel.clusters.purchase import Candidate, Purchase
+from icmodel.collectives.rates import Rates
 from icmodel.core.constants import fitted
 from icmodel.core.display import counted, show
 from icmodel.core.errors import InputError, flag
 from icmodel.core.types import Values
 from icmodel.core.units import HOUR
-from icmodel.hardware.cluster import Cluster, as_cluster
+from icmodel.costs.ownership import Terms
 from icmodel.hardware.parts import usable_memory
 from icmodel.models.catalog import transformer
 from icmodel.models.transformer import Transformer
 from icmodel.serving import candidates
 from icmodel.serving.candidates import SHAPE, Builder, Tried
-from icmodel.serving.cost import gpu_hour_cost
 from icmodel.serving.deployment import SPLITS, Deployment, describe_deployment
 from icmodel.serving.engine import Draft, Engine
 from icmodel.serving.load import Requests, Targets
@@ -36,8 +36,6 @@ Columns: TypeAlias = dict[str, Values]
 _FILLS = np.linspace(0, 1, 56)  # of a replica's largest batch, on a logarithmic scale
 _FINER = np.linspace(0, 1, 10)[1:-1]  # between the last fill that meets a target and the next
 _MOST_GPUS = 2**20
-
-TOO_SLOW = "No deployment meets the target."  # opens that reason
 
 
 class NoDeployment(InputError):
@@ -124,10 +122,8 @@ def search_deployments(
     targets = Targets.checked(max_time_per_token, max_time_to_first_token)
     if disaggregated is not None:
         disaggregated = flag(disaggregated, "disaggregated")
-    if gpu_hour_price is None:
-        price = gpu_hour_cost(cluster)
-    else:
-        price = units.amount(gpu_hour_price, "gpu_hour_price")
+    candidate = Candidate(cluster, gpu_hour_price=gpu_hour_price)
+    price = Purchase(candidate=candidate, terms=Terms(), is_part_of_fleet=True).gpu_hour_cost
     requests = Requests.checked(input_len, output_len, cached_prefix)
     every = _every_shape(transformer(model), cluster, base, requests)
 
@@ -141,11 +137,19 @@ def search_deployments(
     if not len(meeting):
         raise _nearest(found, targets, base)
     per_gpu = pl.col("tokens_per_second") / cluster.gpus
-    return _frame(found, _frontier(found, meeting), base).with_columns(
-        tokens_per_second_per_gpu=per_gpu,
-        tokens_per_second_per_user=1 / pl.col("time_per_token"),
-        cost_per_million_tokens=pl.lit(price, pl.Float64) / HOUR / per_gpu * 1e6,
+    rows = _frame(found, _frontier(found, meeting), base).with_columns(
+        tokens_per_second_per_gpu=per_gpu, tokens_per_second_per_user=1 / pl.col("time_per_token")
     )
+    return with_costs(rows, price)
+
+
+def with_costs(rows: "pl.DataFrame", gpu_hour_cost: float | None) -> "pl.DataFrame":
+    """Rows of `search_deployments` at so many USD per GPU and hour."""
+    import polars as pl
+
+    millions_per_hour = pl.col("tokens_per_second_per_gpu") * HOUR / 1e6
+    cost = pl.lit(gpu_hour_cost, pl.Float64) / millions_per_hour
+    return rows.with_columns(cost_per_million_tokens=cost)
 
 
 def _excess(found: Columns, targets: Targets) -> Values:
@@ -169,10 +173,10 @@ def _rounded(values: Values) -> Values:
 def _every_shape(
     model: Transformer, cluster: Cluster, base: Deployment, requests: Requests
 ) -> Engine:
-    machine = Machine(with_full_racks(cluster))
-    splits = candidates.shapes(model, machine.layout, cluster.gpus)
+    rates = Rates(with_full_racks(cluster))
+    splits = candidates.shapes(model, rates.cluster, cluster.gpus)
     return Engine(
-        machine=machine,
+        rates=rates,
         replica=Replica(model=model, formats=formats_of(model, base), **splits),
         requests=requests,
         constants=fitted("inference"),
@@ -187,13 +191,15 @@ def _builders(every: Engine, disaggregated: bool | None) -> Iterator[Builder]:
         raise _nothing_fits(every)
     decode = candidates.taken(every, fitting, axis=0)
     if not disaggregated:
-        yield functools.partial(candidates.together, decode)
+        yield functools.partial(candidates.colocated, decode)
     if disaggregated is False:
         return
-    left = every.machine.cluster.gpus - decode.replica.gpus.min()
+    left = every.rates.cluster.gpus - decode.replica.gpus.min()
     chosen = candidates.prefill_shapes(every, left)
     if len(chosen):
-        yield functools.partial(candidates.apart, decode, candidates.taken(every, chosen, axis=1))
+        yield functools.partial(
+            candidates.disaggregated, decode, candidates.taken(every, chosen, axis=1)
+        )
     elif disaggregated:
         raise _no_room_for_two_pools(every)
 
@@ -258,29 +264,34 @@ def _nearest(found: Columns, targets: Targets, base: Deployment) -> NoDeployment
     position = np.argmin(_excess(found, targets), keepdims=True)
     row = _frame(found, position, base).row(0, named=True)
     return NoDeployment(
-        f"{TOO_SLOW} The nearest takes {show(row['time_per_token'], 'time')} "
-        f"per token and {show(row['time_to_first_token'], 'time')} to the first: "
+        "No deployment meets the target. The nearest takes "
+        f"{show(row['time_per_token'], 'time')} per token and "
+        f"{show(row['time_to_first_token'], 'time')} to the first: "
         f"{describe_deployment(Deployment.from_row(row))}, with "
         f"{counted(row['batch'], 'request')}. Raise max_time_per_token or max_time_to_first_token, "
-        "or try a narrower precision."
+        "or try a narrower precision.",
+        "too-slow",
     )
 
 
 def _nothing_fits(every: Engine) -> NoDeployment:
     replica = every.replica
-    cluster = every.machine.cluster
+    cluster = every.rates.cluster
     needed = replica.weight_size + replica.cache_size(every.requests.full_len) + WORKSPACE
-    usable = usable_memory(every.machine.layout.node.accelerator)
+    usable = usable_memory(every.rates.cluster.gpu)
     return NoDeployment(
         f"No deployment of {replica.model.name} fits on {counted(cluster.gpus, 'GPU')}. The "
         f"nearest needs {show(needed.min(), 'size')} per GPU of a usable {show(usable, 'size')}. "
-        "Add nodes, or try a narrower precision or shorter requests."
+        "Add nodes, or try a narrower precision or shorter requests.",
+        "does-not-fit",
     )
 
 
 def _no_room_for_two_pools(every: Engine) -> NoDeployment:
-    gpus = counted(every.machine.cluster.gpus, "GPU")
+    gpus = counted(every.rates.cluster.gpus, "GPU")
     return NoDeployment(
         f"{gpus} cannot hold {every.replica.model.name} in two pools. Add nodes, or leave out "
-        "disaggregated."
+        "disaggregated.",
+        "does-not-fit",
+        "disaggregated",
     )

@@ -4,13 +4,13 @@ from collections.abc import Iterable
 
 import polars as pl
 
+from icmodel.clusters.cluster import Cluster, as_cluster, describe
 from icmodel.collectives.tuning import Settings
 from icmodel.core import files
 from icmodel.core.errors import InputError
 from icmodel.diagnosis.batch import Entry, Progress, entries_of, judged
 from icmodel.diagnosis.machine import Hardware
 from icmodel.formats.logs.benchmark import Benchmark
-from icmodel.hardware.cluster import Cluster, as_cluster, describe
 from icmodel.studies.frames import frame_of
 
 

@@ -1,7 +1,7 @@
 """The ranges of sizes in which each of two networks is the cheaper to own."""
 
-import bisect
 import functools
+import math
 from collections.abc import Callable, Iterator
 from typing import NamedTuple
 
@@ -9,18 +9,19 @@ import polars as pl
 
 from icmodel.core import units
 from icmodel.core.errors import InputError
-from icmodel.costs.materials import UNLISTED_OPTICS
-from icmodel.costs.ownership import ELECTRICITY, PUE, SALARY, YEARS
-from icmodel.costs.prices import PriceSource, as_prices
+from icmodel.costs.bill import UNLISTED_OPTICS
+from icmodel.costs.ownership import Terms
+from icmodel.formats.price_list import PriceSource, as_prices
 from icmodel.hardware.links import Link, as_network
 from icmodel.network.design import design_fabric
+from icmodel.network.sizing import MOST_TIERS
 from icmodel.studies.frames import frame_of
 
 STEP = 8  # endpoints: one on each rail
 LARGEST = 65_536
 MOST_COMPARED = 262_144
 
-_PERIOD = 4 * STEP  # endpoints after which every rail has filled whole modules again
+_PER_MODULE = 4  # the most endpoints that share one
 
 
 class _Costs(NamedTuple):
@@ -41,11 +42,12 @@ def cheaper_by_size(
     second: str | Link = "roce-400",
     *,
     largest: int = LARGEST,
-    kind: str = "rail-optimized",
-    years: float = YEARS,
-    electricity: float = ELECTRICITY,
-    pue: float = PUE,
-    salary: float = SALARY,
+    kind: str | None = None,
+    rails: int | None = None,
+    years: float = Terms.years,
+    electricity: float = Terms.electricity,
+    pue: float = Terms.pue,
+    salary: float = Terms.salary,
     staff: tuple[float | None, float | None] | None = None,
     prices: PriceSource = None,
 ) -> pl.DataFrame:
@@ -61,8 +63,10 @@ def cheaper_by_size(
     largest : int, default 65,536
         The most NIC ports to compare, up to 262,144. The ranges end sooner if three tiers of one
         of the switches cannot join so many.
-    kind : {"fat-tree", "rail-optimized", "rail-only"}, default "rail-optimized"
-        How the NICs are spread over the leaves.
+    kind : {"fat-tree", "rail-optimized", "rail-only"}, optional
+        How the NICs are spread over the leaves. By default as in `design_fabric`.
+    rails : int, optional
+        The NICs per node. By default those of a server of 8 GPUs.
     years : float, default 5
         The years of service.
     electricity : float, default 0.10
@@ -100,7 +104,8 @@ def cheaper_by_size(
     @functools.cache
     def costs_at(endpoints: int) -> _Costs:
         fabrics = [
-            design_fabric(endpoints, link=link, kind=kind, prices=own_prices) for link in links
+            design_fabric(endpoints, link=link, kind=kind, rails=rails, prices=own_prices)
+            for link in links
         ]
         first_total, second_total = (
             fabric.ownership(staff=engineers, **terms).total
@@ -110,8 +115,10 @@ def cheaper_by_size(
         return _Costs(float(first_total), float(second_total), shape)
 
     costs_at(STEP)  # refuses bad arguments, so that from here on only a size can be refused
-    last = min(_most_joined(link, kind, largest) for link in links)
-    starts = [STEP, *_flips(costs_at, STEP, last)]
+    sizings = [design_fabric(STEP, link=link, kind=kind, rails=rails).sizing for link in links]
+    last = min(largest, *(sizing.largest(MOST_TIERS) for sizing in sizings)) // STEP * STEP
+    period = _PER_MODULE * math.lcm(STEP, *(sizing.rails for sizing in sizings))
+    starts = [STEP, *_flips(costs_at, STEP, last, period)]
     ends = [*(start - STEP for start in starts[1:]), last]
     id_by_order = {-1: links[0].id, 0: None, 1: links[1].id}
     rows = [
@@ -135,34 +142,24 @@ def staff_pair(
     return staff or (None, None)
 
 
-def _most_joined(link: Link, kind: str, largest: int) -> int:
-    """The largest multiple of the step, up to `largest`, for which there is a fabric."""
+def _flips(costs_at: Callable[[int], _Costs], low: int, high: int, period: int) -> Iterator[int]:
+    """The sizes above `low`, up to `high`, whose order differs from that of a step fewer.
 
-    def is_too_many(endpoints: int) -> bool:
-        try:
-            design_fabric(endpoints, link=link, kind=kind)
-        except InputError:
-            return True
-        return False
-
-    return STEP * bisect.bisect_left(range(STEP, largest + 1, STEP), True, key=is_too_many)
-
-
-def _flips(costs_at: Callable[[int], _Costs], low: int, high: int) -> Iterator[int]:
-    """The sizes above `low`, up to `high`, whose order differs from that of a step fewer."""
+    After a `period` of endpoints, every rail has filled whole modules again.
+    """
     small = costs_at(low)
     large = costs_at(high)
     # No fabric costs less for being larger; and with the same switches, costs are linear in size
     # from one period to the next.
     never_meet = large.first < small.second or large.second < small.first
     sizes = range(low, high + 1, STEP)
-    ends = [*sizes[: _PERIOD // STEP], *sizes[-_PERIOD // STEP :]]
+    ends = [*sizes[: period // STEP], *sizes[-period // STEP :]]
     are_linear = small.shape == large.shape
     if never_meet or (are_linear and all(costs_at(size).order == small.order for size in ends)):
         return
     if high - low > STEP:
         middle = (low + high) // (2 * STEP) * STEP
-        yield from _flips(costs_at, low, middle)
-        yield from _flips(costs_at, middle, high)
+        yield from _flips(costs_at, low, middle, period)
+        yield from _flips(costs_at, middle, high, period)
     elif small.order != large.order:
         yield high

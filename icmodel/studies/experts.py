@@ -6,16 +6,16 @@ from dataclasses import dataclass
 
 import polars as pl
 
+from icmodel.clusters.cluster import Cluster
 from icmodel.collectives.dispatch import fused_dispatcher
-from icmodel.collectives.kernel import outlined_time
-from icmodel.collectives.machine import Machine
+from icmodel.collectives.kernel import collective_time
+from icmodel.collectives.rates import Rates
 from icmodel.core import units
 from icmodel.core.constants import fitted
 from icmodel.core.errors import InputError, choice
 from icmodel.core.types import Values
 from icmodel.formulas import workloads
 from icmodel.formulas.trace import SILENT, Trace
-from icmodel.hardware.cluster import Cluster, layout
 from icmodel.models.catalog import transformer
 from icmodel.models.layers import all_layers
 from icmodel.models.precision import ARITHMETIC, SENT_BYTES
@@ -116,21 +116,20 @@ class Exchange:
     def time(
         self, cluster: Cluster, ranks: int, trace: Trace = SILENT, what: str = "the tokens"
     ) -> Values:
-        """Its seconds between so many ranks, on as many of the cluster's nodes as they fill."""
-        machine = Machine(sized_for(cluster, ranks))
-        group = machine.group(float(ranks))
+        """Seconds between so many ranks, on as many of the cluster's nodes as they fill."""
+        rates = Rates(sized_for(cluster, ranks), trace=trace)
+        group = rates.among(float(ranks))
         if self.dispatcher == "all-to-all":
             meaning = "values of a token, once for each of its experts"
             copies = self._bytes_of(self.model.top_k, meaning, trace)
-            return outlined_time(machine, "all_to_all", copies, group, trace, of=what)
+            return collective_time(group, "all_to_all", copies, of=what)
         dispatcher = fused_dispatcher(
-            machine,
             group,
             routing_of(self.model),
             fitted("dispatch"),
             forwards=self.dispatcher == "fused",
         )
-        return dispatcher.time(what, self.size(trace), trace)
+        return dispatcher.time(what, self.size(trace))
 
     def _bytes_of(self, copies: int, meaning: str, trace: Trace) -> Values:
         layers = all_layers(self.model)
@@ -147,7 +146,7 @@ class Exchange:
 
 def sized_for(cluster: Cluster, ranks: int) -> Cluster:
     """The cluster with just enough nodes for so many ranks."""
-    return cluster.replace(nodes=math.ceil(ranks / layout(cluster).gpus_per_node))
+    return cluster.replace(nodes=math.ceil(ranks / cluster.ranks_per_node))
 
 
 def usual_ranks(model: Transformer) -> list[int]:
@@ -215,7 +214,7 @@ def dispatch_times(
         {
             "name": name,
             "ranks": count,
-            "domains": layout(sized_for(cluster, count)).domains,
+            "domains": sized_for(cluster, count).domains,
             "size": float(exchange.size()),
             "time": float(exchange.time(cluster, count)),
         }

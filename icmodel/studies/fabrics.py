@@ -5,16 +5,16 @@ from collections.abc import Iterable, Mapping, Sequence
 
 import polars as pl
 
+from icmodel.clusters.cluster import Cluster, as_cluster
 from icmodel.collectives import predict
 from icmodel.core import units
-from icmodel.core.errors import InputError
-from icmodel.costs.ownership import ELECTRICITY, PUE, SALARY, YEARS
-from icmodel.costs.prices import PriceSource
-from icmodel.hardware.cluster import Cluster, as_cluster, layout
+from icmodel.core.errors import InputError, naming
+from icmodel.costs.ownership import Terms
+from icmodel.formats.price_list import PriceSource
 from icmodel.hardware.links import Link, as_network, family_of
-from icmodel.hardware.resolution import FABRIC_KINDS
-from icmodel.network.design import design_fabric, fabric_of
+from icmodel.network.design import design_fabric
 from icmodel.network.fabric import Fabric
+from icmodel.network.sizing import FABRIC_KINDS, failures
 from icmodel.network.transports import connection
 from icmodel.studies.candidates import named_clusters
 from icmodel.studies.frames import frame_of, one_or_more, whole_numbers
@@ -26,7 +26,7 @@ def compare_fabric_kinds(
     collective: str = "all_to_all",
     size: float | str = "1 GiB",
     failed_spines: int = 0,
-    failed_uplinks: int = 0,
+    failed_uplinks: float | str | None = None,
     background_load: float | None = None,
     prices: PriceSource = None,
 ) -> pl.DataFrame:
@@ -40,9 +40,11 @@ def compare_fabric_kinds(
         A name that `icmodel.collective` takes.
     size : float or str, default "1 GiB"
         Its bytes, as nccl-tests counts them.
-    failed_spines, failed_uplinks : int, default 0
-        How many of one leaf's spines, and of its other uplinks, are down. They replace the
-        cluster's own share of failed uplinks. A fabric of one tier has none to lose.
+    failed_spines : int, default 0
+        How many of one leaf's spines are down. A fabric of one tier has none to lose.
+    failed_uplinks : int, float or str, optional
+        That leaf's other uplinks that are down: how many, or their share, such as "25%". By
+        default, the cluster's own.
     background_load : float, optional
         The share of the spine that other tenants use. By default, the cluster's own.
     prices : mapping, str, bytes or path, optional
@@ -66,21 +68,19 @@ def compare_fabric_kinds(
     """
     cluster = as_cluster(cluster)
     size = units.scalar(size, "size", "size")
-    failures = {
-        "failed_spines": units.count(failed_spines, "failed_spines", least=0),
-        "failed_uplinks": units.count(failed_uplinks, "failed_uplinks", least=0),
-    }
+    spines = units.count(failed_spines, "failed_spines", least=0)
+    uplinks = cluster.failed_uplinks
+    if failed_uplinks is not None:
+        uplinks = failures(failed_uplinks, "failed_uplinks")
     if background_load is None:
         background_load = cluster.background_load
     rows = []
     for kind in FABRIC_KINDS:
         base = cluster.replace(fabric_kind=kind)
-        fabric = fabric_of(base, prices)
+        fabric = _priced_fabric(base, prices)
         damaged = base
         if fabric and fabric.tiers > 1:
-            damaged = fabric.attach(base, **failures)
-            # Whole ports can give less oversubscription than was asked for, with or without damage.
-            base = damaged.replace(failed_uplinks=cluster.failed_uplinks)
+            damaged = base.replace(failed_uplinks=fabric.failed_share(spines, uplinks))
         loaded = damaged.replace(background_load=background_load)
         result = predict.collective(collective, size, loaded)
         rows.append(
@@ -115,10 +115,10 @@ def compare_networks(
     *,
     collectives: str | Iterable[str] = ("all_reduce", "all_to_all"),
     size: float | str = "1 GiB",
-    years: float = YEARS,
-    electricity: float = ELECTRICITY,
-    pue: float = PUE,
-    salary: float = SALARY,
+    years: float = Terms.years,
+    electricity: float = Terms.electricity,
+    pue: float = Terms.pue,
+    salary: float = Terms.salary,
     prices: PriceSource = None,
 ) -> pl.DataFrame:
     """Collectives on the fabric that each cluster needs, beside that fabric's size and cost.
@@ -165,8 +165,8 @@ def compare_networks(
     terms = {"years": years, "electricity": electricity, "pue": pue, "salary": salary}
     rows = []
     for name, cluster in named_clusters(clusters).items():
-        fabric = _needed_fabric(cluster, prices)
-        attached = fabric.attach(cluster).replace(failed_uplinks=cluster.failed_uplinks)
+        with naming(name):
+            fabric = _needed_fabric(cluster, prices)
         is_priced = fabric.cost is not None and fabric.power is not None
         ownership = fabric.ownership(**terms) if is_priced else None
         hops = 2 * fabric.tiers - 1  # up to the top tier and down again
@@ -183,7 +183,7 @@ def compare_networks(
             "cost_caveats": [*fabric.caveats, *(ownership.caveats if ownership else ())],
         }
         for operation in operations:
-            result = predict.collective(operation, size, attached)
+            result = predict.collective(operation, size, cluster)
             speed = {
                 "collective": result.collective,
                 "time": result.time,
@@ -213,11 +213,18 @@ def compare_networks(
     )
 
 
+def _priced_fabric(cluster: Cluster, prices: PriceSource) -> Fabric | None:
+    fabric = cluster.fabric
+    if fabric and fabric.problem:
+        raise InputError(fabric.problem)
+    return fabric and fabric.with_prices(prices)
+
+
 def _needed_fabric(cluster: Cluster, prices: PriceSource) -> Fabric:
     """A cluster's fabric, or an error if it needs none."""
-    fabric = fabric_of(cluster, prices)
+    fabric = _priced_fabric(cluster, prices)
     if fabric is None:
-        node = layout(cluster).node
+        node = cluster.server
         raise InputError(
             f"{cluster.gpus} GPUs of {node.id} share one {family_of(node.scale_up).name} domain "
             "and need no network. Add GPUs."
@@ -229,11 +236,12 @@ def ownership_by_size(
     networks: str | Link | Sequence[str | Link],
     endpoints: int | Iterable[int],
     *,
-    kind: str = "rail-optimized",
-    years: float = YEARS,
-    electricity: float = ELECTRICITY,
-    pue: float = PUE,
-    salary: float = SALARY,
+    kind: str | None = None,
+    rails: int | None = None,
+    years: float = Terms.years,
+    electricity: float = Terms.electricity,
+    pue: float = Terms.pue,
+    salary: float = Terms.salary,
     staff: float | Sequence[float] | None = None,
     prices: PriceSource = None,
 ) -> pl.DataFrame:
@@ -245,8 +253,10 @@ def ownership_by_size(
         The links, each on its usual switch.
     endpoints : int or iterable of int
         The sizes, in NIC ports.
-    kind : {"fat-tree", "rail-optimized", "rail-only"}, default "rail-optimized"
-        How the NICs are spread over the leaves.
+    kind : {"fat-tree", "rail-optimized", "rail-only"}, optional
+        How the NICs are spread over the leaves. By default as in `design_fabric`.
+    rails : int, optional
+        The NICs per node. By default those of a server of 8 GPUs.
     years : float, default 5
         The years of service.
     electricity : float, default 0.10
@@ -281,7 +291,7 @@ def ownership_by_size(
     terms = {"years": years, "electricity": electricity, "pue": pue, "salary": salary}
     rows = []
     for (link, engineers), ports in itertools.product(zip(links, teams, strict=True), sizes):
-        fabric = design_fabric(ports, link=link, kind=kind, prices=prices)
+        fabric = design_fabric(ports, link=link, kind=kind, rails=rails, prices=prices)
         ownership = fabric.ownership(staff=engineers, **terms)
         rows.append(
             {

@@ -3,8 +3,9 @@
 import math
 from typing import NamedTuple
 
-from icmodel.hardware.cluster import Cluster, id_or_object, layout
+from icmodel.clusters.cluster import Cluster, with_any_network
 from icmodel.hardware.links import links_of, transport_of
+from icmodel.hardware.switches import id_or_object
 
 COMPARED_FAMILIES = ("infiniband", "rocev2", "efa")
 SERVER_GPUS = 8  # the domain of a server that is no part of a rack-scale one
@@ -21,28 +22,26 @@ class Network(NamedTuple):
 
 def network_of(cluster: Cluster) -> Network | None:
     """A cluster's network, if it has one."""
-    found = layout(cluster)
-    if found.network is None:
+    if cluster.link is None:
         return None
-    per_gpu = found.network.bandwidth * found.nics_per_node / found.node.gpus
-    return Network(transport_of(found.network).id, per_gpu)
+    per_gpu = cluster.link.bandwidth * cluster.ports_per_node / cluster.server.gpus
+    return Network(transport_of(cluster.link).id, per_gpu)
 
 
 def has_rack_domains(cluster: Cluster) -> bool:
     """Whether its scale-up links join more GPUs than those of one server would."""
-    found = layout(cluster)
-    return found.domain_gpus > max(found.gpus_per_node, SERVER_GPUS)
+    return cluster.ranks_per_domain > max(cluster.ranks_per_node, SERVER_GPUS)
 
 
 def on_each_interconnect(cluster: Cluster) -> list[Cluster]:
     """The cluster; its racks cut into servers, if it has racks; and those on the other networks."""
     clusters = [cluster]
     if has_rack_domains(cluster):
-        per_node = layout(cluster).gpus_per_node
+        per_node = cluster.ranks_per_node
         clusters.append(cluster.replace(domain_gpus=max(SERVER_GPUS // per_node, 1) * per_node))
     servers = clusters[-1]
     own = network_of(cluster)
-    if own and layout(servers).domains > 1:
+    if own and servers.domains > 1:
         others = [family for family in COMPARED_FAMILIES if family != own.family]
         clusters += [_rewired(servers, family) for family in others]
     return clusters
@@ -50,10 +49,9 @@ def on_each_interconnect(cluster: Cluster) -> list[Cluster]:
 
 def _rewired(cluster: Cluster, family: str) -> Cluster:
     """The cluster with a node's bandwidth, as nearly as whole ports give it, in another family."""
-    found = layout(cluster)
-    assert found.network is not None
-    per_node = found.network.bandwidth * found.nics_per_node
-    fastest_port = max(found.network.bandwidth, per_node / found.node.gpus)
+    assert cluster.link is not None
+    per_node = cluster.link.bandwidth * cluster.ports_per_node
+    fastest_port = max(cluster.link.bandwidth, per_node / cluster.server.gpus)
     listed = links_of(family)
     port = max(
         (link for link in listed if link.bandwidth <= fastest_port),
@@ -61,5 +59,5 @@ def _rewired(cluster: Cluster, family: str) -> Cluster:
         default=listed[0],
     )
     ports = max(math.floor(per_node / port.bandwidth + 0.5), 1)
-    unwired = cluster.replace(**dict.fromkeys(_OF_THE_NETWORK))
+    unwired = with_any_network(cluster).replace(**dict.fromkeys(_OF_THE_NETWORK))
     return unwired.replace(network=id_or_object(port), nics_per_node=ports)

@@ -4,9 +4,9 @@ import math
 
 import polars as pl
 
-from icmodel.collectives.machine import Machine
+from icmodel.clusters.cluster import Cluster, as_cluster
+from icmodel.collectives.rates import Rates
 from icmodel.core.errors import InputError
-from icmodel.hardware.cluster import Cluster, as_cluster, layout
 from icmodel.hardware.links import Link, as_link, family_of
 from icmodel.studies.frames import frame_of
 
@@ -36,16 +36,16 @@ def nic_limits(cluster: Cluster, *, slot: str | Link | None = None) -> pl.DataFr
     >>> limit, round(bandwidth / 1e9, 1)
     ("NIC's PCIe slot", 25.2)
     """
-    node = layout(as_cluster(cluster)).node
-    if layout(cluster).network is None:
+    node = as_cluster(cluster).server
+    if cluster.link is None:
         raise InputError(f"cluster: {node.id} has no usual network. Give it one, with network=.")
     if slot is not None:
         accelerator = node.accelerator.replace(pcie=_as_slot(slot))
         cluster = cluster.replace(node=node.replace(accelerator=accelerator))
-    machine = Machine(cluster)
+    rates = Rates(cluster)
     rows = [
-        {"limit": limit, "bandwidth": float(rate), "is_bottleneck": limit == machine.nic_limit}
-        for limit, rate in machine.port_limits().items()
+        {"limit": limit, "bandwidth": float(rate), "is_bottleneck": limit == rates.port.bottleneck}
+        for limit, rate in rates.port.limits.items()
         if math.isfinite(rate)
     ]
     return frame_of(rows, limit=str, bandwidth=float, is_bottleneck=bool)

@@ -8,8 +8,8 @@ from collections.abc import Callable, Collection, Iterable, Mapping
 import numpy as np
 import polars as pl
 
+from icmodel.clusters.cluster import Cluster, as_cluster
 from icmodel.core import units
-from icmodel.hardware.cluster import Cluster, as_cluster, layout
 from icmodel.hardware.parts import usable_memory
 from icmodel.models.transformer import Transformer
 from icmodel.studies.candidates import named_clusters
@@ -17,7 +17,8 @@ from icmodel.studies.frames import frame_of, whole_numbers
 from icmodel.training.feasible import NoPlanFits
 from icmodel.training.grid import Grid
 from icmodel.training.memory import training_memory
-from icmodel.training.plan import Plan, describe_plan
+from icmodel.training.plan import Plan
+from icmodel.training.plan_fields import describe_plan
 from icmodel.training.search import fastest_plan, search
 from icmodel.training.space import Space
 from icmodel.training.step import training_step
@@ -54,7 +55,7 @@ def with_best_split(
         for grid in space.with_batch(plan.global_batch).grids(cluster.gpus)
         for cp, ep in itertools.product(np.ravel(grid.cp), np.ravel(grid.ep))
     }
-    usable = usable_memory(layout(cluster).node.accelerator)
+    usable = usable_memory(cluster.gpu)
     if fitting := [split for split in valid if memory(split) <= usable]:
         return min(fitting, key=lambda split: training_step(model, cluster, split).time)
     return min(valid, key=memory, default=plan)

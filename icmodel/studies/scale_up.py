@@ -1,6 +1,5 @@
 """When NVLink pays and when PCIe is enough."""
 
-import bisect
 import functools
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass
@@ -8,10 +7,11 @@ from typing import NamedTuple
 
 import polars as pl
 
+from icmodel.clusters.cluster import Cluster, as_cluster
 from icmodel.core import units
+from icmodel.core.crossing import last_that_holds
 from icmodel.core.display import counted
 from icmodel.core.errors import InputError, choice
-from icmodel.hardware.cluster import Cluster, as_cluster, layout
 from icmodel.models.catalog import transformer
 from icmodel.models.transformer import Transformer
 from icmodel.serving.deployment import tensor_ranks
@@ -142,7 +142,7 @@ def _trial(
     job = WORKS[choice(work, WORKS, "work")]
     model = transformer(model)
     if settings is None:
-        most_ways = layout(cluster).gpus_per_node
+        most_ways = cluster.ranks_per_node
         settings = [
             each
             for each in job.settings
@@ -161,16 +161,15 @@ def _trial(
 
 def _on_pcie(cluster: Cluster) -> Cluster:
     """The cluster without its scale-up links. The rest of its calibration still applies."""
-    found = layout(cluster)
-    if found.node.topology == "pcie":
+    if cluster.server.topology == "pcie":
         raise InputError(
-            f"cluster: {found.node.id} has no scale-up links to take away. Give a node that has "
-            "some, such as 'dgx-h100'."
+            f"cluster: {cluster.server.id} has no scale-up links to take away. Give a node that "
+            "has some, such as 'dgx-h100'."
         )
     return cluster.replace(
-        node=found.node.replace(topology="pcie", domain_gpus=None),
+        node=cluster.server.replace(topology="pcie", domain_gpus=None),
         domain_gpus=None,
-        calibration=found.calibration.replace(scale_up_bandwidth=1, scale_up_latency=1),
+        calibration=cluster.factors.replace(scale_up_bandwidth=1, scale_up_latency=1),
     )
 
 
@@ -219,7 +218,8 @@ def pcie_shares(
     -------
     polars.DataFrame
         A row for each `setting`, lowest first: `scale_up_tokens_per_second`,
-        `pcie_tokens_per_second`, the `share` that the second is of the first, and `caveats`.
+        `pcie_tokens_per_second`, the `share` that the second is of the first, whether the job
+        `fits` in memory, and `caveats`.
 
     Examples
     --------
@@ -236,13 +236,15 @@ def pcie_shares(
     rows = []
     for setting in trial.settings:
         outcome = trial.at(setting)
-        caveats = [assumptions, *outcome.linked.caveats, *outcome.bare.caveats]
+        notes = [*outcome.linked.caveats, *outcome.bare.caveats]
+        caveats = [assumptions, *(note for note in notes if note.code != "does-not-fit")]
         rows.append(
             {
                 "setting": setting,
                 "scale_up_tokens_per_second": outcome.linked.tokens_per_second,
                 "pcie_tokens_per_second": outcome.bare.tokens_per_second,
                 "share": outcome.share,
+                "fits": all(note.code != "does-not-fit" for note in notes),
                 "caveats": list(dict.fromkeys(caveats)),
             }
         )
@@ -252,6 +254,7 @@ def pcie_shares(
         scale_up_tokens_per_second=float,
         pcie_tokens_per_second=float,
         share=float,
+        fits=bool,
         caveats=list[str],
     )
 
@@ -312,14 +315,6 @@ def pcie_crossover(
     if is_enough(lowest) == is_enough(highest):
         return None
     valid = range(lowest, highest + 1) if trial.work.takes_any_count else trial.settings
-    descending = valid[::-1]
-    crossing = bisect.bisect_left(
-        descending,
-        True,
-        lo=1,
-        hi=len(descending) - 1,
-        key=lambda setting: is_enough(setting) == is_enough(lowest),
-    )
-    below = descending[crossing]
-    above = descending[crossing - 1]
-    return below if is_enough(below) else above
+    from_the_top = valid[::-1]
+    above = last_that_holds(lambda setting: is_enough(setting) == is_enough(highest), from_the_top)
+    return above if is_enough(above) else from_the_top[from_the_top.index(above) + 1]

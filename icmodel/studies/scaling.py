@@ -2,12 +2,13 @@
 
 from collections.abc import Iterable
 
+import numpy as np
 import polars as pl
 
+from icmodel.clusters.cluster import Cluster
 from icmodel.core import units
-from icmodel.hardware.cluster import Cluster, layout
-from icmodel.studies.frames import frame_of, one_or_more
-from icmodel.training.data_parallel import data_parallel
+from icmodel.jobs.data_parallel import data_parallel
+from icmodel.studies.frames import one_or_more
 
 _NODE_COUNTS = [2**power for power in range(11)]
 
@@ -54,38 +55,33 @@ def scaling_by_size(
     compute = units.scalar(compute_time, "time", "compute_time", positive=True)
     loading = units.scalar(input_time, "time", "input_time")
     overlaps = [units.share(each, "overlap") for each in one_or_more(overlap, "overlap")]
-    rows = []
-    for each in _sizes(cluster):
+    ranks = cluster.ranks_per_node
+    parts_of_a_node = [
+        (cluster.replace(nodes=1, gpus_per_node=gpus, domain_gpus=None), [1])
+        for gpus in _NODE_COUNTS
+        if gpus < ranks
+    ]
+    node_counts = sorted({cluster.nodes, *(_NODE_COUNTS if cluster.link else [1])})
+    frames = []
+    for hardware, counts in [*parts_of_a_node, (cluster, node_counts)]:
+        nodes = np.repeat(counts, len(overlaps))
+        hidden = np.tile(overlaps, len(counts))
         steps = data_parallel(
-            size, compute, each, overlap=overlaps, input_time=loading, scaling=scaling
+            size,
+            compute,
+            hardware,
+            nodes=nodes,
+            overlap=hidden,
+            input_time=loading,
+            scaling=scaling,
         )
         columns = {
-            "overlap": overlaps,
+            "nodes": nodes,
+            "gpus": nodes * hardware.ranks_per_node,
+            "overlap": hidden,
             "step_time": steps.time,
             "acceleration_ratio": steps.acceleration_ratio,
             "speedup": steps.speedup,
         }
-        for values in zip(*columns.values(), strict=True):
-            rows.append(
-                {"nodes": each.nodes, "gpus": each.gpus} | dict(zip(columns, values, strict=True))
-            )
-    return frame_of(
-        rows,
-        nodes=int,
-        gpus=int,
-        overlap=float,
-        step_time=float,
-        acceleration_ratio=float,
-        speedup=float,
-    )
-
-
-def _sizes(cluster: Cluster) -> list[Cluster]:
-    parts = layout(cluster)
-    part_of_a_node = [
-        cluster.replace(nodes=1, gpus_per_node=gpus, domain_gpus=None)
-        for gpus in _NODE_COUNTS
-        if gpus < parts.gpus_per_node
-    ]
-    counts = {cluster.nodes, *(_NODE_COUNTS if parts.network else [1])}
-    return part_of_a_node + [cluster.replace(nodes=nodes) for nodes in sorted(counts)]
+        frames.append(pl.DataFrame(columns))
+    return pl.concat(frames)

@@ -33,7 +33,8 @@ def sweep(
     """Run a model on each combination of the arguments that are lists, ranges or arrays.
 
     Collectives, `data_parallel`, `required_bandwidth`, `transfer_time` and the formulas get all
-    their sizes and times in one call. Each combination of the other arguments takes a call.
+    their sizes, times and numbers of nodes in one call.
+    Each combination of the other arguments takes a call.
 
     Parameters
     ----------
@@ -122,13 +123,16 @@ class _Grid:
         places: dict[str, Values] = dict(zip(self.axes, indices, strict=True))
         call = self.arguments | {key: self.axes[key][at[0]] for key, at in places.items()}
         is_one = len(batch) == 1
-        if not is_one:
-            call |= {key: values[places[key]] for key, values in self.arrays.items()}
+        varying = [key for key in self.arrays if np.ptp(places[key])]
+        call |= {key: self.arrays[key][places[key]] for key in varying}
         columns = self.swept.columns(call, breakdown=self.breakdown, count=len(batch))
         refusal = columns if isinstance(columns, Refusal) else None
-        if refusal and not is_one and not self._holds_for_any_values(refusal, call):
-            for half in np.array_split(batch, 2):
-                yield from self._outcomes_of(half)
+        if refusal and not is_one and not self._holds_for_any_values(refusal, call, varying):
+            # A refusal of some nodes holds for all sizes, so those are split first.
+            along = places["nodes" if "nodes" in varying else varying[0]]
+            is_lower = along <= (along.min() + along.max()) // 2
+            yield from self._outcomes_of(batch[is_lower])
+            yield from self._outcomes_of(batch[~is_lower])
             return
         labels = {
             key: [self.cells[key][place] for place in at.tolist()] for key, at in places.items()
@@ -136,9 +140,9 @@ class _Grid:
         results = {} if isinstance(columns, Refusal) else columns
         yield _Outcome(batch, joined(labels, results), refusal)
 
-    def _holds_for_any_values(self, refusal: Refusal, call: Row) -> bool:
+    def _holds_for_any_values(self, refusal: Refusal, call: Row, varying: list[str]) -> bool:
         """Whether the call is refused in the same words with nothing in its arrays."""
-        emptied = call | {key: np.empty(0) for key in self.arrays}
+        emptied = call | {key: np.empty(0) for key in varying}
         return self.swept.columns(emptied, breakdown=self.breakdown, count=0) == refusal
 
 

@@ -6,13 +6,12 @@ from collections.abc import Mapping, Sequence
 
 import numpy as np
 
-from icmodel.collectives.predict import Collective, latency_of
+from icmodel.clusters.cluster import Cluster, describe
+from icmodel.collectives.predict import Collective
 from icmodel.core.errors import InputError
 from icmodel.core.inputs import Input
 from icmodel.core.results import Result
 from icmodel.core.types import Values
-from icmodel.hardware.cluster import Cluster, describe
-from icmodel.training.data_parallel import DataParallel
 from icmodel.training.memory import Memory
 
 Row = dict[str, object]
@@ -20,7 +19,7 @@ Columns = dict[str, list[object]]
 
 BREAKDOWN = "breakdown_"  # starts the name of each column that is a part of the time
 
-_TUPLES = ("caveats", "interval")
+_NO_COLUMN = ("caveats", "interval", "breakdown", "title", "problem", "forced_algorithm")
 _SCALARS = (bool, int, float, str, type(None), np.generic)
 
 
@@ -93,23 +92,17 @@ def labels_of(values: Sequence[object]) -> list[object]:
 def _time_parts(result: object) -> Mapping[str, Values]:
     """The seconds that add up to a result's time, by name. Most results have none."""
     if isinstance(result, Collective):
-        latency = latency_of(result)
+        parts = result.breakdown
+        latency = parts["launch"] + parts["latency"]
         return {"latency": latency, "transfer": result.time - latency}
-    if isinstance(result, DataParallel):
-        waiting = np.maximum(result.time - result.compute_time, 0.0)
-        waits_for_data = result.input_time >= result.time
-        return {
-            "compute": result.compute_time,
-            "communication": np.where(waits_for_data, 0.0, waiting),
-            "data loading": np.where(waits_for_data, waiting, 0.0),
-        }
-    parts: Mapping[str, Values] = getattr(result, "breakdown", {})
-    return parts
+    own: Mapping[str, Values] = getattr(result, "breakdown", {})
+    return own
 
 
 def _public_attributes(result: object) -> list[str]:
     """The names of a result's fields, then of its properties, less those that no cell holds."""
     fields = dataclasses.fields(result) if dataclasses.is_dataclass(result) else ()
     names = [field.name for field in fields]
-    names += [name for name, member in vars(type(result)).items() if isinstance(member, property)]
-    return [name for name in names if not name.startswith("_") and name not in _TUPLES]
+    for base in reversed(type(result).__mro__):
+        names += [name for name, member in base.__dict__.items() if isinstance(member, property)]
+    return [name for name in names if not name.startswith("_") and name not in _NO_COLUMN]

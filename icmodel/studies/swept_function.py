@@ -8,15 +8,15 @@ from typing import Any
 
 import numpy as np
 
+from icmodel.clusters.cluster import Cluster
 from icmodel.collectives.predict import all_reduce, collective
 from icmodel.core.errors import InputError, choice, instance
 from icmodel.core.inputs import Input
 from icmodel.core.types import Values
 from icmodel.formulas.closed_form import Formula
-from icmodel.hardware.cluster import Cluster
 from icmodel.hardware.links import transfer_time
+from icmodel.jobs.data_parallel import data_parallel, required_bandwidth
 from icmodel.studies.sweep_columns import Columns, check_result, columns_of
-from icmodel.training.data_parallel import data_parallel, required_bandwidth
 from icmodel.training.plan import Plan
 
 # The arguments whose own fields can be swept too.
@@ -25,10 +25,10 @@ _HOLDERS: dict[str, type[Input]] = {"cluster": Cluster, "plan": Plan}
 # The arguments of which an array gives one answer for each element. A type does not tell this:
 # `diagnose` takes an array of sizes as one run.
 _ELEMENTWISE: tuple[tuple[object, tuple[str, ...]], ...] = (
-    (all_reduce, ("size",)),
-    (collective, ("size",)),
+    (all_reduce, ("size", "nodes")),
+    (collective, ("size", "nodes")),
     (transfer_time, ("size",)),
-    (data_parallel, ("gradient_size", "compute_time", "input_time", "overlap")),
+    (data_parallel, ("gradient_size", "compute_time", "input_time", "overlap", "nodes")),
     (required_bandwidth, ("gradient_size", "compute_time")),
 )
 

@@ -3,12 +3,13 @@
 from dataclasses import dataclass
 from typing import Any
 
+from icmodel.clusters.cluster import Cluster
 from icmodel.core import tables
-from icmodel.hardware.cluster import Cluster
 from icmodel.hardware.links import Link, as_link
 from icmodel.hardware.parts import Accelerator, Node
 from icmodel.models.transformer import Transformer
-from icmodel.training.plan import FINETUNES, Plan
+from icmodel.training.plan import Plan
+from icmodel.training.plan_fields import FINETUNES
 from icmodel.training.step import TrainingStep, training_step
 
 MOST_CARDS = 8

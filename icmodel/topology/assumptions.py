@@ -98,8 +98,7 @@ def _join_all(graph: "nx.Graph[int]", link: str | Link | None) -> None:
     """Put every device on a switch that the dump does not list."""
     if link is None:
         raise InputError(
-            "link: the dump lists no scale-up links, so switched=True needs one, "
-            "such as link='nvlink3'."
+            "link: the dump lists no scale-up links, so a switch needs one, such as link='nvlink3'."
         )
     graph.add_edges_from(itertools.combinations(graph, 2), weight=as_link(link, "link").width)
 

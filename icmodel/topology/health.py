@@ -4,6 +4,7 @@ from collections import Counter
 from collections.abc import Iterator
 from typing import TYPE_CHECKING
 
+from icmodel.core.display import counted
 from icmodel.core.tables import GBPS
 from icmodel.formats.machines.dump import ACTIVE, DISTANCE, THROUGH_CPU, Dump, LinkStatus
 from icmodel.topology.nics import Nics
@@ -32,7 +33,7 @@ def _of_the_dump(dump: Dump) -> Iterator[str]:
     """The first warnings that reading the dump gave, and a count of the rest."""
     yield from dump.warnings[:_MOST_DUMP_WARNINGS]
     if others := dump.warnings[_MOST_DUMP_WARNINGS:]:
-        yield f"{len(others):,} more warning(s) about the dump are not shown."
+        yield f"Not shown: {counted(len(others), 'more warning')} about the dump."
 
 
 def _uneven_links(dump: Dump, wiring: "Wiring") -> Iterator[str]:
@@ -64,7 +65,7 @@ def _hidden_wiring(dump: Dump) -> Iterator[str]:
     if not dump.lists_links:
         yield (
             "The file lists no scale-up links, so every pair shows as PCIe. "
-            "Override with link= and switched=True."
+            "Override with link= and switched=."
         )
     paths = {relation for relation in dump.relations.values() if relation in DISTANCE}
     cpu_sets = {dump.cpu_affinity.get(device) for device in dump.devices}

@@ -59,7 +59,7 @@ class Nics:
         return DISTANCE.get(relation, 0)
 
     def nearest(self, device: int, *, among: tuple[str, ...]) -> Nearest:
-        """Those of these NICs that are closest to a device."""
+        """The NICs among these that are closest to a device."""
         least = min((self.distance(device, nic) for nic in among), default=0)
         return Nearest(tuple(nic for nic in among if self.distance(device, nic) == least), least)
 

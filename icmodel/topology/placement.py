@@ -6,7 +6,8 @@ from dataclasses import dataclass
 from typing import TYPE_CHECKING
 
 from icmodel.collectives.predict import Collective
-from icmodel.core.display import show
+from icmodel.core.display import counted, show
+from icmodel.core.errors import Note, coded
 from icmodel.core.results import Result
 from icmodel.formats.machines.dump import Dump
 from icmodel.formulas.explanation import Explanation
@@ -44,7 +45,7 @@ class Placement(Result):
     devices: tuple[int, ...]
     worst_devices: tuple[int, ...]
     environment: dict[str, str]
-    caveats: tuple[str, ...]
+    caveats: tuple[Note, ...]
     _best: Collective
     _worst: Collective
 
@@ -86,7 +87,7 @@ class Placement(Result):
         return self._best.explain()
 
     def _title(self) -> str:
-        return f"Placement of {len(self.devices)} device(s)"
+        return f"Placement of {counted(len(self.devices), 'device')}"
 
     def _rows(self) -> list[tuple[str, str]]:
         speed = f"{show(self.time, 'time')}, bus bandwidth {show(self._best.busbw, 'bandwidth')}"
@@ -132,7 +133,7 @@ def place_job(
         devices=outcome.best,
         worst_devices=outcome.worst,
         environment=environment.variables,
-        caveats=tuple(caveats),
+        caveats=coded(caveats, "topology-assumed"),
         _best=chooser.all_reduce(outcome.best),
         _worst=chooser.all_reduce(outcome.worst),
     )

@@ -5,12 +5,12 @@ import itertools
 from collections.abc import Iterator, Sequence
 from typing import TYPE_CHECKING, NamedTuple
 
-from icmodel.collectives.machine import Machine
+from icmodel.clusters.cluster import Cluster
 from icmodel.collectives.predict import Collective, all_reduce
+from icmodel.collectives.rates import Rates
 from icmodel.core.units import GIB
 from icmodel.formats.machines.dump import ACROSS_SOCKETS, THROUGH_CPU
 from icmodel.hardware.calibration import Calibration
-from icmodel.hardware.cluster import Cluster
 
 if TYPE_CHECKING:
     from icmodel.topology.wiring import Piece, Wiring
@@ -135,8 +135,8 @@ class Chooser:
 
     def _at_distance(self, cluster: Cluster, shape: _Shape) -> Cluster:
         """A PCIe node, which the model runs through the CPU, with its devices this far apart."""
-        machine = Machine(cluster)
-        modelled = float(machine.local(machine.whole()).bandwidth)
+        rates = Rates(cluster)
+        modelled = float(rates.local.bandwidth)
         if shape.sharing:
             actual = self._wiring.staged_bandwidth(shape.distance, sharing=shape.sharing)
         else:

@@ -7,7 +7,7 @@ import networkx as nx
 
 from icmodel.formats.machines.dump import Dump
 
-_OVERRIDE = "Override with peer_to_peer=."
+_OVERRIDE = "Override with peer_to_peer= (`--peer-to-peer` or `--no-peer-to-peer`)."
 
 
 class Staging(NamedTuple):

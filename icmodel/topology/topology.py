@@ -7,8 +7,8 @@ from dataclasses import dataclass
 from typing import TYPE_CHECKING
 
 from icmodel.core import tables, units
-from icmodel.core.display import show
-from icmodel.core.errors import InputError, choice, shown
+from icmodel.core.display import counted, show
+from icmodel.core.errors import InputError, Note, Weight, choice, coded, flag, shown
 from icmodel.core.results import Result
 from icmodel.formats.machines.dump import DISTANCE, Dump, LinkStatus, Port
 from icmodel.formulas.explanation import Explanation
@@ -112,9 +112,10 @@ class Topology(Result):
         return warnings_of(self._dump, self._status, self._wiring, self._nics)
 
     @property
-    def caveats(self) -> tuple[str, ...]:
+    def caveats(self) -> tuple[Note, ...]:
         """The warnings, then the assumptions."""
-        return (*self.warnings, *self.assumptions)
+        warnings = coded(self.warnings, "machine-fault", Weight.DECISIVE)
+        return (*warnings, *coded(self.assumptions, "topology-assumed"))
 
     def relation(self, a: int | str, b: int | str) -> str:
         r"""The cell of the matrix for two devices or NICs.
@@ -139,7 +140,7 @@ class Topology(Result):
         column = self._label(b)
         return "X" if row == column else self._dump.relations[row, column]
 
-    def bandwidth(self, a: int, b: int) -> float:
+    def bandwidth(self, a: int, b: int, *, direct: bool = False) -> float:
         r"""What a copy between two devices reaches, through other devices if that is faster.
 
         Without peer-to-peer, it is what each reaches through host memory while both send.
@@ -148,6 +149,8 @@ class Topology(Result):
         ----------
         a, b : int
             The indices of two different devices.
+        direct : bool, default False
+            Whether the copy may pass through no other device, and so takes PCIe for want of a link.
 
         Returns
         -------
@@ -165,6 +168,8 @@ class Topology(Result):
         target = self._index(b)
         if source == target:
             raise InputError("a and b are the same device. Give two different ones.")
+        if flag(direct, "direct") and not self._wiring.links(source, target):
+            return self._wiring.over_pcie(source, target)
         return self._wiring.bandwidth(source, target)
 
     def hops(self, a: int, b: int) -> int | None:
@@ -341,8 +346,15 @@ class Topology(Result):
             return choice(item, (*self.labels, *self.nics), "label")
         return self._dump.devices[self._index(item)]
 
+    @property
+    def direct_links(self) -> dict[tuple[int, int], int]:
+        """The number of scale-up links between each pair of devices that has some, each once."""
+        self._need_matrix()
+        return {(a, b): self._wiring.links(a, b) for a, b in self._wiring.graph.edges}
+
     def _title(self) -> str:
-        return f"A machine with {len(self.devices)} device(s) and {len(self.nics)} NIC(s)"
+        devices = counted(len(self.devices), "device")
+        return f"A machine with {devices} and {counted(len(self.nics), 'NIC')}"
 
     def _rows(self) -> list[tuple[str, str]]:
         link = self._wiring.link
@@ -380,16 +392,3 @@ def _port_row(port: Port) -> tuple[str, str]:
     rate = f"{port.bandwidth / tables.GBPS:g} Gb/s" if port.bandwidth else "unknown rate"
     link_layer = port.link_layer or "unknown link layer"
     return f"{port.device} port {port.port}", f"{port.state}, {rate}, {link_layer}"
-
-
-def direct_bandwidth(machine: Topology, a: int, b: int) -> float:
-    """The bytes/s of a copy that passes through no other device: over links, or else PCIe."""
-    wiring = machine._wiring  # noqa: SLF001
-    return wiring.bandwidth(a, b) if wiring.links(a, b) else wiring.over_pcie(a, b)
-
-
-def direct_links(machine: Topology) -> dict[tuple[int, int], int]:
-    """The number of scale-up links between each pair of devices that has some, each pair once."""
-    machine._need_matrix()  # noqa: SLF001
-    wiring = machine._wiring  # noqa: SLF001
-    return {(a, b): wiring.links(a, b) for a, b in wiring.graph.edges}

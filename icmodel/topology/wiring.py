@@ -7,15 +7,15 @@ from dataclasses import dataclass, field
 from typing import NamedTuple
 
 import networkx as nx
+import numpy as np
 
-from icmodel.collectives.machine import Machine
+from icmodel.clusters.cluster import Cluster
+from icmodel.collectives.rates import Rates
 from icmodel.core import tables
 from icmodel.core.constants import fitted
 from icmodel.core.types import Values
 from icmodel.formats.machines.dump import ACROSS_SOCKETS, THROUGH_CPU
-from icmodel.formulas import arithmetic
 from icmodel.formulas.trace import SILENT, Trace
-from icmodel.hardware.cluster import Cluster
 from icmodel.hardware.links import Link, copy_rate, with_width
 from icmodel.hardware.parts import Accelerator, Node, accelerator
 
@@ -106,33 +106,25 @@ class Wiring:
         """The bytes/s that a copy reaches over one scale-up link; 0 if the machine has none."""
         if self.link is None:
             return 0.0
-        return trace(
-            f"Copy rate of one {self.link.id} link",
-            arithmetic.divided_bandwidth,
-            symbol="B_link",
-            bandwidth=copy_rate(self.link, trace),
-            divisor=trace.given(self.link.width, "links of one device"),
-        )
+        links = trace.given(self.link.width, "links of one device", "w", "count")
+        rate = copy_rate(self.link, trace) / links
+        return trace.step(f"Copy rate of one {self.link.id} link", "B_link", "bandwidth", rate)
 
     def pcie_rates(self, trace: Trace) -> PcieRates:
         """What a copy between two devices reaches over PCIe."""
         constants = fitted("collectives")
         under_switch = copy_rate(self.pcie, trace, symbol="B_pcie")
-        through_cpu = trace(
-            "Rate through the CPU",
-            arithmetic.scaled_bandwidth,
-            symbol="B_cpu",
-            bandwidth=under_switch,
-            factor=trace.given(
-                constants("pcie_efficiency", self.pcie.id), "share left through a CPU, fitted"
-            ),
+        meaning = "share left through a CPU"
+        share = trace.fitted(
+            constants, "pcie_efficiency", self.pcie.id, symbol="eta_cpu", meaning=meaning
         )
-        across_sockets = trace(
-            "Rate between sockets",
-            arithmetic.slower_bandwidth,
-            symbol="B_sockets",
-            bandwidth=through_cpu,
-            other_bandwidth=trace.given(_BETWEEN_SOCKETS, "most that crosses the CPUs, from NCCL"),
+        through_cpu = trace.step("Rate through the CPU", "B_cpu", "bandwidth", under_switch * share)
+        most = trace.given(
+            _BETWEEN_SOCKETS, "most that crosses CPUs, from NCCL", "B_qpi", "bandwidth"
+        )
+        across_sockets = np.minimum(through_cpu, most)
+        across_sockets = trace.step(
+            "Rate between sockets", "B_sockets", "bandwidth", across_sockets
         )
         return PcieRates(under_switch, through_cpu, across_sockets)
 
@@ -150,8 +142,8 @@ class Wiring:
         pair = Node(
             "pair", accelerator=self.accelerator, gpus=2, topology="pcie", peer_to_peer=False
         )
-        machine = Machine(Cluster(pair), trace=trace)
-        return machine.local(machine.whole()).pair_bandwidth
+        rates = Rates(Cluster(pair), trace=trace)
+        return rates.local.pair_bandwidth
 
     def staged_bandwidth(self, distance: int, *, sharing: int) -> float:
         """The bytes/s of cards without peer-to-peer: this far apart, and so many to a switch.

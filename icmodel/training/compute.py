@@ -3,11 +3,13 @@
 import functools
 from dataclasses import dataclass
 
+import numpy as np
+
+from icmodel.clusters.cluster import Cluster
 from icmodel.core.constants import Constants
 from icmodel.core.types import Values
 from icmodel.formulas import workloads
 from icmodel.formulas.trace import select
-from icmodel.hardware.resolution import Layout
 from icmodel.models.device import Device, Pass
 from icmodel.models.precision import VALUE_BYTES
 from icmodel.training.grid import Grid
@@ -17,15 +19,15 @@ _ADAM_BYTES = 28  # per weight: reads gradient, master weight and two moments; w
 _FLASH_BACKWARD = 2.5  # five matrix products against the forward's two (arXiv:2307.08691)
 
 
-def device_of(cluster: Layout, grid: Grid, constants: Constants) -> Device:
+def device_of(cluster: Cluster, grid: Grid, constants: Constants) -> Device:
     """The cluster's GPU under the plans' software."""
     return Device(
-        gpu=cluster.node.accelerator,
+        gpu=cluster.gpu,
         constants=constants,
         kernels=grid.stack.kernels,
         attention=grid.stack.attention,
         precision=grid.base.precision,
-        speed=cluster.calibration.compute_speed,
+        speed=cluster.factors.compute_speed,
         trace=grid.trace,
     )
 
@@ -33,13 +35,8 @@ def device_of(cluster: Layout, grid: Grid, constants: Constants) -> Device:
 def optimizer_time(device: Device, weights: Values) -> Values:
     """The seconds of an Adam step on so many weights."""
     trace = device.trace
-    size = trace(
-        "Bytes that the optimizer moves",
-        workloads.weight_bytes,
-        weights=trace.given(weights, "weights that this rank updates"),
-        value_bytes=trace.given(_ADAM_BYTES, "bytes that Adam reads and writes for each"),
-        divisor=1.0,
-    )
+    updated = trace.given(weights, "weights that this rank updates", "N_weights")
+    size = updated * trace.given(_ADAM_BYTES, "bytes that Adam reads and writes for each", "beta")
     return device.kernel_time(
         "The optimizer's step", "T_adam", flop=0.0, flops=device.plain_flops, size=size
     )
@@ -72,20 +69,21 @@ class Compute:
         trace = self.grid.trace
         stage = self.grid.stage
 
-        def launches(what: str, symbol: str, constant: str, count: float) -> Values:
-            each = trace.given(self.device.constant(constant) * 1e-3, "the time for one, fitted")
-            return trace.repeat(f"Launching the {what}", symbol, each, trace.given(count, what))
+        def launches(what: str, constant: str, count: float) -> Values:
+            if not count:
+                return 0.0
+            seconds = self.device.constant(constant) * 1e-3
+            each = trace.given(seconds, f"launching one of the {what}, fitted", f"T_{what}", "time")
+            return trace.given(count, what, f"N_{what}") * each
 
-        once = trace.add(
-            "Launching forward and backward",
-            "T_launch",
-            launches("layers", "T_layers", "layer_launch_ms", stage.block_count / 2),
-            launches("layers' experts", "T_experts", "expert_launch_ms", stage.expert_blocks),
-            trace.given(collective_launches, "launching their collectives, fitted"),
-        )
+        once = launches("layers", "layer_launch_ms", stage.block_count / 2)
+        once = once + launches("experts", "expert_launch_ms", stage.expert_blocks)
+        if np.any(collective_launches):
+            meaning = "launching their collectives, fitted"
+            once = once + trace.given(collective_launches, meaning, "T_collectives", "time")
         slowness = select(self.grid.recomputes_layers, 4 / 3, 1) / self.device.speed
-        times = trace.given(slowness, "a third more to recompute, and any calibration")
-        return trace.repeat("The host's work in the layers", "T_host", once, times)
+        times = trace.factor(slowness, "a third more to recompute, and any calibration", "k_host")
+        return trace.step("The host's work in the layers", "T_host", "time", once * times)
 
     def on_gpu(self) -> Values:
         """The GPU's part of `layers`."""
@@ -100,15 +98,10 @@ class Compute:
         product_passes = 1 + backward_products + select(grid.recomputes_layers, 1, 0)
         attention_passes = 1 + backward_attention + select(grid.recomputes_attention, 1, 0)
         meaning = "forward, backward and recomputed work, in forward passes"
-        return trace.add(
-            "The GPU's work in the layers",
-            "T_gpu",
-            trace.repeat("All products", "T_p", products, trace.given(product_passes, meaning)),
-            trace.repeat(
-                "All attention", "T_a", self.attention, trace.given(attention_passes, meaning)
-            ),
-            self._adapters(activations),
-        )
+        in_products = trace.given(product_passes, meaning, "N_products") * products
+        in_attention = trace.given(attention_passes, meaning, "N_attention") * self.attention
+        total = in_products + in_attention + self._adapters(activations)
+        return trace.step("The GPU's work in the layers", "T_gpu", "time", total)
 
     def output_layer(self) -> Values:
         """Forward and backward of the logits and the loss, which stay in 16 bits."""
@@ -158,7 +151,9 @@ class Compute:
             length=grid.base.seq_len,
             tensor_ranks=grid.tp,
             sequence_shards=grid.sequence_shards,
-            weight_size=grid.trace.given(weights * read_bytes, "the rank's weights in its layers"),
+            weight_size=grid.trace.given(
+                weights * read_bytes, "the rank's weights in its layers", "S_read", "size"
+            ),
         )
 
     def _adapters(self, activations: Values) -> Values:

@@ -6,14 +6,15 @@ from collections.abc import Iterable
 
 import numpy as np
 
+from icmodel.clusters.cluster import Cluster
 from icmodel.core.display import show
 from icmodel.core.errors import InputError
 from icmodel.core.types import Values
-from icmodel.hardware.cluster import Cluster, layout
 from icmodel.hardware.parts import usable_memory
 from icmodel.training.acceptance import refusals
-from icmodel.training.grid import SPLITS, Grid
+from icmodel.training.grid import Grid
 from icmodel.training.memory import training_memory
+from icmodel.training.plan_fields import SPLITS
 from icmodel.training.space import Space, TooManyPlans, shape_of, slices
 
 _MOST_GPUS = 2**20
@@ -40,7 +41,7 @@ def runs(grid: Grid, usable: float) -> Values:
 def fewest_gpus(space: Space, cluster: Cluster) -> float:
     """The GPUs that the weights and their state fill, however they are sharded."""
     least_size = _LEAST_BYTES[space.base.finetune] * space.model.parameters
-    return least_size / usable_memory(layout(cluster).node.accelerator)
+    return least_size / usable_memory(cluster.gpu)
 
 
 def _accepted(grid: Grid, among: Values) -> Values:
@@ -52,14 +53,16 @@ def _accepted(grid: Grid, among: Values) -> Values:
 def no_plan_fits(space: Space, cluster: Cluster) -> NoPlanFits:
     """The error for a space in which no plan runs, with the cause and the fix."""
     grids = [piece for grid in space.grids(cluster.gpus, cluster) for piece in slices(grid)]
-    usable = usable_memory(layout(cluster).node.accelerator)
+    usable = usable_memory(cluster.gpu)
     smallest = min((_least_memory(grid) for grid in grids), default=math.inf)
     if not grids:
         reason = f"No split of the GPUs divides the model and global_batch{_held_splits(space)}."
     elif smallest == math.inf:
         return NoPlanFits(
             f"No plan for {space.model.name} runs on {cluster.gpus:,} GPUs: "
-            f"{_commonest_refusal(grids)}"
+            f"{_commonest_refusal(grids)}",
+            "stack-refuses",
+            "stack",
         )
     else:
         reason = (
@@ -69,7 +72,9 @@ def no_plan_fits(space: Space, cluster: Cluster) -> NoPlanFits:
     kind = TooLittleMemory if grids else NoPlanFits
     return kind(
         f"No plan for {space.model.name} fits on {cluster.gpus:,} GPUs. {reason} "
-        f"{_gpus_needed(space, cluster)}"
+        f"{_gpus_needed(space, cluster)}",
+        "does-not-fit" if grids else "does-not-divide",
+        "nodes",
     )
 
 
@@ -100,12 +105,11 @@ def _commonest_refusal(grids: Iterable[Grid]) -> str:
 
 def _gpus_needed(space: Space, cluster: Cluster) -> str:
     """A sentence on the fewest GPUs on which a plan fits."""
-    parts = layout(cluster)
-    usable = usable_memory(parts.node.accelerator)
-    least = max(cluster.nodes + 1, math.ceil(fewest_gpus(space, cluster) / parts.gpus_per_node))
+    usable = usable_memory(cluster.gpu)
+    least = max(cluster.nodes + 1, math.ceil(fewest_gpus(space, cluster) / cluster.ranks_per_node))
     round_sizes = (size * 2**power for size in (2, 3) for power in range(20))
     for nodes in sorted({*range(least, least + 16), *round_sizes}):
-        gpus = nodes * parts.gpus_per_node
+        gpus = nodes * cluster.ranks_per_node
         if nodes < least or gpus > _MOST_GPUS:
             continue
         try:
@@ -113,10 +117,8 @@ def _gpus_needed(space: Space, cluster: Cluster) -> str:
         except TooManyPlans:
             continue
         if any(runs(grid, usable).any() for grid in grids):
-            return (
-                f"It needs {gpus:,} GPUs ({nodes:,} nodes), the fewest tried on which a plan fits."
-            )
+            return f"It needs {gpus:,} GPUs (nodes={nodes}), the fewest tried on which a plan fits."
     return (
-        f"None fits on up to {_MOST_GPUS:,} GPUs either. Free the fields that are held, or "
-        "shorten seq_len."
+        f"None fits on up to {_MOST_GPUS:,} GPUs either. Shorten seq_len, change global_batch, or "
+        "hold fewer settings."
     )

@@ -1,11 +1,11 @@
 """The part of a cluster that a job uses: its nodes, and the GPUs of each rack-scale domain."""
 
+from icmodel.clusters.cluster import Cluster
 from icmodel.core.errors import InputError
-from icmodel.hardware.cluster import Cluster, layout
-from icmodel.training.plan import Plan
+from icmodel.training.plan_fields import PlanFields
 
 
-def in_use(cluster: Cluster, plan: Plan) -> Cluster:
+def in_use(cluster: Cluster, plan: PlanFields) -> Cluster:
     """The cluster without the GPUs that a plan leaves idle, with its racks filled as planned."""
     return filled(first_gpus(cluster, plan.used_gpus), plan.domain_gpus)
 
@@ -14,7 +14,7 @@ def first_gpus(cluster: Cluster, gpus: int | None) -> Cluster:
     """So many of a cluster's GPUs: whole nodes, or part of one. None is all."""
     if gpus is None or gpus == cluster.gpus:
         return cluster
-    per_node = layout(cluster).gpus_per_node
+    per_node = cluster.ranks_per_node
     if gpus < per_node:
         return cluster.replace(nodes=1, gpus_per_node=gpus, domain_gpus=None)
     if gpus > cluster.gpus or gpus % per_node:
@@ -42,10 +42,9 @@ def aligned_fill(cluster: Cluster, group_gpus: int) -> int | None:
 
     None also where the cluster states its fill, or no rack holds a group.
     """
-    parts = layout(cluster)
-    is_free = cluster.domain_gpus is None and parts.domains > 1
-    if not is_free or parts.domain_gpus % group_gpus == 0:
+    is_free = cluster.domain_gpus is None and cluster.domains > 1
+    if not is_free or cluster.ranks_per_domain % group_gpus == 0:
         return None
-    rack_nodes = (parts.node.domain_gpus or parts.node.gpus) // parts.node.gpus
-    fills = (nodes * parts.gpus_per_node for nodes in range(rack_nodes, 0, -1))
+    rack_nodes = (cluster.server.domain_gpus or cluster.server.gpus) // cluster.server.gpus
+    fills = (nodes * cluster.ranks_per_node for nodes in range(rack_nodes, 0, -1))
     return next((fill for fill in fills if fill % group_gpus == 0), None)

@@ -2,7 +2,6 @@
 
 import functools
 from dataclasses import dataclass
-from typing import TYPE_CHECKING
 
 import numpy as np
 
@@ -11,13 +10,8 @@ from icmodel.formulas import workloads
 from icmodel.formulas.trace import SILENT, Trace
 from icmodel.models.layers import Layers, fullest_stage
 from icmodel.models.transformer import Transformer
+from icmodel.training.plan_fields import RECOMPUTE, SPLITS, PlanFields
 from icmodel.training.stack import Stack, stack_of
-
-if TYPE_CHECKING:
-    from icmodel.training.plan import Plan
-
-RECOMPUTE = ("none", "selective", "full")
-SPLITS = ("tp", "pp", "cp", "ep", "micro_batch", "virtual_stages")
 
 
 @dataclass(frozen=True, eq=False, kw_only=True)
@@ -25,7 +19,7 @@ class Grid:
     """Plans for one model whose varying fields broadcast. The other fields are those of `base`."""
 
     model: Transformer
-    base: "Plan"
+    base: PlanFields
     gpus: Values
     global_batch: Values
     tp: float
@@ -41,7 +35,7 @@ class Grid:
     trace: Trace = SILENT
 
     @classmethod
-    def of(cls, model: Transformer, plan: "Plan", gpus: int, trace: Trace = SILENT) -> "Grid":
+    def of(cls, model: Transformer, plan: PlanFields, gpus: int, trace: Trace = SILENT) -> "Grid":
         """The grid of one plan."""
         return cls(
             model=model,

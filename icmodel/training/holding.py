@@ -48,13 +48,12 @@ def holdings(grid: Grid) -> list[Holding]:
     if grid.base.finetune:
         adapters = grid.base.lora_rank * stage.total(lambda block: block.matrix_sides)
         trained = adapters
-    size = grid.trace.add_sizes(
-        "Bytes of a rank's weights",
-        "S_weights",
-        _size(grid, "the stage's layers", in_layers, stored_bytes(grid), grid.tp),
-        _size(grid, "the embeddings", embeddings, VALUE_BYTES, grid.tp),
-        _size(grid, "the adapters", adapters, VALUE_BYTES, grid.tp),
+    size = (
+        _size(grid, "the stage's layers", in_layers, stored_bytes(grid), grid.tp)
+        + _size(grid, "the embeddings", embeddings, VALUE_BYTES, grid.tp)
+        + _size(grid, "the adapters", adapters, VALUE_BYTES, grid.tp)
     )
+    size = grid.trace.step("Bytes of a rank's weights", "S_weights", "size", size)
     shards = np.where(grid.zero > 0, grid.shard_group, 1.0)
     common = Holding(
         name="weights",

@@ -3,11 +3,12 @@
 import math
 import warnings
 
+from icmodel.clusters.cluster import Cluster, as_cluster
 from icmodel.core.display import show
 from icmodel.core.errors import InputError, choice
 from icmodel.formats.launch import WRITERS
 from icmodel.formats.launch.job import Job, Layer
-from icmodel.hardware.cluster import Cluster, as_cluster, layout
+from icmodel.hardware.parts import usable_memory
 from icmodel.models.catalog import transformer
 from icmodel.models.layers import all_layers, ffn_pattern, layer_pattern
 from icmodel.models.precision import peak_flops
@@ -15,9 +16,9 @@ from icmodel.models.transformer import Transformer
 from icmodel.training.acceptance import listed, refusals
 from icmodel.training.footprint import in_use
 from icmodel.training.grid import Grid
-from icmodel.training.plan import Plan
+from icmodel.training.memory import training_memory
+from icmodel.training.plan_fields import PlanFields
 from icmodel.training.stack import on_cluster, stack_id, stack_of
-from icmodel.training.step import training_step
 from icmodel.training.validity import check_plan
 
 _MOST_CHUNKS = 10_000
@@ -26,7 +27,7 @@ _USERS_FRAME = 4  # counted from the warning, through launch_flags and Plan.flag
 
 
 def launch_flags(
-    plan: Plan, stack: str, *, model: Transformer | str | None, cluster: Cluster | None
+    plan: PlanFields, stack: str, *, model: Transformer | str | None, cluster: Cluster | None
 ) -> str:
     """What `Plan.flags` returns."""
     stack = choice(stack, WRITERS, "stack")
@@ -37,8 +38,8 @@ def launch_flags(
     if cluster is not None:
         whole = as_cluster(cluster)
         cluster = in_use(whole, plan)
-        peak_flops(layout(cluster).node.accelerator, plan.precision)
-        plan = on_cluster(plan, layout(cluster))
+        peak_flops(cluster.gpu, plan.precision)
+        plan = on_cluster(plan, cluster)
     _check(plan, model, cluster)
     text = WRITERS[stack](_job(plan, model, cluster))
     if cluster is None:
@@ -55,14 +56,14 @@ def launch_flags(
     return text
 
 
-def _moved(plan: Plan, stack: str) -> Plan:
+def _moved(plan: PlanFields, stack: str) -> PlanFields:
     """The plan on this stack. It keeps a plain dispatcher, as a fused one is a further library."""
     if stack_id(plan) == stack:
         return plan
     return plan.replace(stack=stack, dispatcher=plan.dispatcher or "all-to-all")
 
 
-def _check(plan: Plan, model: Transformer | None, cluster: Cluster | None) -> None:
+def _check(plan: PlanFields, model: Transformer | None, cluster: Cluster | None) -> None:
     """Refuse a plan that cannot run, whichever model and cluster fill in for those not given."""
     fewest_gpus = _fewest_gpus(plan)
     if fewest_gpus > _MOST_GPUS or plan.pp * plan.virtual_stages > _MOST_CHUNKS:
@@ -78,18 +79,22 @@ def _check(plan: Plan, model: Transformer | None, cluster: Cluster | None) -> No
         raise InputError("plan: " + " ".join(refusal.reason for refusal in found))
 
 
-def _check_still_fits(before: Plan, after: Plan, model: Transformer, cluster: Cluster) -> None:
+def _check_still_fits(
+    before: PlanFields, after: PlanFields, model: Transformer, cluster: Cluster
+) -> None:
     """Refuse a plan that fits in memory under its own stack, and not under the one asked for."""
-    step = training_step(model, cluster, after)
-    if not step.fits and training_step(model, cluster, before).fits:
+    planned, needed = (
+        training_memory(Grid.of(model, plan, cluster.gpus)).total for plan in (before, after)
+    )
+    if planned <= usable_memory(cluster.gpu) < needed:
         raise InputError(
             f"plan: it fits in memory under {stack_id(before)}, but needs "
-            f"{show(step.memory.total, 'size')} per GPU under {after.stack}. Search again with "
+            f"{show(needed, 'size')} per GPU under {after.stack}. Search again with "
             f"stack={after.stack!r}."
         )
 
 
-def _fewest_gpus(plan: Plan) -> int:
+def _fewest_gpus(plan: PlanFields) -> int:
     """Every cluster that the plan divides has a multiple of these."""
     attention_ranks = plan.tp * plan.cp
     expert_ranks = (plan.expert_tp or plan.tp) * plan.ep
@@ -97,7 +102,7 @@ def _fewest_gpus(plan: Plan) -> int:
     return plan.pp * math.lcm(attention_ranks, expert_ranks, sharding_ranks)
 
 
-def _smallest_model(plan: Plan) -> Transformer:
+def _smallest_model(plan: PlanFields) -> Transformer:
     """A model that the plan divides, and that breaks no rule by its own shape."""
     heads = plan.tp * plan.cp
     return Transformer(
@@ -111,7 +116,7 @@ def _smallest_model(plan: Plan) -> Transformer:
     )
 
 
-def _job(plan: Plan, model: Transformer | None, cluster: Cluster | None) -> Job:
+def _job(plan: PlanFields, model: Transformer | None, cluster: Cluster | None) -> Job:
     stack = stack_of(plan)
     return Job(
         seq_len=plan.seq_len,
@@ -140,7 +145,7 @@ def _job(plan: Plan, model: Transformer | None, cluster: Cluster | None) -> Job:
         layers=None if model is None else _layers(model),
         mtp_layers=0 if model is None else model.mtp_layers,
         gpus=None if cluster is None else cluster.gpus,
-        is_rack_scale=cluster is not None and layout(cluster).domains < layout(cluster).nodes,
+        is_rack_scale=cluster is not None and cluster.domains < cluster.nodes,
     )
 
 
@@ -157,7 +162,7 @@ def _layers(model: Transformer) -> tuple[Layer, ...]:
     )
 
 
-def _warn_of_zero_1(plan: Plan, stack: str) -> None:
+def _warn_of_zero_1(plan: PlanFields, stack: str) -> None:
     """Say so where the flags mean ZeRO 1 or 2, depending on how many GPUs share the batch."""
     cannot_accumulate = "scatters-every-micro-batch" in listed(stack, "rules")
     if cannot_accumulate and plan.zero == 1 and plan.pp == 1:

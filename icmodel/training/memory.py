@@ -1,5 +1,6 @@
 """What one GPU holds while training."""
 
+import dataclasses
 from collections.abc import Callable
 from dataclasses import dataclass
 
@@ -60,7 +61,7 @@ class Memory(Result):
     def _rows(self) -> list[tuple[str, str]]:
         return [
             (name.capitalize(), show(size, "size"))
-            for name, size in (vars(self) | {"total": self.total}).items()
+            for name, size in (dataclasses.asdict(self) | {"total": self.total}).items()
         ]
 
 
@@ -70,8 +71,8 @@ def training_memory(grid: Grid) -> Memory:
     kinds = holdings(grid)
 
     def of_all_kinds(what: str, size_of: Callable[[Grid, Holding], Values]) -> Values:
-        sizes = [size_of(grid, held) for held in kinds]
-        return trace.headline(trace.add_sizes(f"Memory for all {what}", f"M_{what}", *sizes))
+        size = sum(size_of(grid, held) for held in kinds)
+        return trace.headline(trace.step(f"Memory for all {what}", f"M_{what}", "size", size))
 
     return Memory(
         weights=of_all_kinds("weights", _weights),
@@ -89,14 +90,8 @@ def _gradients(grid: Grid, held: Holding) -> Values:
     if not np.any(held.trained):
         return 0.0
     what = f"{held.name}' gradients"
-    whole = grid.trace(
-        f"Bytes of the {what}",
-        workloads.weight_bytes,
-        symbol="S_gradients",
-        weights=grid.trace.given(held.trained, "those that a rank trains"),
-        value_bytes=grid.trace.given(grid.stack.gradient_bytes, "bytes of a gradient"),
-        divisor=1.0,
-    )
+    trained = grid.trace.given(held.trained, f"the {held.name} that a rank trains", "N_trained")
+    whole = trained * grid.trace.given(grid.stack.gradient_bytes, "bytes of a gradient", "beta")
     return _sharded_where(grid.shards_gradients, grid, held, what, whole)
 
 
@@ -165,7 +160,7 @@ def _activations(grid: Grid) -> Values:
         in_flight=np.minimum(grid.pp + early_chunks, grid.micro_batches),
         logit_size=logits,
     )
-    return trace.add_sizes("Memory for all activations", "M_activations", peak, rebuilt)
+    return trace.step("Memory for all activations", "M_activations", "size", peak + rebuilt)
 
 
 def _token_bytes(grid: Grid) -> tuple[float, float]:

@@ -1,30 +1,22 @@
 """How a training job is split over the GPUs, and what runs it."""
 
-import functools
 from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, Self
 
-from icmodel.collectives.dispatch import DISPATCHERS
-from icmodel.core import tables, units
-from icmodel.core.errors import InputError, choice, flag
-from icmodel.core.inputs import Input, cells_of
-from icmodel.models.precision import ARITHMETIC
-from icmodel.training.grid import RECOMPUTE, SPLITS
-from icmodel.training.stack import KERNELS
+from icmodel.clusters.cluster import Cluster
+from icmodel.core.errors import InputError
+from icmodel.core.inputs import cells_of
+from icmodel.models.transformer import Transformer
+from icmodel.training.launch import launch_flags
+from icmodel.training.plan_fields import PlanFields
 
 if TYPE_CHECKING:
     import polars as pl
 
-    from icmodel.hardware.cluster import Cluster
-    from icmodel.models.transformer import Transformer
-
-FINETUNES = ("lora", "qlora")
-_FOUND_FOR = "_found_for"
-
 
 @dataclass(frozen=True, repr=False, kw_only=True)
-class Plan(Input):
+class Plan(PlanFields):
     """A training configuration. Data parallelism takes the GPUs that `tp`, `pp` and `cp` leave.
 
     Ranks are laid out tensor first, then context, data and pipeline.
@@ -105,77 +97,6 @@ class Plan(Input):
     Plan(seq_len=4096, global_batch=256, tp=8, pp=4, recompute='full')
     """
 
-    seq_len: int
-    global_batch: int
-    micro_batch: int = 1
-    tp: int = 1
-    pp: int = 1
-    cp: int = 1
-    ep: int = 1
-    virtual_stages: int = 1
-    zero: int = 1
-    shard_group: int | None = None
-    recompute: str = "none"
-    sequence_parallel: bool = True
-    flash_attention: bool = True
-    tp_overlap: bool = False
-    dp_overlap: bool = True
-    precision: str = "bf16"
-    kernels: str | None = None
-    stack: str | None = None
-    expert_tp: int | None = None
-    dispatcher: str | None = None
-    ep_overlap: bool = False
-    finetune: str | None = None
-    lora_rank: int = 16
-    overlap: float | None = None
-    gradient_bytes: int | None = None
-    domain_gpus: int | None = None
-    used_gpus: int | None = None
-    requested_batch: int | None = None
-
-    def __post_init__(self) -> None:
-        size = functools.partial(units.count, most=10**9)
-        self._check(size, "seq_len", "global_batch", "lora_rank", *SPLITS)
-        self._check(size, "shard_group", "expert_tp", "domain_gpus", optional=True)
-        self._check(size, "used_gpus", "requested_batch", optional=True)
-        self._check(flag, "sequence_parallel", "flash_attention")
-        self._check(flag, "tp_overlap", "dp_overlap", "ep_overlap")
-        self._set("zero", units.count(self.zero, "zero", least=0, most=3))
-        self._set("recompute", choice(self.recompute, RECOMPUTE, "recompute"))
-        self._set("precision", choice(self.precision, ARITHMETIC, "precision"))
-        for name, options in (
-            ("kernels", KERNELS),
-            ("stack", tables.rows("stacks")),
-            ("dispatcher", DISPATCHERS),
-            ("finetune", FINETUNES),
-        ):
-            if (value := getattr(self, name)) is not None:
-                self._set(name, choice(value, options, name))
-        self._check(units.share, "overlap", optional=True)
-        self._check(_gradient_bytes, "gradient_bytes", optional=True)
-
-    def replace(self, **changes: object) -> Self:
-        """A checked copy with some fields changed. Another batch drops `requested_batch`.
-
-        Parameters
-        ----------
-        **changes
-            New values by field name.
-
-        Returns
-        -------
-        Plan
-            The copy. The original stays as it is.
-
-        Examples
-        --------
-        >>> ic.Plan(seq_len=4096, global_batch=63, requested_batch=64).replace(global_batch=32)
-        Plan(seq_len=4096, global_batch=32)
-        """
-        dropped = {"requested_batch": None} if "global_batch" in changes else {}
-        return super().replace(**(dropped | changes))
-
     @classmethod
     def from_row(cls, row: "Mapping[str, object] | pl.DataFrame") -> Self:
         """The plan in a row of `search_plans`, or of any table with the fields as columns.
@@ -209,8 +130,8 @@ class Plan(Input):
         self,
         stack: str,
         *,
-        model: "Transformer | str | None" = None,
-        cluster: "Cluster | None" = None,
+        model: Transformer | str | None = None,
+        cluster: Cluster | None = None,
     ) -> str:
         """The command-line flags that make a trainer run this plan, to paste after its script.
 
@@ -246,44 +167,10 @@ class Plan(Input):
         >>> plan.flags("megatron").split()[:4]
         ['--tensor-model-parallel-size', '8', '--pipeline-model-parallel-size', '2']
         """
-        from icmodel.training.launch import launch_flags
-
-        own_model, own_cluster = vars(self).get(_FOUND_FOR, (None, None))
+        own_model, own_cluster = getattr(self, "_found_for", (None, None))
         return launch_flags(self, stack, model=model or own_model, cluster=cluster or own_cluster)
 
 
-def note_job(plan: Plan, model: "Transformer", cluster: "Cluster") -> None:
+def note_job(plan: Plan, model: Transformer, cluster: Cluster) -> None:
     """Tell a plan what it was found for. That is no field: its copies and its equals lack it."""
-    vars(plan)[_FOUND_FOR] = (model, cluster)
-
-
-def _gradient_bytes(value: object, name: str) -> int:
-    size = units.count(value, name)
-    if size not in (2, 4):
-        raise InputError(f"{name} must be 2 (16 bits) or 4 (fp32), not {size}.")
-    return size
-
-
-def describe_plan(plan: Plan, gpus: int) -> str:
-    """A plan for a cluster of so many GPUs, in a few words."""
-    used = plan.used_gpus or gpus
-    parts = [f"dp {used // (plan.tp * plan.pp * plan.cp)}"]
-    parts += [
-        f"{name.replace('_', ' ')} {getattr(plan, name)}"
-        for name in SPLITS
-        if getattr(plan, name) > 1
-    ]
-    if plan.expert_tp not in (None, plan.tp):
-        parts.append(f"expert tp {plan.expert_tp}")
-    parts.append(
-        f"ZeRO {plan.zero}" + (f" in groups of {plan.shard_group}" if plan.shard_group else "")
-    )
-    if plan.recompute != "none":
-        parts.append(f"{plan.recompute} recompute")
-    if plan.domain_gpus:
-        parts.append(f"{plan.domain_gpus} GPUs a rack")
-    if used < gpus:
-        parts.append(f"on {used:,} of {gpus:,} GPUs")
-    if plan.requested_batch not in (None, plan.global_batch):
-        parts.append(f"batch {plan.global_batch:,} in place of {plan.requested_batch:,}")
-    return ", ".join(parts)
+    object.__setattr__(plan, "_found_for", (model, cluster))

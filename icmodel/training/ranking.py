@@ -14,11 +14,11 @@ from typing import TypeAlias
 import numpy as np
 
 from icmodel import formulas
-from icmodel.collectives.machine import Machine
+from icmodel.clusters.cluster import Cluster
+from icmodel.collectives.rates import Rates
 from icmodel.core.constants import fitted
 from icmodel.core.display import counted, show
 from icmodel.core.types import Values
-from icmodel.hardware.cluster import Cluster, layout
 from icmodel.hardware.parts import usable_memory
 from icmodel.training.feasible import runs
 from icmodel.training.footprint import filled
@@ -46,15 +46,15 @@ _MOST_TIDY_ROWS = 100_000  # among more, ties are left in any order
 class _Candidate:
     """A grid, and for each plan the seconds that none of its shardings beats."""
 
-    def __init__(self, machine: Machine, grid: Grid) -> None:
-        self.machine = machine
+    def __init__(self, rates: Rates, grid: Grid) -> None:
+        self.rates = rates
         self.grid = grid
         self.is_tight = False
-        self._usable = usable_memory(machine.layout.node.accelerator)
-        fitting = may_fit(machine, grid)
+        self._usable = usable_memory(rates.cluster.gpu)
+        fitting = may_fit(rates, grid)
         self.bounds: Values = np.array(math.inf)
         if np.any(fitting):
-            self._bound(fitting, least_traffic(machine, grid))
+            self._bound(fitting, least_traffic(rates, grid))
 
     def __lt__(self, other: "_Candidate") -> bool:
         return self.floor < other.floor
@@ -71,7 +71,7 @@ class _Candidate:
         running = runs(self.grid, self._usable)
         if running.any():
             with_any = running.any(axis=SHARDING_AXIS, keepdims=True)
-            self._bound(with_any, traffic(self.machine, self.grid))
+            self._bound(with_any, traffic(self.rates, self.grid))
         else:
             self.bounds = np.array(math.inf)
 
@@ -80,18 +80,18 @@ class _Candidate:
         return np.isfinite(self.bounds) & (self.bounds <= cutoff)
 
     def _bound(self, may_run: Values, sent: Traffic) -> None:
-        self.bounds = np.where(may_run, least_time(self.machine, self.grid, sent, Sync()), math.inf)
+        self.bounds = np.where(may_run, least_time(self.rates, self.grid, sent, Sync()), math.inf)
 
 
-def least_time(machine: Machine, grid: Grid, sent: Traffic, synced: Sync) -> Values:
+def least_time(rates: Rates, grid: Grid, sent: Traffic, synced: Sync) -> Values:
     """The seconds for the requested batch that no sharding beats, with at least this traffic."""
-    parts = timeline(machine.layout, _most_sharded(grid), sent, synced, fitted("training"))
+    parts = timeline(rates.cluster, _most_sharded(grid), sent, synced, fitted("training"))
     return _for_requested_batch(parts.total(), grid)
 
 
-def may_fit(machine: Machine, grid: Grid) -> Values:
+def may_fit(rates: Rates, grid: Grid) -> Values:
     """Whether each plan fits in memory under some sharding."""
-    usable = usable_memory(machine.layout.node.accelerator)
+    usable = usable_memory(rates.cluster.gpu)
     return training_memory(_most_sharded(grid)).total <= usable
 
 
@@ -116,10 +116,10 @@ def ranked(
     Their `time` is that of the batch that was asked for, so that moved batches compare fairly.
     """
     if limit is None or limit > MOST_ROWS:
-        _check_rows(grids, usable_memory(layout(cluster).node.accelerator))
+        _check_rows(grids, usable_memory(cluster.gpu))
     task = f"Trying {counted(sum(map(size_of, grids)), 'plan')} on {counted(cluster.gpus, 'GPU')}"
-    machine_with = functools.cache(lambda fill: Machine(filled(cluster, fill)))
-    queue = [_Candidate(machine_with(grid.base.domain_gpus), grid) for grid in grids]
+    rates_with = functools.cache(lambda fill: Rates(filled(cluster, fill)))
+    queue = [_Candidate(rates_with(grid.base.domain_gpus), grid) for grid in grids]
     heapq.heapify(queue)
     pieces: list[Columns] = []
     while queue and queue[0].below(cutoff).any():
@@ -131,7 +131,7 @@ def ranked(
             heapq.heappush(queue, candidate)
             continue
         for piece in slices(narrowed(candidate.grid, candidate.below(cutoff))):
-            pieces.append(_timed(candidate.machine, piece, cutoff))
+            pieces.append(_timed(candidate.rates, piece, cutoff))
             if limit is not None:
                 cutoff = min(cutoff, _keep_fastest(pieces, limit))
     return _sorted(pieces, limit) if any(len(piece["time"]) for piece in pieces) else None
@@ -161,12 +161,12 @@ def _keep_fastest(pieces: list[Columns], limit: int) -> float:
     return cutoff
 
 
-def _timed(machine: Machine, grid: Grid, cutoff: float) -> Columns:
+def _timed(rates: Rates, grid: Grid, cutoff: float) -> Columns:
     """The columns of a grid's plans that run and take at most `cutoff` seconds."""
     parts = timeline(
-        machine.layout, grid, traffic(machine, grid), sync(machine, grid), fitted("training")
+        rates.cluster, grid, traffic(rates, grid), sync(rates, grid), fitted("training")
     )
-    running = runs(grid, usable_memory(machine.layout.node.accelerator))
+    running = runs(grid, usable_memory(rates.cluster.gpu))
     time = np.broadcast_to(_for_requested_batch(parts.total(), grid), running.shape)
     is_kept = running & (time <= cutoff)
     columns: Columns = {name: np.asarray(getattr(grid, name), dtype=np.int32) for name in IN_GRID}

@@ -1,22 +1,19 @@
 """A whole run of training steps, with its checkpoints and failures."""
 
+import dataclasses
 from dataclasses import dataclass
-from typing import TYPE_CHECKING, NamedTuple
+from typing import NamedTuple
 
 from icmodel import formulas
+from icmodel.clusters.cluster import Cluster
 from icmodel.core import units
 from icmodel.core.display import show
-from icmodel.core.errors import InputError
+from icmodel.core.errors import InputError, Note
 from icmodel.core.results import Result
 from icmodel.core.types import Values
 from icmodel.core.units import DAY, HOUR
-from icmodel.formulas import workloads
-from icmodel.formulas.explanation import Explanation, Step
+from icmodel.formulas.explanation import Explanation
 from icmodel.formulas.trace import Recorder, Trace
-from icmodel.models.layers import all_layers
-
-if TYPE_CHECKING:
-    from icmodel.training.step import TrainingStep
 
 GPU_MTBF = 50_677 * HOUR  # Llama 3: 419 interruptions of 16,384 GPUs in 54 days (arXiv:2407.21783)
 _STORAGE_PER_GPU = 2e12 / 16_384  # bytes/s that its storage sustained for them (section 3.3.1)
@@ -69,8 +66,8 @@ class TrainingRun(Result):
     failures: float
     useful_share: float
     checkpoint_period: float
-    caveats: tuple[str, ...]
-    _steps: tuple[Step, ...]
+    caveats: tuple[Note, ...]
+    _explanation: Explanation
     checkpoint_time: float = 0.0
 
     def explain(self) -> Explanation:
@@ -91,7 +88,7 @@ class TrainingRun(Result):
         """
         lost = show(1 - self.useful_share, "share")
         conclusion = f"Checkpoints, lost work and restarts take {lost} of the time."
-        return Explanation(self._steps, conclusion, value=self.days * DAY)
+        return dataclasses.replace(self._explanation, conclusion=conclusion, value=self.days * DAY)
 
     def _title(self) -> str:
         return f"Training on {show(self.tokens)} tokens"
@@ -115,14 +112,23 @@ class Interruptions(NamedTuple):
     storage_bandwidth: float | str | None
 
 
-def run_of(
-    step: "TrainingStep", tokens: float, gpu_hour_price: float | None, stops: Interruptions
-) -> TrainingRun:
-    """So many tokens at this step's rate."""
-    tokens = units.scalar(tokens, "number", "tokens", positive=True)
-    mtbf = units.scalar(stops.gpu_mtbf, "time", "gpu_mtbf", positive=True) / step.gpus
+class Work(NamedTuple):
+    """What a run does, were it never interrupted."""
+
+    tokens: float
+    seconds: float
+    seconds_range: tuple[float, float]
+    cluster: Cluster
+    gpus: int  # that are in use
+    trained_weights: float
+    caveats: tuple[Note, ...]
+
+
+def run_of(work: Work, gpu_hour_price: float | str | None, stops: Interruptions) -> TrainingRun:
+    """Some work, with the checkpoints and failures that come with it."""
+    mtbf = units.scalar(stops.gpu_mtbf, "time", "gpu_mtbf", positive=True) / work.gpus
     trace = Recorder()
-    saving = _checkpoint_time(step, stops, trace)
+    saving = _checkpoint_time(work, stops, trace)
     period = trace(
         "Work between checkpoints",
         formulas.checkpoint_period,
@@ -144,14 +150,14 @@ def run_of(
             f"{show(saving, 'time')}, so it makes no progress. Raise gpu_mtbf or "
             "storage_bandwidth, or shorten restart_time and checkpoint_time."
         )
-    seconds = tokens / step.tokens_per_second / float(share)
-    low, high = (seconds / DAY * end / step.time for end in step.interval)
-    gpu_hours = seconds * step.cluster.gpus / HOUR
+    seconds = work.seconds / float(share)
+    low, high = (end / float(share) / DAY for end in work.seconds_range)
+    gpu_hours = seconds * work.cluster.gpus / HOUR
     cost = None
     if gpu_hour_price is not None:
-        cost = gpu_hours * units.amount(gpu_hour_price, "gpu_hour_price")
+        cost = gpu_hours * units.rent(gpu_hour_price, "gpu_hour_price")
     return TrainingRun(
-        tokens=tokens,
+        tokens=work.tokens,
         days=seconds / DAY,
         days_range=(low, high),
         gpu_hours=gpu_hours,
@@ -160,39 +166,30 @@ def run_of(
         useful_share=float(share),
         checkpoint_period=float(period),
         checkpoint_time=float(saving),
-        caveats=step.caveats,
-        _steps=trace.explanation("", share, share).steps,
+        caveats=work.caveats,
+        _explanation=trace.explanation("", share, share),
     )
 
 
-def _checkpoint_time(step: "TrainingStep", stops: Interruptions, trace: Trace) -> Values:
+def _checkpoint_time(work: Work, stops: Interruptions, trace: Trace) -> Values:
     if stops.checkpoint_time is not None:
         if stops.storage_bandwidth is not None:
             raise InputError("Give checkpoint_time or storage_bandwidth, not both.")
         return units.scalar(stops.checkpoint_time, "time", "checkpoint_time", positive=True)
     if stops.storage_bandwidth is None:
-        usual = max(_STORAGE_PER_GPU * step.gpus, _LEAST_STORAGE)
-        bandwidth = trace.given(usual, "storage, as for Llama 3's GPUs, and at least one drive")
+        usual = max(_STORAGE_PER_GPU * work.gpus, _LEAST_STORAGE)
+        bandwidth = trace.given(
+            usual,
+            "storage, as for Llama 3's GPUs, and at least one drive",
+            "B_storage",
+            "bandwidth",
+        )
     else:
         stated = stops.storage_bandwidth
-        bandwidth = units.scalar(stated, "bandwidth", "storage_bandwidth", positive=True)
-    trained: Values = step.model.parameters
-    if step.plan.finetune:
-        sides = all_layers(step.model).total(lambda block: block.matrix_sides)
-        trained = step.plan.lora_rank * sides
-    size = trace(
-        "Size of a checkpoint",
-        workloads.weight_bytes,
-        weights=trace.given(trained, "weights that are trained"),
-        value_bytes=trace.given(_CHECKPOINT_BYTES, "a weight, its master and Adam's moments"),
-        divisor=1.0,
-    )
-    return trace(
-        "Time to save it",
-        formulas.transfer,
-        symbol="T_save",
-        main=True,
-        size=size,
-        bandwidth=bandwidth,
-        latency=0.0,
+        checked = units.scalar(stated, "bandwidth", "storage_bandwidth", positive=True)
+        bandwidth = trace.given(checked, "your storage", "B_storage", "bandwidth")
+    weights = trace.given(work.trained_weights, "weights that are trained", "N_trained")
+    each = trace.given(_CHECKPOINT_BYTES, "a weight, its master and Adam's moments", "beta")
+    return trace.headline(
+        trace.step("Time to save a checkpoint", "T_save", "time", weights * each / bandwidth)
     )

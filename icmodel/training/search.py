@@ -2,11 +2,11 @@
 
 from typing import TYPE_CHECKING
 
+from icmodel.clusters.cluster import Cluster, as_cluster
 from icmodel.core import units
-from icmodel.hardware.cluster import Cluster, as_cluster
 from icmodel.models.transformer import Transformer
-from icmodel.training.grid import RECOMPUTE
 from icmodel.training.plan import Plan, note_job
+from icmodel.training.plan_fields import RECOMPUTE
 from icmodel.training.ranking import Columns, ranked
 from icmodel.training.sizing import best_size
 from icmodel.training.space import Space

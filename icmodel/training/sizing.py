@@ -13,10 +13,9 @@ from collections.abc import Iterator
 
 import numpy as np
 
-from icmodel.collectives.group import Group
-from icmodel.collectives.machine import Machine
+from icmodel.clusters.cluster import Cluster
+from icmodel.collectives.rates import Rates
 from icmodel.core.types import Values
-from icmodel.hardware.cluster import Cluster, layout
 from icmodel.models.precision import peak_flops
 from icmodel.training.feasible import fewest_gpus, no_plan_fits
 from icmodel.training.footprint import first_gpus
@@ -45,7 +44,7 @@ class Sized:
 
 def best_size(space: Space, cluster: Cluster) -> Sized:
     """The plan that trains on most tokens a second, on all of the cluster's GPUs or on fewer."""
-    peak_flops(layout(cluster).node.accelerator, space.base.precision)
+    peak_flops(cluster.gpu, space.base.precision)
     for each in space.simplest_first(cluster):
         if found := _Search(each, cluster).best():
             return found
@@ -111,7 +110,7 @@ class _Search:
         is_open = (batch > 0) & (seconds < self.seconds) & (gpus < self.cluster.gpus)
         is_open &= gpus >= fewest_gpus(space, self.cluster)
 
-        per_node = layout(self.cluster).gpus_per_node
+        per_node = self.cluster.ranks_per_node
         least: dict[int, float] = {}
         if "domain_gpus" not in space.held:  # part of a node is never screened: its links differ
             least = dict.fromkeys(gpus[is_open & (gpus < per_node)].tolist(), 0.0)
@@ -136,16 +135,16 @@ class _Search:
 
     def _screened(self, grid: Grid) -> Iterator[tuple[int, float]]:
         """The GPUs and the seconds at least of each position on the first axis that might win."""
-        machine = self._machine
-        is_open = _experts_divide(grid, grid.gpus) & may_fit(machine, grid)
+        rates = self._rates
+        is_open = _experts_divide(grid, grid.gpus) & may_fit(rates, grid)
         if not is_open.any():
             return
         grid = narrowed(grid, is_open)
-        sent = traffic(machine, grid)
-        is_open = _experts_divide(grid, grid.gpus) & may_fit(machine, grid)
-        if not np.any(is_open & (least_time(machine, grid, sent, Sync()) < self.seconds)):
+        sent = traffic(rates, grid)
+        is_open = _experts_divide(grid, grid.gpus) & may_fit(rates, grid)
+        if not np.any(is_open & (least_time(rates, grid, sent, Sync()) < self.seconds)):
             return
-        seconds = least_time(machine, grid, sent, _least_sync(machine, grid))
+        seconds = least_time(rates, grid, sent, _least_sync(rates, grid))
         least = np.where(is_open, seconds, math.inf).min(axis=(1, 2, 3, 4))
         yield from zip(grid.gpus.ravel().astype(int).tolist(), least.tolist(), strict=True)
 
@@ -167,23 +166,23 @@ class _Search:
             grid = Grid.of(
                 model, self._base.replace(tp=tp, global_batch=many, micro_batch=many), tp
             )
-            sent = least_traffic(self._machine, grid)
-            seconds = least_time(self._machine, grid, sent, Sync())
+            sent = least_traffic(self._rates, grid)
+            seconds = least_time(self._rates, grid, sent, Sync())
             self._layer_times[tp] = float(seconds) / many / model.layers
         return self._layer_times[tp]
 
     @functools.cached_property
     def _base(self) -> Plan:
-        return on_cluster(self.space.base, self._machine.layout)
+        return on_cluster(self.space.base, self._rates.cluster)
 
     @functools.cached_property
-    def _machine(self) -> Machine:
+    def _rates(self) -> Rates:
         """The cluster in full racks, on a fabric that never blocks."""
-        parts = layout(self.cluster)
-        rack_nodes = (parts.node.domain_gpus or parts.node.gpus) // parts.node.gpus
-        return _PackedMachine(
+        cluster = self.cluster
+        rack_nodes = (cluster.server.domain_gpus or cluster.server.gpus) // cluster.server.gpus
+        return Rates(
             self.cluster.replace(
-                nodes=math.ceil(parts.nodes / rack_nodes) * rack_nodes,
+                nodes=math.ceil(cluster.nodes / rack_nodes) * rack_nodes,
                 domain_gpus=None,
                 oversubscription=1,
                 core_oversubscription=1,
@@ -191,23 +190,16 @@ class _Search:
                 placement="packed",
                 background_load=0,
                 failed_uplinks=0,
-            )
+            ),
+            packs_groups=True,
         )
-
-
-class _PackedMachine(Machine):
-    """One on which no group straddles two domains, as under the best fill of its racks."""
-
-    def group(self, ranks: Values, stride: Values = 1.0, *, packed: Values = False) -> Group:
-        """The slowest of the groups that take `ranks` ranks, `stride` apart."""
-        return super().group(ranks, stride, packed=True)
 
 
 def _experts_divide(grid: Grid, gpus: Values) -> Values:
     return gpus / grid.pp % grid.expert_ranks == 0
 
 
-def _least_sync(machine: Machine, grid: Grid) -> Sync:
+def _least_sync(rates: Rates, grid: Grid) -> Sync:
     """Gradients are at least all-reduced once a step, or else scattered and gathered."""
     sizes, positions = np.unique(grid.gpus.ravel(), return_inverse=True)
     gpus = sizes.reshape(_FIRST_AXIS)
@@ -221,6 +213,6 @@ def _least_sync(machine: Machine, grid: Grid) -> Sync:
         zero=2.0,
         shard_group=whole_or_sharded,
     )
-    sent = sync(machine, each_size)
+    sent = sync(rates, each_size)
     seconds = sent.each + sent.once + np.zeros_like(whole_or_sharded)
     return Sync(once=_HYBRID_GAIN * seconds.min(axis=3, keepdims=True)[positions])

@@ -9,16 +9,17 @@ from typing import Any, Self
 
 import numpy as np
 
+from icmodel.clusters.cluster import Cluster
 from icmodel.core import units
 from icmodel.core.display import counted
 from icmodel.core.errors import InputError, callback, choice
 from icmodel.core.types import Values
-from icmodel.hardware.cluster import Cluster, layout
 from icmodel.models.catalog import transformer
 from icmodel.models.transformer import Transformer
 from icmodel.training.footprint import aligned_fill
-from icmodel.training.grid import RECOMPUTE, SPLITS, Grid
+from icmodel.training.grid import Grid
 from icmodel.training.plan import Plan
+from icmodel.training.plan_fields import RECOMPUTE, SPLITS
 from icmodel.training.stack import on_cluster, stack_id, stack_of
 from icmodel.training.validity import can_fold, divisors, expert_splits, most_chunks
 
@@ -139,8 +140,8 @@ class Space:
         return found
 
     def grids_of(self, tp: int, pp: int, gpus: int, cluster: Cluster | None) -> Iterator[Grid]:
-        """Those of one tp and pp, which must divide the GPUs: a grid for each rack fill."""
-        usual = self.base if cluster is None else on_cluster(self.base, layout(cluster))
+        """The plans of one tp and pp, which must divide the GPUs: a grid for each rack fill."""
+        usual = self.base if cluster is None else on_cluster(self.base, cluster)
         replicas = gpus // (tp * pp)
         batches = [
             row
@@ -180,7 +181,7 @@ class Space:
         return name not in self.held or value in self.held[name]
 
     def allowed(self, name: str, values: Iterable[Any]) -> list[Any]:
-        """Those of a field's values that it is not held away from."""
+        """The values of a field that the user has not ruled out."""
         return [value for value in values if self._allows(name, value)]
 
     def _shardings(self, replicas: int) -> list[tuple[int, int]]:

@@ -2,16 +2,14 @@
 
 import dataclasses
 from dataclasses import dataclass
-from typing import TYPE_CHECKING
+from typing import TypeVar
 
+from icmodel.clusters.cluster import Cluster
 from icmodel.core import tables
 from icmodel.hardware.links import transport_of
-from icmodel.hardware.resolution import Layout
+from icmodel.training.plan_fields import PlanFields
 
-if TYPE_CHECKING:
-    from icmodel.training.plan import Plan
-
-KERNELS = ("stock", "tuned")
+_Plan = TypeVar("_Plan", bound=PlanFields)
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -31,14 +29,14 @@ class Stack:
     micro_batch_sync_stages: tuple[int, ...]  # of ZeRO, which sync whole after each micro-batch
 
 
-def stack_id(plan: "Plan") -> str:
+def stack_id(plan: PlanFields) -> str:
     """The stack that a plan names, or else the default for pre-training or for fine-tuning."""
     job = "fine-tuning" if plan.finetune else "pre-training"
     stacks = tables.rows("stacks")
     return plan.stack or next(key for key in stacks if stacks[key]["default_for"] == job)
 
 
-def stack_of(plan: "Plan") -> Stack:
+def stack_of(plan: PlanFields) -> Stack:
     """The plan's stack, as the plan sets it up."""
     row = dict(tables.rows("stacks")[stack_id(plan)])
     row["micro_batch_sync_stages"] = tuple(map(int, (row["micro_batch_sync_stages"] or "").split()))
@@ -55,13 +53,13 @@ def stack_of(plan: "Plan") -> Stack:
     return Stack(**{field.name: row[field.name] for field in dataclasses.fields(Stack)})
 
 
-def offers_fused(cluster: Layout) -> bool:
+def offers_fused(cluster: Cluster) -> bool:
     """Whether a fused dispatcher can run: it needs scale-up links, and RDMA between domains."""
-    network = cluster.network if cluster.domains > 1 else None
-    return cluster.node.topology != "pcie" and (network is None or transport_of(network).rdma)
+    network = cluster.link if cluster.domains > 1 else None
+    return cluster.server.topology != "pcie" and (network is None or transport_of(network).rdma)
 
 
-def on_cluster(plan: "Plan", cluster: Layout) -> "Plan":
+def on_cluster(plan: _Plan, cluster: Cluster) -> _Plan:
     """The plan with all-to-all, where the stack's own dispatcher cannot run on the cluster."""
     is_left_fused = plan.dispatcher is None and stack_of(plan).dispatcher == "fused"
     if is_left_fused and not offers_fused(cluster):

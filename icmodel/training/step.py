@@ -1,18 +1,20 @@
 """One training step."""
 
+import dataclasses
 from collections.abc import Mapping
 from dataclasses import dataclass
 
 from icmodel import formulas
-from icmodel.collectives.machine import Machine
+from icmodel.clusters.cluster import Cluster, as_cluster, describe
+from icmodel.collectives.rates import Rates
+from icmodel.core import units
 from icmodel.core.constants import Constants, error_range, fitted
 from icmodel.core.display import show
-from icmodel.core.errors import instance
+from icmodel.core.errors import Note, instance
 from icmodel.core.results import Result
 from icmodel.core.types import Values
 from icmodel.formulas.explanation import Explanation
 from icmodel.formulas.trace import SILENT, Recorder, Trace
-from icmodel.hardware.cluster import Cluster, as_cluster, describe, layout
 from icmodel.hardware.parts import usable_memory
 from icmodel.models.catalog import transformer
 from icmodel.models.layers import all_layers
@@ -22,8 +24,9 @@ from icmodel.training.caveats import step_caveats
 from icmodel.training.footprint import in_use
 from icmodel.training.grid import Grid
 from icmodel.training.memory import Memory, training_memory
-from icmodel.training.plan import Plan, describe_plan
-from icmodel.training.run import GPU_MTBF, Interruptions, TrainingRun, run_of
+from icmodel.training.plan import Plan
+from icmodel.training.plan_fields import describe_plan
+from icmodel.training.run import GPU_MTBF, Interruptions, TrainingRun, Work, run_of
 from icmodel.training.stack import on_cluster, stack_of
 from icmodel.training.sync import sync
 from icmodel.training.timeline import Timeline, timeline
@@ -82,7 +85,7 @@ class TrainingStep(Result):
     @property
     def fits(self) -> bool:
         """Whether the fullest GPU's memory is enough."""
-        return bool(self.memory.total <= usable_memory(layout(self.cluster).node.accelerator))
+        return bool(self.memory.total <= usable_memory(self.cluster.gpu))
 
     @property
     def tokens_per_second(self) -> float:
@@ -98,7 +101,7 @@ class TrainingStep(Result):
         attention = layers.total(lambda block: block.mean_work(self.plan.seq_len))
         weight_passes = 2 if self.plan.finetune else 3  # frozen weights get no gradients
         flop_per_token = 2 * (weight_passes * weights + 3 * attention)
-        peak = peak_flops(layout(self.cluster).node.accelerator, self.plan.precision)
+        peak = peak_flops(self.cluster.gpu, self.plan.precision)
         return float(flop_per_token * self.tokens_per_second / (peak * self.gpus))
 
     @property
@@ -108,7 +111,7 @@ class TrainingStep(Result):
         return float(formulas.acceleration_ratio.unchecked(parts.compute, parts.communication()))
 
     @property
-    def caveats(self) -> tuple[str, ...]:
+    def caveats(self) -> tuple[Note, ...]:
         """Where the plan does not fit, or goes beyond what was measured."""
         grid = _grid(self.model, self.plan, self.cluster)
         data_share = self.breakdown["data"] / self.time
@@ -116,9 +119,9 @@ class TrainingStep(Result):
 
     def train(
         self,
-        tokens: float,
+        tokens: float | str,
         *,
-        gpu_hour_price: float | None = None,
+        gpu_hour_price: float | str | None = None,
         gpu_mtbf: float | str = GPU_MTBF,
         checkpoint_time: float | str | None = None,
         restart_time: float | str = 600.0,
@@ -128,9 +131,9 @@ class TrainingStep(Result):
 
         Parameters
         ----------
-        tokens : float
-            Tokens to train on.
-        gpu_hour_price : float, optional
+        tokens : float or str
+            Tokens to train on, such as 15e12 or "15T".
+        gpu_hour_price : float or str, optional
             USD per GPU and hour.
         gpu_mtbf : float or str, optional
             One GPU's mean time between failures, in seconds. By default Llama 3's: 50,677 hours.
@@ -163,7 +166,23 @@ class TrainingStep(Result):
         1000.0
         """
         stops = Interruptions(gpu_mtbf, restart_time, checkpoint_time, storage_bandwidth)
-        return run_of(self, tokens, gpu_hour_price, stops)
+        tokens = units.scalar(tokens, "count", "tokens", positive=True)
+        steps = tokens / (self.plan.global_batch * self.plan.seq_len)
+        trained = self.model.parameters
+        if self.plan.finetune:
+            sides = all_layers(self.model).total(lambda block: block.matrix_sides)
+            trained = self.plan.lora_rank * sides
+        low, high = self.interval
+        work = Work(
+            tokens=tokens,
+            seconds=steps * self.time,
+            seconds_range=(steps * low, steps * high),
+            cluster=self.cluster,
+            gpus=self.gpus,
+            trained_weights=trained,
+            caveats=self.caveats,
+        )
+        return run_of(work, gpu_hour_price, stops)
 
     def explain(self) -> Explanation:
         """The memory and the step's time, from the data sheet and counts of FLOP and bytes.
@@ -182,8 +201,8 @@ class TrainingStep(Result):
         """
         trace = Recorder()
         grid = _grid(self.model, self.plan, self.cluster, trace)
-        memory = trace.add_sizes("Memory per GPU", "M", *vars(training_memory(grid)).values())
-        time = _timeline(self.cluster, grid).total(trace)
+        memory = trace.step("Memory per GPU", "M_all", "size", training_memory(grid).total)
+        time = trace.step("Time of a step", "T_step", "time", _timeline(self.cluster, grid).total())
         parts = " + ".join(
             f"{show(seconds, 'time')} {name}" for name, seconds in self.breakdown.items() if seconds
         )
@@ -247,14 +266,14 @@ def training_step(model: Transformer | str, cluster: Cluster, plan: Plan) -> Tra
     cluster = as_cluster(cluster)
     check_plan(model, in_use(cluster, instance(plan, Plan, "plan")).gpus, plan)
     grid = _grid(model, plan, cluster)
-    breakdown = {name: float(time) for name, time in vars(_timeline(cluster, grid)).items()}
-    memory = {name: float(size) for name, size in vars(training_memory(grid)).items()}
+    breakdown = {name: float(time) for name, time in _timeline(cluster, grid)._asdict().items()}
+    memory = {name: float(size) for name, size in dataclasses.asdict(training_memory(grid)).items()}
     return TrainingStep(model, cluster, plan, breakdown, Memory(**memory))
 
 
 def _grid(model: Transformer, plan: Plan, cluster: Cluster, trace: Trace = SILENT) -> Grid:
     used = in_use(cluster, plan)
-    return Grid.of(model, on_cluster(plan, layout(used)), used.gpus, trace)
+    return Grid.of(model, on_cluster(plan, used), used.gpus, trace)
 
 
 def retimed(
@@ -264,15 +283,14 @@ def retimed(
 ) -> Values:
     """Seconds of the same plan on a like cluster, or with other constants, by their model."""
     cluster = cluster or step.cluster
-    parts = _timeline(cluster, _grid(step.model, step.plan, cluster), constants)
-    return sum(vars(parts).values())
+    return _timeline(cluster, _grid(step.model, step.plan, cluster), constants).total()
 
 
 def _timeline(
     cluster: Cluster, grid: Grid, constants: Mapping[str, Constants] | None = None
 ) -> Timeline:
     fits = {model: fitted(model) for model in ("collectives", "training")} | dict(constants or {})
-    machine = Machine(in_use(cluster, grid.base), constants=fits["collectives"])
-    within_replicas = traffic(machine, grid)
-    between_replicas = sync(machine, grid)
-    return timeline(machine.layout, grid, within_replicas, between_replicas, fits["training"])
+    rates = Rates(in_use(cluster, grid.base), constants=fits["collectives"], trace=grid.trace)
+    within_replicas = traffic(rates, grid)
+    between_replicas = sync(rates, grid)
+    return timeline(rates.cluster, grid, within_replicas, between_replicas, fits["training"])

@@ -1,23 +1,22 @@
 """A training step's time, part by part, for one plan or an array of them."""
 
-from dataclasses import dataclass
+from typing import NamedTuple
 
 import numpy as np
 
 from icmodel import formulas
+from icmodel.clusters.cluster import Cluster
 from icmodel.core.constants import Constants
 from icmodel.core.types import Values
-from icmodel.formulas import arithmetic, workloads
-from icmodel.formulas.trace import SILENT, Trace, select
-from icmodel.hardware.resolution import Layout
+from icmodel.formulas import workloads
+from icmodel.formulas.trace import Trace, select
 from icmodel.training.compute import Compute, device_of
 from icmodel.training.grid import Grid
 from icmodel.training.sync import Sync
 from icmodel.training.traffic import Traffic
 
 
-@dataclass(frozen=True, kw_only=True)
-class Timeline:
+class Timeline(NamedTuple):
     """A step's seconds of compute, of each kind of exposed communication and of pipeline bubble."""
 
     compute: Values
@@ -28,31 +27,17 @@ class Timeline:
     data: Values
     bubble: Values
 
-    def communication(self, trace: Trace = SILENT) -> Values:
+    def communication(self) -> Values:
         """All communication that is exposed."""
-        within_replicas = trace.add(
-            "Exposed traffic within a replica",
-            "T_model",
-            self.tensor,
-            self.context,
-            self.expert,
-            self.pipeline,
-        )
-        return trace.add("All exposed traffic", "T_comm", within_replicas, self.data)
+        return self.tensor + self.context + self.expert + self.pipeline + self.data
 
-    def total(self, trace: Trace = SILENT) -> Values:
+    def total(self) -> Values:
         """The whole step."""
-        return trace(
-            "Time of a step",
-            workloads.parts_time,
-            compute_time=self.compute,
-            communication_time=self.communication(trace),
-            bubble_time=self.bubble,
-        )
+        return self.compute + self.communication() + self.bubble
 
 
 def timeline(
-    cluster: Layout, grid: Grid, traffic: Traffic, sync: Sync, constants: Constants
+    cluster: Cluster, grid: Grid, traffic: Traffic, sync: Sync, constants: Constants
 ) -> Timeline:
     """The parts of a step, given how long its collectives would take alone."""
     trace = grid.trace
@@ -67,7 +52,7 @@ def timeline(
     data_overlap = overlap if plan.dp_overlap else 0.0
     # Only an interleaved pipeline has other work to do while a send is under way.
     pipeline_overlap = select(grid.is_interleaved, overlap, 0.0)
-    attention = trace.repeat("Attention, forward and backward", "T_a", work.attention, 3.0)
+    attention = 3 * work.attention  # forward and backward
 
     tensor = _exposed(trace, "tensor traffic", traffic.tensor, layers, tensor_overlap)
     context = _exposed(trace, "context traffic", traffic.context, attention, overlap)
@@ -77,21 +62,20 @@ def timeline(
     window = _sync_window(grid, compute)
     data_once = _exposed(trace, "traffic of the whole step", sync.once, window, data_overlap)
 
-    def in_step(what: str, symbol: str, each: Values, *once: Values) -> Values:
-        batches = trace.given(grid.micro_batches, "micro-batches of a rank")
-        repeated = trace.repeat(
-            f"{what} of all micro-batches", "T_all" if once else symbol, each, batches
+    def in_step(what: str, symbol: str, each: Values, once: Values = 0.0) -> Values:
+        batches = trace.given(grid.micro_batches, "micro-batches of a rank", "M", "count")
+        return trace.headline(
+            trace.step(f"{what} of the step", symbol, "time", batches * each + once)
         )
-        return trace.headline(trace.add(f"{what} of the step", symbol, repeated, *once))
 
-    busy = (_slowest(grid, layers, constants), tensor, context, expert)
+    busy = _slowest(grid, layers, constants) + tensor + context + expert
     return Timeline(
         compute=in_step("Compute", "T_compute", compute, work.optimizer()),
         tensor=in_step("Exposed tensor traffic", "T_tensor", tensor),
         context=in_step("Exposed context traffic", "T_context", context),
         expert=in_step("Exposed expert traffic", "T_expert", expert),
         pipeline=in_step("Exposed pipeline traffic", "T_pipeline", pipeline),
-        data=in_step("Exposed data traffic", "T_data", data_each, data_once, sync.blocking),
+        data=in_step("Exposed data traffic", "T_data", data_each, data_once + sync.blocking),
         bubble=_bubble(grid, busy, traffic.pipeline),
     )
 
@@ -127,8 +111,8 @@ def collective_launches(grid: Grid, traffic: Traffic, constants: Constants) -> V
     milliseconds: Values = 0.0
     if grid.tp > 1:
         milliseconds = stage.block_count / 2 * constants("tensor_launch_ms")
-    if stage.expert_blocks and traffic.network_kin:
-        for_network = constants("dispatch_launch_ms", *traffic.network_kin)
+    if stage.expert_blocks and traffic.network_families:
+        for_network = constants("dispatch_launch_ms", *traffic.network_families)
         crossing_blocks = select(traffic.experts_cross_network, stage.expert_blocks, 0)
         milliseconds = milliseconds + crossing_blocks * for_network
     return milliseconds * 1e-3
@@ -140,13 +124,7 @@ def _with_output(work: Compute, layers: Values) -> Values:
     trace = grid.trace
     model = grid.model
     count = grid.stage.count
-    one_layer = trace(
-        "One layer",
-        arithmetic.divided_time,
-        symbol="T_layer",
-        duration=layers,
-        divisor=trace.given(count, "layers of the stage"),
-    )
+    one_layer = layers / trace.given(count, "layers of the stage", "L_stage", "count")
     extra = trace(
         "What the last stage adds",
         workloads.last_stage_time,
@@ -155,14 +133,14 @@ def _with_output(work: Compute, layers: Values) -> Values:
         mtp_layers=model.mtp_layers,
         spared_layers=min(grid.spare_layers, 1),
     )
-    return trace.add("One micro-batch on the slowest stage", "T_stage", layers, extra)
+    return trace.step("One micro-batch on the slowest stage", "T_stage", "time", layers + extra)
 
 
 def _slowest(grid: Grid, seconds: Values, constants: Constants) -> Values:
     if np.all(grid.gpus == 1):
         return seconds
     return grid.trace(
-        "The same on the slowest GPU",
+        "Compute on the slowest GPU",
         workloads.slowest_time,
         symbol="T_slowest",
         duration=seconds,
@@ -180,11 +158,10 @@ def _sync_window(grid: Grid, compute: Values) -> Values:
         return compute
     others = np.minimum(grid.pp, grid.micro_batches) - 1
     batches = 1 + others * (1 - 1 / grid.virtual_stages)
-    times = grid.trace.given(batches, "micro-batches beside which it can run")
-    return grid.trace.repeat("Compute that can hide the step's traffic", "T_cover", compute, times)
+    return compute * grid.trace.given(batches, "micro-batches beside which it can run", "M_cover")
 
 
-def _bubble(grid: Grid, busy: tuple[Values, ...], sends: Values) -> Values:
+def _bubble(grid: Grid, busy: Values, sends: Values) -> Values:
     """Filling and draining the pipeline passes through the other stages' largest chunks."""
     if grid.pp == 1:
         return 0.0
@@ -193,17 +170,13 @@ def _bubble(grid: Grid, busy: tuple[Values, ...], sends: Values) -> Values:
     chunks = grid.virtual_stages
     mean_of_others = (grid.model.layers - count) / (grid.pp - 1)
     passed = np.where(grid.is_interleaved, np.ceil(count / chunks) * chunks, mean_of_others)
-    in_layers = trace.repeat(
-        "The same on another stage",
-        "T_other",
-        trace.add("A micro-batch in the layers, with exposed traffic", "T_busy", *busy),
-        trace.given(passed / count, "its layers, in whole chunks, over the fullest stage's"),
-    )
+    meaning = "another stage's layers, in whole chunks, over the fullest stage's"
+    in_layers = busy * trace.factor(passed / count, meaning, "k_other")
     return trace(
         "Pipeline bubble",
         formulas.pipeline_bubble,
         main=True,
-        stage_time=trace.add("Passing one stage", "T_stage", in_layers, sends),
+        stage_time=trace.step("Passing one stage", "T_stage", "time", in_layers + sends),
         stages=grid.pp,
         virtual_stages=chunks,
         micro_batches=grid.micro_batches,

@@ -3,9 +3,10 @@
 import functools
 import math
 
+from icmodel.core.display import counted
 from icmodel.core.errors import InputError
 from icmodel.models.transformer import Transformer
-from icmodel.training.plan import Plan
+from icmodel.training.plan_fields import PlanFields
 
 
 @functools.lru_cache(maxsize=4096)
@@ -15,7 +16,7 @@ def divisors(number: int) -> list[int]:
     return sorted({*small, *(number // d for d in small)})
 
 
-def layouts(model: Transformer, gpus: int, plan: Plan) -> list[tuple[int, int, int]]:
+def layouts(model: Transformer, gpus: int, plan: PlanFields) -> list[tuple[int, int, int]]:
     """Every (tp, pp, cp) that divides the GPUs, the model, the sequence and the batch."""
     options = divisors(gpus)
     return [
@@ -36,7 +37,7 @@ def expert_splits(model: Transformer, stage_gpus: int, expert_tp: int) -> list[i
     return divisors(math.gcd(stage_gpus // expert_tp, model.experts))
 
 
-def can_fold(model: Transformer, plan: Plan) -> bool:
+def can_fold(model: Transformer, plan: PlanFields) -> bool:
     """Whether experts may be split otherwise than attention: ranks must hold their own tokens."""
     return model.experts > 1 and plan.sequence_parallel
 
@@ -46,42 +47,46 @@ def most_chunks(model: Transformer, pp: int) -> int:
     return max((model.layers + 2) // pp, 1) if pp > 1 else 1
 
 
-def _fault(model: Transformer, gpus: int, plan: Plan) -> str | None:
+def _fault(model: Transformer, gpus: int, plan: PlanFields) -> str | None:
     """Why a plan is not valid, if it is not."""
     split = plan.tp * plan.pp * plan.cp
     if gpus % split:
-        return f"tp x pp x cp = {split} does not divide the {gpus} GPUs"
+        return (
+            f"tp={plan.tp}, pp={plan.pp} and cp={plan.cp} take {split:,} GPUs, which does not "
+            f"divide the {gpus:,} GPUs"
+        )
     dp = gpus // split
     replicas = dp * plan.cp
     ranks = f"the {replicas} data and context ranks"
     stage_gpus = gpus // plan.pp
     expert_tp = plan.expert_tp or plan.tp
+    experts = counted(model.experts, "expert")
     is_folded = model.experts > 1 and expert_tp != plan.tp
     faults = (
-        (model.heads % plan.tp, f"tp = {plan.tp} does not divide the {model.heads} heads"),
-        (plan.pp > model.layers, f"pp = {plan.pp} exceeds the {model.layers} layers"),
-        (plan.seq_len % plan.cp, f"cp = {plan.cp} does not divide seq_len = {plan.seq_len}"),
-        (model.experts % plan.ep, f"ep = {plan.ep} does not divide the {model.experts} expert(s)"),
-        (not is_folded and replicas % plan.ep, f"ep = {plan.ep} does not divide {ranks}"),
+        (model.heads % plan.tp, f"tp={plan.tp} does not divide the {model.heads} heads"),
+        (plan.pp > model.layers, f"pp={plan.pp} exceeds the {model.layers} layers"),
+        (plan.seq_len % plan.cp, f"cp={plan.cp} does not divide seq_len={plan.seq_len}"),
+        (model.experts % plan.ep, f"ep={plan.ep} does not divide {experts}"),
+        (not is_folded and replicas % plan.ep, f"ep={plan.ep} does not divide {ranks}"),
         (
             is_folded and stage_gpus % (expert_tp * plan.ep),
-            f"expert_tp x ep = {expert_tp * plan.ep} does not divide a stage's {stage_gpus} GPUs",
+            f"expert_tp={expert_tp} times ep={plan.ep} does not divide a stage's {stage_gpus} GPUs",
         ),
         (
             is_folded and plan.tp > 1 and not plan.sequence_parallel,
-            f"expert_tp = {expert_tp} can differ from tp only with sequence_parallel",
+            f"expert_tp={expert_tp} can differ from tp only with sequence_parallel",
         ),
         (
             plan.global_batch % (dp * plan.micro_batch),
-            f"global_batch is no multiple of {dp} data ranks x micro_batch = {plan.micro_batch}",
+            f"global_batch is no multiple of {dp} data ranks x micro_batch={plan.micro_batch}",
         ),
         (
             plan.virtual_stages > most_chunks(model, plan.pp),
-            f"virtual_stages = {plan.virtual_stages} needs pp above 1 and a layer for each chunk",
+            f"virtual_stages={plan.virtual_stages} needs pp above 1 and a layer for each chunk",
         ),
         (
             replicas % (plan.shard_group or 1),
-            f"shard_group = {plan.shard_group} does not divide {ranks}",
+            f"shard_group={plan.shard_group} does not divide {ranks}",
         ),
     )
     return next((message for wrong, message in faults if wrong), None)
@@ -92,7 +97,7 @@ def _closest(options: list[int], wanted: int) -> int:
 
 
 def _changes(
-    model: Transformer, gpus: int, plan: Plan, layout: tuple[int, int, int], global_batch: int
+    model: Transformer, gpus: int, plan: PlanFields, layout: tuple[int, int, int], global_batch: int
 ) -> dict[str, int]:
     """The fields that differ in the nearest valid plan with this layout and batch."""
     tp, pp, cp = layout
@@ -113,7 +118,7 @@ def _changes(
     return {name: value for name, value in fields.items() if value != getattr(plan, name)}
 
 
-def _nearest(model: Transformer, gpus: int, plan: Plan) -> dict[str, int]:
+def _nearest(model: Transformer, gpus: int, plan: PlanFields) -> dict[str, int]:
     """The fewest and smallest changes that make a plan valid."""
 
     def distance(changes: dict[str, int]) -> float:
@@ -130,8 +135,8 @@ def _nearest(model: Transformer, gpus: int, plan: Plan) -> dict[str, int]:
     return min(options, key=distance, default={"global_batch": gpus})
 
 
-def check_plan(model: Transformer, gpus: int, plan: Plan) -> None:
+def check_plan(model: Transformer, gpus: int, plan: PlanFields) -> None:
     """Refuse a plan that is not valid, and name the nearest that is."""
     if fault := _fault(model, gpus, plan):
         fix = ", ".join(f"{name}={value}" for name, value in _nearest(model, gpus, plan).items())
-        raise InputError(f"plan: {fault}. The nearest valid plan has {fix}.")
+        raise InputError(f"{fault}. The nearest valid plan has {fix}.", "invalid-plan", "plan")

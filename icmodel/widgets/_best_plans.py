@@ -8,14 +8,14 @@ import polars as pl
 from icmodel.charts.cluster_words import cluster_name
 from icmodel.charts.names import name_of
 from icmodel.charts.spec import Axis
+from icmodel.clusters.cluster import Cluster
 from icmodel.core.display import show
 from icmodel.core.markup import html_table
 from icmodel.core.units import DAY, HOUR
-from icmodel.hardware.cluster import Cluster
 from icmodel.models.transformer import Transformer
 from icmodel.studies.plans import SPLIT, best_splits
-from icmodel.training.feasible import NoPlanFits
-from icmodel.training.plan import Plan, describe_plan
+from icmodel.training.plan import Plan
+from icmodel.training.plan_fields import describe_plan
 from icmodel.training.run import GPU_MTBF, TrainingRun
 from icmodel.training.space import TooManyPlans
 from icmodel.training.step import TrainingStep, training_step
@@ -31,7 +31,6 @@ from icmodel.widgets._training_job import (
     TOKENS,
     job_fields,
     launch_block,
-    no_plan_fits,
     too_many_plans,
 )
 
@@ -184,8 +183,6 @@ def _fastest_steps(model: Transformer, cluster: Cluster, **job: Any) -> dict[str
     """A step of the best plan of each split, fastest first, by its place and its split."""
     try:
         splits = best_splits(model, cluster, most_plans=MOST_PLANS, progress=progress, **job)
-    except NoPlanFits as reason:
-        raise no_plan_fits(str(reason)) from None
     except TooManyPlans:
         raise too_many_plans(MOST_PLANS) from None
     steps = {}

@@ -3,36 +3,44 @@
 import itertools
 import math
 import operator
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from pathlib import PurePath
 from typing import Any, Self
 
 from icmodel.charts.cluster_words import hardware_of
-from icmodel.core.errors import InputError, folded, instance, shown
-from icmodel.hardware.cluster import Cluster, layout
-from icmodel.studies.candidates import named_clusters
+from icmodel.clusters.cluster import Cluster
+from icmodel.clusters.purchase import Candidate
+from icmodel.core.errors import InputError, folded, shown
+from icmodel.studies.candidates import keywords_of, named_candidates, named_clusters
 from icmodel.widgets._kit.cluster import LOADED, SAVED, ClusterField
-from icmodel.widgets._kit.fields import Field, Row, Settings, Typed, rows_of_parts
+from icmodel.widgets._kit.fields import Field, Row, Settings, Tick, Typed, rows_of_parts
 from icmodel.widgets._kit.files import PASTED
 
 MOST_ADDED = 8  # candidates, beyond which the chart's colours repeat
 
 _LONGEST_NAME = 40
 _FRONT = ("node", "nodes", "network", "oversubscription")
+_OWNED = Tick("Network already owned")
+_RENT = Typed("Rent per GPU-hour", "money per hour", blank="bought", most=1e6)
 
 
 @dataclass(frozen=True, kw_only=True, eq=False)
-class Candidate:
-    """A cluster, with controls of its own, since those remember its parts and its calibration."""
+class _Entry:
+    """A candidate, with controls of its own, since those remember its parts and its calibration."""
 
     key: int  # in the keys of its rows, so that an entry never reaches another candidate
-    cluster: Cluster
+    candidate: Candidate
     controls: ClusterField
     given_name: str
     named_for: Cluster | None  # the cluster that the name was given to; None if it says nothing
     is_typed: bool = False  # the name was typed on the page
     is_saved: bool = False  # it stands for the notebook's saved cluster
+
+    @property
+    def cluster(self) -> Cluster:
+        """The candidate's cluster."""
+        return self.candidate.cluster
 
     @property
     def name(self) -> str:
@@ -48,26 +56,30 @@ class Candidate:
         return self.given_name if still_holds or is_marked else f"{self.given_name} (changed)"
 
 
-def _candidate(key: int, name: str, cluster: Cluster) -> Candidate:
-    controls = ClusterField(default=cluster, front=_FRONT, loads=False)
-    checked = controls.checked(cluster)
-    return Candidate(
-        key=key, cluster=checked, controls=controls, given_name=name, named_for=checked
+def _entry(key: int, name: str, candidate: Candidate) -> _Entry:
+    controls = ClusterField(default=candidate.cluster, front=_FRONT, loads=False)
+    cluster = controls.checked(candidate.cluster)
+    return _Entry(
+        key=key, candidate=candidate, controls=controls, given_name=name, named_for=cluster
     )
 
 
 @dataclass(frozen=True, eq=False)
 class Shortlist:
-    """The candidates, the one whose controls are shown, and the last change of a name."""
+    """The candidates, and the one whose controls are shown."""
 
-    candidates: tuple[Candidate, ...]
-    shown: Candidate
-    renamed: Mapping[str, str] = field(default_factory=dict)
+    candidates: tuple[_Entry, ...]
+    shown: _Entry
 
     @property
     def clusters(self) -> dict[str, Cluster]:
         """The clusters by name."""
         return {each.name: each.cluster for each in self.candidates}
+
+    @property
+    def keywords(self) -> dict[str, Any]:
+        """The arguments of `compare` that give these candidates."""
+        return keywords_of({each.name: each.candidate for each in self.candidates})
 
     @property
     def next_key(self) -> int:
@@ -87,7 +99,7 @@ class Shortlist:
         if folded(changed.name) in map(folded, others):
             raise InputError(f"Another candidate is called {shown(changed.name)}. Change a name.")
         candidates = tuple(changed if each is self.shown else each for each in self.candidates)
-        return type(self)(candidates, changed, {folded(self.shown.name): changed.name})
+        return type(self)(candidates, changed)
 
 
 @dataclass(eq=False)
@@ -97,21 +109,33 @@ class _Memory:
 
 @dataclass(frozen=True, eq=False)
 class Candidates(Field):
-    """Its value is a `Shortlist`, and its keyword argument a mapping from names to clusters.
+    """Named candidates, as a `Shortlist`. The keyword arguments are those of `compare`.
 
     The notebook's saved cluster joins them, with as many GPUs as the first.
     """
 
     label: str = "Candidate"
+    for_serving: bool = False  # where the rent is in front, and no network is owned
     _memory: _Memory = field(default_factory=_Memory, init=False)
     loads = True
 
-    def checked(self, argument: Any) -> Shortlist:
+    def keywords(self, name: str) -> Sequence[str]:
+        """The clusters, and how they are paid for."""
+        return (name, "gpu_hour_prices") if self.for_serving else (name, "owned", "gpu_hour_prices")
+
+    def taken(self, name: str, value: Shortlist | None, given: Mapping[str, Any]) -> Shortlist:
         """The candidates. A new explorer's are joined by a saved cluster that is already loaded."""
+        earlier = {each.name: each.candidate for each in value.candidates} if value else {}
+        clusters = named_clusters(given[name] if name in given or not value else value.clusters)
+        carried = {
+            key: earlier[key].with_cluster(cluster) if key in earlier else Candidate(cluster)
+            for key, cluster in clusters.items()
+        }
+        named = named_candidates(**keywords_of(carried) | dict(given))
         saved_names = (_saved_name(), f"{_saved_name()} (changed)") if LOADED.cluster else ()
         candidates = tuple(
-            replace(_candidate(key, name, cluster), is_saved=name in saved_names)
-            for key, (name, cluster) in enumerate(named_clusters(argument).items())
+            replace(_entry(key, title, candidate), is_saved=title in saved_names)
+            for key, (title, candidate) in enumerate(named.items())
         )
         value = Shortlist(candidates, candidates[0])
         takes_saved = self._memory.is_new and not any(each.is_saved for each in candidates)
@@ -125,14 +149,14 @@ class Candidates(Field):
         if LOADED.cluster is None:
             return Shortlist(own, value.shown if value.shown in own else own[0])
         first = own[0].cluster
-        nodes = math.ceil(first.gpus / layout(LOADED.cluster).node.gpus)
+        nodes = math.ceil(first.gpus / LOADED.cluster.server.gpus)
         name = _unused([_saved_name()], own)
-        saved = _candidate(value.next_key, name, first)
+        saved = _entry(value.next_key, name, Candidate(first))
         # `following` takes the size, and a network for want of one, from the cluster it is given.
-        network = layout(first).network
+        network = first.link
         size = Cluster("dgx-h100", nodes, network=network)
         cluster = saved.controls.following(size)
-        saved = replace(saved, cluster=cluster, named_for=cluster, is_saved=True)
+        saved = replace(saved, candidate=Candidate(cluster), named_for=cluster, is_saved=True)
         return Shortlist((*own, saved), saved)
 
     def rows(self, value: Shortlist, settings: Settings) -> list[Row]:
@@ -150,6 +174,7 @@ class Candidates(Field):
             rows.append(
                 Row(type="text", label="Name", part=f"name/{current.key}", text=current.name)
             )
+        rows += self._payment_rows(current, settings)
         rows += rows_of_parts({"saved": SAVED}, {"saved": LOADED.files}, settings)
         return rows + [
             Row(
@@ -180,20 +205,49 @@ class Candidates(Field):
                     given_name=_name(entry), named_for=named.shown.cluster, is_typed=True
                 )
             case ["cluster", key, control] if key in by_key:
-                candidate = by_key[key]
-                cluster = candidate.controls.edited(candidate.cluster, control, entry, settings)
-                return Shortlist(value.candidates, candidate).with_shown(cluster=cluster)
+                edited = by_key[key]
+                cluster = edited.controls.edited(edited.cluster, control, entry, settings)
+                changed = edited.candidate.with_cluster(cluster)
+                return Shortlist(value.candidates, edited).with_shown(candidate=changed)
+            case ["owned" | "gpu_hour_price" as name, key, _] if key in by_key:
+                box = _OWNED if name == "owned" else _RENT
+                changed = by_key[key].candidate.replace(**{name: box.checked(entry)})
+                return Shortlist(value.candidates, by_key[key]).with_shown(candidate=changed)
             case ["saved", _]:
                 LOADED.enter(entry)
         return value
 
-    def argument(self, value: Shortlist, settings: Settings) -> object:
-        """The clusters by name."""
-        return value.clusters
+    def consequences(self, before: Shortlist, after: Shortlist, part: str) -> str:
+        """What followed from a change to the shown candidate's cluster."""
+        kind, _, rest = part.partition("/")
+        old, new = before.shown, after.shown
+        if kind != "cluster" or old.key != new.key:
+            return ""
+        sentences = [new.controls.consequences(old.cluster, new.cluster, rest.partition("/")[2])]
+        if old.candidate.owned and not new.candidate.owned:
+            sentences.append("This is not the network that you own, so it is now paid for.")
+        if old.candidate.gpu_hour_price != new.candidate.gpu_hour_price:
+            sentences.append("Your rent was for the other node, so it no longer applies.")
+        return " ".join(filter(None, sentences))
+
+    def arguments(self, name: str, value: Shortlist, settings: Settings) -> dict[str, object]:
+        """The clusters by name, and how they are paid for."""
+        return {key: value.keywords[key] for key in self.keywords(name)}
 
     def labels(self, name: str) -> dict[str, str]:
-        """Its own label, and those of a cluster's controls."""
-        return ClusterField(self.label, default=Cluster("dgx-h100")).labels(name)
+        """The list's label, and those of a cluster's controls."""
+        of_cluster = ClusterField(self.label, default=Cluster("dgx-h100")).labels(name)
+        return of_cluster | {"owned": _OWNED.label, "gpu_hour_prices": _RENT.label}
+
+    def _payment_rows(self, entry: _Entry, settings: Settings) -> list[Row]:
+        hint = "as listed" if entry.cluster.server.rented else "bought"
+        controls: dict[str, Field] = {} if self.for_serving else {"owned": _OWNED}
+        controls["gpu_hour_price"] = replace(_RENT, blank=hint, more=not self.for_serving)
+        return [
+            replace(row, part=f"{name}/{entry.key}/")
+            for name, control in controls.items()
+            for row in control.rows(getattr(entry.candidate, name), settings)
+        ]
 
 
 def _saved_name() -> str:
@@ -208,7 +262,7 @@ def _name(entry: str) -> str:
     return name
 
 
-def _unused(wishes: Iterable[str], candidates: Iterable[Candidate]) -> str:
+def _unused(wishes: Iterable[str], candidates: Iterable[_Entry]) -> str:
     """The first of the wishes that no candidate is called, or else a numbered name."""
     taken = [folded(each.name) for each in candidates]
     numbered = (f"Candidate {number}" for number in itertools.count(len(taken) + 1))
@@ -216,92 +270,6 @@ def _unused(wishes: Iterable[str], candidates: Iterable[Candidate]) -> str:
 
 
 def _with_copy(value: Shortlist) -> Shortlist:
-    copy = _candidate(value.next_key, _unused([], value.candidates), value.shown.cluster)
+    copy = _entry(value.next_key, _unused([], value.candidates), value.shown.candidate)
     copy = replace(copy, named_for=None)
     return Shortlist((*value.candidates, copy), copy)
-
-
-@dataclass(frozen=True, eq=False)
-class Owned(Field):
-    """A tick for the candidate that `clusters` shows. Its value lists the ticked names."""
-
-    label: str = "Network already owned"
-
-    def checked(self, argument: Any) -> list[str]:
-        """The names. The model refuses those of no candidate."""
-        is_several = isinstance(argument, Iterable) and not isinstance(argument, str)
-        names = argument if is_several else [argument]
-        return [instance(name, str, "owned") for name in names if name is not None]
-
-    def rows(self, value: list[str], settings: Settings) -> list[Row]:
-        """The tick."""
-        is_owned = folded(settings["clusters"].shown.name) in map(folded, value)
-        return [Row(type="tick", label=self.label, text="yes" if is_owned else "no")]
-
-    def edited(self, value: list[str], part: str, entry: Any, settings: Settings) -> list[str]:
-        """The names, with or without that of the shown candidate."""
-        name = settings["clusters"].shown.name
-        others = [each for each in value if folded(each) != folded(name)]
-        return [*others, name] if entry else others
-
-    def settled(self, value: list[str], settings: Settings) -> list[str]:
-        """The same list, whose names now follow a candidate that was renamed or removed."""
-        shortlist = settings["clusters"]
-        present = set(map(folded, shortlist.clusters))
-        names = [shortlist.renamed.get(folded(name), name) for name in value]
-        # In place, since a new list would tell the user that their choice had been overruled.
-        value[:] = [name for name in names if folded(name) in present]
-        return value
-
-    def argument(self, value: list[str], settings: Settings) -> object:
-        """A copy of the names."""
-        return list(value)
-
-
-@dataclass(frozen=True, eq=False)
-class Rents(Field):
-    """A box for the candidate that `clusters` shows. Its value has USD per GPU-hour by name."""
-
-    label: str = "Rent per GPU-hour"
-
-    def checked(self, argument: Any) -> dict[str, float]:
-        """The rents. The model refuses those of no candidate."""
-        if not isinstance(argument, Mapping | None):
-            raise InputError("gpu_hour_prices must map names to USD, such as {'H100': 2.5}.")
-        rents = {name: self._box("").checked(usd) for name, usd in (argument or {}).items()}
-        return {
-            instance(name, str, "gpu_hour_prices"): usd
-            for name, usd in rents.items()
-            if usd is not None
-        }
-
-    def rows(self, value: dict[str, float], settings: Settings) -> list[Row]:
-        """The box, which when empty says how the candidate is paid for."""
-        current = settings["clusters"].shown
-        box = self._box("as listed" if layout(current.cluster).node.rented else "bought")
-        rent = {folded(name): usd for name, usd in value.items()}.get(folded(current.name))
-        return [replace(row, part=str(current.key)) for row in box.rows(rent, settings)]
-
-    def edited(
-        self, value: dict[str, float], part: str, entry: Any, settings: Settings
-    ) -> dict[str, float]:
-        """The rents, with or without that of the candidate whose box it was."""
-        names = [each.name for each in settings["clusters"].candidates if str(each.key) == part]
-        others = {key: usd for key, usd in value.items() if folded(key) not in map(folded, names)}
-        return others | self.checked(dict.fromkeys(names, entry))
-
-    def settled(self, value: dict[str, float], settings: Settings) -> dict[str, float]:
-        """The same mapping, whose names now follow a candidate that was renamed or removed."""
-        shortlist = settings["clusters"]
-        present = set(map(folded, shortlist.clusters))
-        rents = {shortlist.renamed.get(folded(name), name): usd for name, usd in value.items()}
-        value.clear()  # in place, as for `Owned`
-        value.update({name: usd for name, usd in rents.items() if folded(name) in present})
-        return value
-
-    def argument(self, value: dict[str, float], settings: Settings) -> object:
-        """A copy of the rents."""
-        return dict(value) or None
-
-    def _box(self, hint: str) -> Typed:
-        return Typed(self.label, "money", blank=hint, most=1e6, more=self.more)

@@ -22,7 +22,6 @@ from icmodel.core.errors import InputError, choice
 from icmodel.core.markup import html_table
 from icmodel.core.operations import COLLECTIVES
 from icmodel.hardware import parts
-from icmodel.hardware.cluster import layout
 from icmodel.hardware.links import as_network
 from icmodel.hardware.parts import node_ids, server_id
 from icmodel.widgets._kit.code import call
@@ -293,11 +292,11 @@ def _conditions(entry: _Entry) -> str:
     """What the publisher states about the run."""
     run = entry.series
     stated = tables.rows("measurements/collective_series")[run.name]
-    found = layout(run.cluster)
+    found = run.cluster
     facts = {
         "Health, model-labelled": sentence_case(run.health),
         "Fault": run.fault and title_of(run.fault),
-        "NIC ports per node": str(found.nics_per_node) if found.domains > 1 else None,
+        "NIC ports per node": str(found.ports_per_node) if found.domains > 1 else None,
         "Forced algorithm": run.algorithm and sentence_case(name_of(run.algorithm)),
         "Library": stated["library"],
         "Settings": stated["settings"] and f"`{stated['settings']}`",

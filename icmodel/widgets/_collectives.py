@@ -11,12 +11,11 @@ from icmodel.charts.citations import publisher
 from icmodel.charts.cluster_words import cluster_name
 from icmodel.charts.names import name_of, sentence_case
 from icmodel.charts.plots import BUSBW_AXIS, SIZE_AXIS, SIZES
+from icmodel.clusters.cluster import Cluster
 from icmodel.collectives.predict import Collective, collective, possible_algorithms
 from icmodel.core.display import show
 from icmodel.core.operations import COLLECTIVES
 from icmodel.core.types import Values
-from icmodel.hardware.cluster import Cluster, layout
-from icmodel.network.spine import spine
 from icmodel.widgets._kit.cluster import ClusterField
 from icmodel.widgets._kit.code import call
 from icmodel.widgets._kit.explorer import Explorer
@@ -149,9 +148,9 @@ def _why_oversubscription_is_free(result: Collective, choices: dict[str, Any]) -
     at_one_to_one = collective(result.collective, result.size, whole, **choices)
     if result.time > at_one_to_one.time * NO_CHANGE:
         return ""
-    if layout(cluster).domains == 1:
+    if cluster.domains == 1:
         reason = "these GPUs send nothing over the network"
-    elif not spine(cluster).tiers:
+    elif not cluster.crosses_spine:
         reason = "the whole cluster fits under one leaf"
     elif result.bottleneck == "latency":
         reason = "at this size latency is the limit"

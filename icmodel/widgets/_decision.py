@@ -11,25 +11,24 @@ from icmodel.charts._report import page
 from icmodel.charts._report.differences import differences
 from icmodel.charts.cluster_words import hardware_of
 from icmodel.charts.spec import WIDTH, Axis, Spec
+from icmodel.clusters.cluster import Cluster
 from icmodel.core.display import counted, show
 from icmodel.core.markup import html_list, html_table
-from icmodel.costs.ownership import ELECTRICITY, PUE, SALARY, YEARS
-from icmodel.costs.prices import PriceSource
-from icmodel.hardware.cluster import Cluster
+from icmodel.costs.ownership import Terms
+from icmodel.formats.price_list import PriceSource
 from icmodel.models.transformer import Transformer
 from icmodel.studies.buying import comparison
-from icmodel.studies.buying.break_evens import break_evens
-from icmodel.studies.buying.comparison_frame import PLAN_COLUMNS, as_frame
-from icmodel.studies.buying.decision import Decision, decide
-from icmodel.studies.buying.recommendation import advice
-from icmodel.studies.buying.sensitivity import in_percent
+from icmodel.studies.buying.comparison import PLAN_COLUMNS, as_frame
+from icmodel.studies.buying.decision import Decision, decide, in_percent
+from icmodel.studies.buying.recommendation import advice, break_evens
+from icmodel.studies.buying.tradeoffs import USUAL_TARGET
 from icmodel.widgets import _money, _odds
-from icmodel.widgets._candidates import Candidates, Owned, Rents, Shortlist
+from icmodel.widgets._candidates import Candidates, Shortlist
 from icmodel.widgets._kit.code import call
 from icmodel.widgets._kit.explorer import Explorer, progress
 from icmodel.widgets._kit.fields import Choice, Options, Settings, Typed
 from icmodel.widgets._kit.plots import Bars
-from icmodel.widgets._kit.prices import PricesField, Quotes
+from icmodel.widgets._kit.prices import PriceEntries, PricesField
 from icmodel.widgets._kit.view import View
 from icmodel.widgets._training_job import TOKENS, job_fields, precisions_of
 
@@ -56,11 +55,11 @@ def decision(
     ep_overlap: bool = False,
     overlap: float | str | None = None,
     dispatcher: str | None = None,
-    target: float | str = 0.85,
-    years: float | str = YEARS,
-    salary: float | str = SALARY,
-    electricity: float | str = ELECTRICITY,
-    pue: float | str = PUE,
+    target: float | str = USUAL_TARGET,
+    years: float | str = Terms.years,
+    salary: float | str = Terms.salary,
+    electricity: float | str = Terms.electricity,
+    pue: float | str = Terms.pue,
     prices: PriceSource = None,
     quotes_include_nics: bool = False,
     gpu_hour_prices: Mapping[str, float | str] | None = None,
@@ -99,7 +98,7 @@ def decision(
         The share of overlapped communication that is hidden. By default as fitted.
     dispatcher : {"all-to-all", "fused"}, optional
         How tokens reach their experts. By default the stack's way.
-    target : float or str, default 0.85
+    target : float or str, default 0.9
         The acceleration ratio that oversubscription must keep.
     years : float or str, default 5
         The years of service.
@@ -142,9 +141,7 @@ def decision(
         "seq_len": job["seq_len"],
         "global_batch": job["global_batch"],
         "clusters": Candidates(),
-        "owned": Owned(),
         "chart": Choice("Chart", _CHARTS),
-        "gpu_hour_prices": Rents(more=True),
         "precision": Choice("Precision", _precisions, more=True),
         "stack": replace(job["stack"], more=True),
         **{name: field for name, field in job.items() if field.more},
@@ -170,11 +167,11 @@ class _LastView:
     def __init__(self) -> None:
         self._last: tuple[object, Decision, View] | None = None
 
-    def __call__(self, clusters: Shortlist, owned: list[str], chart: str, **settings: Any) -> View:
-        settings["gpu_hour_prices"] = dict(settings["gpu_hour_prices"]) or None
-        question = (list(clusters.clusters.items()), list(owned), settings)
+    def __call__(self, clusters: Shortlist, chart: str, **settings: Any) -> View:
+        settings |= clusters.keywords
+        question = (list(clusters.clusters), settings)
         if self._last is None or self._last[0] != question:
-            self._last = (question, *_decided(clusters.clusters, list(owned), **settings))
+            self._last = (question, *_decided(**settings))
         _, decided, view = self._last
         if chart == "upgrades":
             progress("Weighing upgrades")
@@ -187,19 +184,16 @@ class _LastView:
 
 def _decided(
     clusters: dict[str, Cluster],
-    owned: list[str],
     model: Transformer,
     target: float,
-    prices: Quotes,
+    prices: PriceEntries,
     ranges: Mapping[str, tuple[float, float]],
     **terms: Any,
 ) -> tuple[Decision, View]:
-    _money.check_fabrics_fit(clusters)
     items = _money.cluster_items(clusters)
     options = comparison.assess_all(
         model,
         clusters,
-        owned=owned,
         prices=prices.prices(items),
         progress=lambda name: progress(f"Finding the best plan for {name}"),
         **terms,
@@ -210,7 +204,7 @@ def _decided(
     frame = decided.frame.clone().insert_column(1, pl.Series("hardware", list(hardware.values())))
     return decided, View(
         result=as_frame(options),
-        call=call("ic.compare", model, clusters, owned=owned, **terms, prices=prices.plain(items)),
+        call=call("ic.compare", model, clusters, **terms, prices=prices.plain(items)),
         message=message,
         figures=figures,
         plots=[_plot(frame)],

@@ -1,25 +1,65 @@
 """The explorer of the user's benchmark logs."""
 
+import dataclasses
 import functools
-from collections.abc import Mapping
+import math
+import re
+from collections.abc import Mapping, Sequence
+from typing import NamedTuple, Self
 
-from icmodel.core import files
-from icmodel.core.errors import InputError
+import polars as pl
+
+from icmodel.charts.cluster_words import cluster_name
+from icmodel.charts.measured import FEWEST_FOR_A_CURVE, TIME_AXIS, measurements, slowest_pairs
+from icmodel.charts.names import name_of, sentence_case
+from icmodel.charts.plots import BUSBW_AXIS, SIZE_AXIS
+from icmodel.charts.spec import Axis
+from icmodel.clusters.cluster import Cluster
+from icmodel.clusters.storage import as_toml
+from icmodel.core import files, units
+from icmodel.core.display import counted, first_few, show
+from icmodel.core.errors import InputError, Note, Weight
+from icmodel.core.inputs import given_fields
+from icmodel.core.markup import html_table
 from icmodel.core.operations import COLLECTIVES
-from icmodel.hardware.cluster import Cluster
-from icmodel.widgets._diagnosis_runs import Logs, judge_runs
-from icmodel.widgets._diagnosis_view import view_of_figure, view_of_logs
+from icmodel.diagnosis.batch import Entry, entries_of_log, judged, overall_verdict, tally
+from icmodel.diagnosis.calibration import calibrate
+from icmodel.diagnosis.diagnose import diagnose
+from icmodel.diagnosis.hosts import Ranking, case_against, ranking
+from icmodel.diagnosis.machine import Hardware
+from icmodel.diagnosis.result import Diagnosis
+from icmodel.diagnosis.runs import as_benchmarks
+from icmodel.formats.logs.benchmark import Benchmark
+from icmodel.formats.logs.read import read_log
+from icmodel.formats.logs.unfinished import Log, Unfinished
 from icmodel.widgets._examples import slow_log
 from icmodel.widgets._kit.cluster import ClusterField
-from icmodel.widgets._kit.explorer import Explorer
+from icmodel.widgets._kit.code import Code, call
+from icmodel.widgets._kit.explorer import Explorer, progress
 from icmodel.widgets._kit.fields import SUCH_AS, Choice, Options, Settings, Typed, named
-from icmodel.widgets._kit.files import File
+from icmodel.widgets._kit.files import File, Files
 from icmodel.widgets._kit.nccl import NcclVariables
-from icmodel.widgets._kit.user_files import example_note
-from icmodel.widgets._kit.view import View
+from icmodel.widgets._kit.plots import Bars, Lines
+from icmodel.widgets._kit.user_files import example_note, quoted
+from icmodel.widgets._kit.view import Download, View
 
+_LOGS_BETWEEN_REPORTS = 20
+_VERDICTS = ("degraded", "inconclusive", "healthy")  # the worst first
+_MOST_NAMED = 6  # hosts or logs, in the headline
+_HEIGHT = 210
+_MOST_ROWS = 200
+_MOST_HOSTS = 4  # that a run's row names
+_BARE_SETTING = re.compile(r"(?<= )\w+=\w+(?=[.;, ])")  # such as iommu=pt
 _FIGURE = "Or a bus bandwidth"
 _DEFAULT = Cluster("dgx-h100", 2)
+
+
+class _Machine(ClusterField):
+    """A cluster that follows the log until the user chooses one."""
+
+    def argument(self, value: Cluster, settings: Settings) -> object:
+        """None while it is untouched, so that the code names no machine that was not judged."""
+        return None if value == self.default else value
 
 
 def diagnosis(
@@ -68,15 +108,15 @@ def diagnosis(
     >>> ic.widgets.diagnosis(busbw="460 GB/s", size="8 GiB").result.verdict
     'healthy'
     """
-    log_field = Logs(
+    log_field = _Logs(
         "Logs",
         hint="Paste what the benchmark printed",
-        example=_example(),
+        example=slow_log(),
         multiple=True,
         limit=files.MAX_BYTES,
     )
     read = log_field.entries
-    judge = functools.lru_cache(maxsize=1)(judge_runs)
+    judge = functools.lru_cache(maxsize=1)(_judge_runs)
 
     def runs_offered(settings: Settings) -> Options:
         found = read(settings["logs"], settings["collective"])
@@ -95,22 +135,20 @@ def diagnosis(
         size: float,
         settings: str,
     ) -> View:
-        example = example_note(logs, _example())
+        example = example_note(logs, slow_log())
         if busbw is not None and logs and not example:
             raise InputError(f'Empty "{_FIGURE}" to judge the logs, or remove them to judge it.')
         if busbw is not None:
-            return view_of_figure(cluster, collective, size=size, busbw=busbw, settings=settings)
+            return _view_of_figure(cluster, collective, size=size, busbw=busbw, settings=settings)
         if not logs:
             raise InputError('Paste a benchmark log into "Logs", or upload one.')
         follows_log = cluster.node == _DEFAULT.node and cluster.calibration is None
         batch = judge(read(logs, collective), cluster, settings, follows_log)
-        return view_of_logs(batch, logs, run, collective=collective, example=example)
+        return _view_of_logs(batch, logs, run, collective=collective, example=example)
 
     fields = {
         "logs": log_field,
-        "cluster": ClusterField(
-            default=_DEFAULT, front=("node", "nodes", "network", "nics_per_node")
-        ),
+        "cluster": _Machine(default=_DEFAULT, front=("node", "nodes", "network", "nics_per_node")),
         "collective": Choice("Collective", {"As the log says": None} | named(COLLECTIVES)),
         "run": Choice("Run to show", runs_offered),
         "busbw": Typed(_FIGURE, "bandwidth", blank=f"{SUCH_AS} 178 GB/s"),
@@ -120,4 +158,346 @@ def diagnosis(
     return Explorer("diagnosis", view, fields, locals(), slow=True, tab="details")
 
 
-_example = functools.cache(slow_log)
+class _Batch(NamedTuple):
+    """Judged runs."""
+
+    settings: str
+    entries: list[Entry]
+    hosts: Ranking
+
+
+@dataclasses.dataclass(frozen=True, eq=False)
+class _Logs(Files):
+    """Benchmark logs, each read once. An answer keeps their runs, and none of their other text."""
+
+    # By the file and the collective that was given: its runs, or why it has none.
+    _read: dict[tuple[File, str | None], Log | str] = dataclasses.field(default_factory=dict)
+
+    def __deepcopy__(self, memo: object) -> Self:
+        return self
+
+    def entries(self, logs: Sequence[File], collective: str | None) -> tuple[Entry, ...]:
+        """The runs in some logs."""
+        found: list[Entry] = []
+        for file, log in zip(logs, self._logs(logs, collective), strict=True):
+            if isinstance(log, str):
+                found.append(Entry(log=file.name, error=log))
+            else:
+                found += map(_with_our_advice, entries_of_log(log, file.name))
+        return tuple(found)
+
+    def kept(self, value: tuple[File, ...], settings: Settings) -> object:
+        """The runs of each log, by its name."""
+        logs = self._logs(value, settings["collective"])
+        return {
+            file.name: [] if isinstance(log, str) else [*log.runs, *log.unfinished]
+            for file, log in zip(value, logs, strict=True)
+        }
+
+    def _named(self, name: str, source: object) -> File:
+        if not isinstance(source, list | tuple):
+            return super()._named(name, source)
+        if not all(isinstance(run, Benchmark | Unfinished) for run in source):
+            raise InputError(f"{self.label}: give {quoted(name)} as text, or as a list of runs.")
+        return File(name, b"", parsed=tuple(source))
+
+    def _logs(self, logs: Sequence[File], collective: str | None) -> list[Log | str]:
+        present = set(logs)
+        for key in [key for key in self._read if key[0] not in present]:
+            del self._read[key]
+        for number, file in enumerate(logs, 1):
+            if (file, collective) not in self._read:
+                if number % _LOGS_BETWEEN_REPORTS == 0:
+                    progress(f"Reading log {number:,} of {len(logs):,}")
+                self._read[file, collective] = _log_in(file, collective)
+        return [self._read[file, collective] for file in logs]
+
+
+def _log_in(file: File, collective: str | None) -> Log | str:
+    if file.parsed is None:
+        try:
+            return read_log(file.content, collective=collective)
+        except InputError as error:
+            return str(error)
+    if not file.parsed:
+        return "It could not be read, so nothing of it was kept."
+    finished = [run for run in file.parsed if isinstance(run, Benchmark)]
+    return Log(
+        runs=tuple(as_benchmarks(run, collective)[0] for run in finished),
+        unfinished=tuple(run for run in file.parsed if isinstance(run, Unfinished)),
+    )
+
+
+def _with_our_advice(entry: Entry) -> Entry:
+    if isinstance(entry.run, Benchmark) and entry.run.collective is None:
+        advice = 'It does not say what ran. Choose that under "Collective".'
+        return dataclasses.replace(entry, error=advice)
+    return entry
+
+
+def _judge_runs(
+    entries: tuple[Entry, ...], cluster: Cluster, settings: str, follows_log: bool
+) -> _Batch:
+    """Diagnose each run at the size of its own launch, and look for suspect hosts."""
+    given = given_fields(cluster)
+    changes = {name: given[name] for name in given.keys() & {"network", "nics_per_node"}}
+    hardware = Hardware(cluster=cluster, changes=changes, follows_log=follows_log)
+    done = judged(entries, hardware, settings, progress)
+    if not any(entry.result for entry in done):
+        raise InputError(f"{quoted(done[0].name)}: {done[0].error}")
+    return _Batch(settings, done, ranking(done))
+
+
+def _view_of_figure(
+    cluster: Cluster, collective: str | None, *, size: float, busbw: float, settings: str
+) -> View:
+    """The verdict on one typed bus bandwidth, in bytes/s at `size` bytes."""
+    run = {"collective": collective, "settings": settings or None}
+    result = diagnose(size=size, busbw=busbw, cluster=cluster, **run)
+    return _view(
+        result,
+        call("ic.diagnose", size=size, busbw=busbw, cluster=cluster, **run),
+        message=f"{_finding(result)} This is for the figure that you typed.",
+        figures=_figures(result),
+        details=_causes_table(result),
+        judged=[result],
+        settings=settings,
+    )
+
+
+def _view_of_logs(
+    batch: _Batch, logs: Sequence[File], number: int | None, *, collective: str | None, example: str
+) -> View:
+    """The verdict on the run with this number, or on the worst, among the others."""
+    entries = batch.entries
+    worst_first = sorted(range(len(entries)), key=lambda index: _severity(entries[index]))
+    if number is None:
+        entry = next(entries[index] for index in worst_first if entries[index].result)
+    else:
+        entry = entries[units.count(number, "Run to show", most=len(entries)) - 1]
+    result = entry.result
+    if result is None or entry.run is None:
+        raise InputError(f"{quoted(entry.name)}: {entry.error}")
+
+    message = _finding(result) + example
+    figures = _figures(result)
+    details = _causes_table(result)
+    if len(entries) > 1:
+        figures["Verdict"] = overall_verdict(entries, batch.hosts.suspects).capitalize()
+        shown = "The worst run" if number is None else f"Run {number:,}"
+        finding = message[0].lower() + message[1:]
+        message = f"{_headline(batch)} {shown}, {quoted(entry.name)}, is {finding}"
+        details = _suspects_table(batch.hosts) + details + _runs_table(entries, worst_first)
+    if collective not in (None, entry.run.collective):
+        message += ' The log names what ran, so "Collective" does not apply.'
+    source = _source(entry, next(file for file in logs if file.name == entry.log))
+    return _view(
+        result,
+        call("ic.diagnose", source, result.cluster, settings=batch.settings or None),
+        message=message,
+        figures=figures,
+        settings=batch.settings,
+        judged=[each.result for each in entries if each.result],
+        details=details,
+        notes=batch.hosts.notes,
+    )
+
+
+def _severity(entry: Entry) -> tuple[int, float]:
+    """Sorts the worst run first, and one without figures after the others of its verdict."""
+    efficiency = entry.result.efficiency if entry.result else None
+    return _VERDICTS.index(entry.verdict), math.inf if efficiency is None else efficiency
+
+
+def _headline(batch: _Batch) -> str:
+    suspects = batch.hosts.suspects
+    verdict = overall_verdict(batch.entries, suspects)
+    sentences = [f"{verdict.capitalize()}: {tally(batch.entries, suspects)}."]
+    if batch.hosts.can_compare:
+        shares = [row.of_peers for row in batch.hosts.rows if row.suspect]
+        share = shares[0] if len(shares) == 1 else None
+        how_slow = f", at {show(share, 'share')} of its peers" if share and share < 1 else ""
+        sentences.append(f"Suspect hosts: {_some_of(suspects) or 'none'}{how_slow}.")
+    if without := [entry.name for entry in batch.entries if entry.has_failed or entry.error]:
+        sentences.append(f"Failed or unread: {_some_of(without)}.")
+    return " ".join(sentences)
+
+
+def _some_of(names: Sequence[str]) -> str:
+    return first_few(names, _MOST_NAMED, quoted)
+
+
+def _source(entry: Entry, file: File) -> object:
+    """The run as a script gets it: from its log's path, or else as it was read."""
+    if not file.path:
+        return entry.run
+    if not isinstance(entry.run, Benchmark):
+        return file.path
+    reading = call("ic.read_benchmarks", file.path, collective=entry.run.collective)
+    return Code(f"{reading}[{entry.position}]")
+
+
+def _view(
+    result: Diagnosis,
+    source: str,
+    *,
+    message: str,
+    figures: Mapping[str, str],
+    settings: str,
+    judged: Sequence[Diagnosis],
+    details: str,
+    notes: Sequence[str] = (),
+) -> View:
+    """One of the `judged` runs. All that is shown, saved or sent is for its cluster."""
+    data = measurements(result) if result.benchmark else pl.DataFrame()
+    cluster = result.cluster
+    runs = [
+        each.benchmark for each in judged if each.benchmark and _is_alike(each.cluster, cluster)
+    ]
+    collectives = [run for run in runs if run.collective in COLLECTIVES]
+    calibrated = Download(
+        "Calibrated cluster",
+        "cluster.toml",
+        lambda: as_toml(calibrate(collectives, cluster, settings=settings or None)),
+    )
+    return View(
+        result=result,
+        call=source,
+        message=message,
+        figures=figures,
+        plots=[_plot(data)] if result.benchmark else [],
+        data=data,
+        details=details,
+        explain=result.explain if result.benchmark else None,
+        caveats=[*result.caveats, *notes, *_notes(cluster, judged)],
+        downloads=[calibrated] if collectives else [],
+        settled={"cluster": cluster},
+        alarming=figures["Verdict"] != "Healthy",
+    )
+
+
+def _figures(result: Diagnosis) -> dict[str, str]:
+    figures = {"Verdict": result.verdict.capitalize()}
+    if result.benchmark and result.measured:
+        kind = "time" if result.benchmark.is_latency else "bandwidth"
+        figures["Measured"] = show(result.measured, kind)
+        figures["Expected"] = show(result.expected, kind)
+    if result.causes:
+        figures["Likeliest cause"] = sentence_case(result.causes[0].name)
+    return figures
+
+
+def _finding(result: Diagnosis) -> str:
+    """The verdict with both figures, and what they are of."""
+    run = result.benchmark
+    verdict = result.verdict.capitalize()
+    if run and run.wrong:
+        return f"{verdict}: the benchmark counted {counted(run.wrong, 'wrong result')}."
+    if result.contradictions:
+        return f"{verdict}: the measurement does not fit this cluster. {result.contradictions[0]}"
+    if run is None:
+        return f"{sentence_case(result.summary)}."
+    calibrated = " with your calibration" if result.cluster.calibration else ""
+    return f"{sentence_case(result.summary)}{calibrated}, in {_what_ran(result)}."
+
+
+def _is_alike(first: Cluster, second: Cluster) -> bool:
+    return (first.server, first.link) == (second.server, second.link)
+
+
+def _notes(cluster: Cluster, judged: Sequence[Diagnosis]) -> list[Note]:
+    notes = []
+    if any(each.verdict == "degraded" and each.benchmark for each in judged):
+        notes.append(
+            Note(
+                "Calibrating to a degraded run builds its fault into every later plan.",
+                "calibrates-a-fault",
+                weight=Weight.DECISIVE,
+            )
+        )
+    if cluster.calibration:
+        notes.append(
+            Note(
+                "A fault that was there when the cluster was calibrated now looks normal.",
+                "calibration-hides-faults",
+                "calibration",
+            )
+        )
+    return notes
+
+
+def _plot(data: pl.DataFrame) -> Lines | Bars:
+    if "pair" in data.columns:
+        return Bars(*slowest_pairs(data), title="The slowest pairs")
+    sizes = data["size"].to_numpy()
+    figure = "busbw" if "measured_busbw" in data.columns else "time"
+    columns = {"Expected": data[f"expected_{figure}"], "Measured": data[f"measured_{figure}"]}
+    if not data["expected_time"].gt(0).all():  # a lone rank is expected to take none
+        del columns["Expected"]
+    if len(set(sizes)) < FEWEST_FOR_A_CURVE:
+        axis = BUSBW_AXIS if figure == "busbw" else Axis("Time", "time")
+        return Bars({name: each[-1] for name, each in columns.items()}, axis)
+    curves = {name: (sizes, each.to_numpy()) for name, each in columns.items()}
+    return Lines(
+        curves,
+        SIZE_AXIS,
+        BUSBW_AXIS if figure == "busbw" else TIME_AXIS,
+        points={"Measured": curves["Measured"]},
+        height=_HEIGHT,
+        pinned=list(curves),
+    )
+
+
+def _causes_table(result: Diagnosis) -> str:
+    """Each likely cause with its evidence and its check."""
+    if not result.causes:
+        return "<p>No cause of a shortfall is suspected in this run.</p>"
+    rows = [
+        [sentence_case(cause.name), cause.evidence, _BARE_SETTING.sub(r"`\g<0>`", cause.check)]
+        for cause in result.causes
+    ]
+    return html_table(["Likely cause", "Evidence", "To confirm"], rows)
+
+
+def _suspects_table(hosts: Ranking) -> str:
+    """What speaks against each suspect, if the runs can tell hosts apart."""
+    if not hosts.can_compare:
+        return ""
+    rows = [[row.host, sentence_case(case_against(row))] for row in hosts.rows if row.suspect]
+    return html_table(["Suspect hosts", "Why"], _cut(rows, "more") or [["none", ""]])
+
+
+def _runs_table(entries: Sequence[Entry], worst_first: Sequence[int]) -> str:
+    """The runs from the worst down, each with its file and hosts."""
+    kinds = {_what_ran(each.result) for each in entries if each.result and each.result.benchmark}
+    rows = []
+    for index in worst_first:
+        entry = entries[index]
+        outcome = _outcome(entry, with_kind=len(kinds) > 1)
+        rows.append([f"{index + 1}. {entry.name}", _hosts(entry), outcome])
+    return html_table(["Run", "Hosts", "Verdict"], _cut(rows, "more, none of them worse"))
+
+
+def _what_ran(result: Diagnosis) -> str:
+    """The operation and its cluster, in words."""
+    what = name_of(result.benchmark.collective) if result.benchmark else "a run with no table"
+    return f"{what} on {cluster_name(result.cluster)}"
+
+
+def _cut(rows: list[list[str]], others: str) -> list[list[str]]:
+    if len(rows) <= _MOST_ROWS:
+        return rows
+    blanks = [""] * (len(rows[0]) - 1)
+    return [*rows[:_MOST_ROWS], [f"{len(rows) - _MOST_ROWS:,} {others}", *blanks]]
+
+
+def _hosts(entry: Entry) -> str:
+    return first_few(entry.hosts, _MOST_HOSTS)
+
+
+def _outcome(entry: Entry, *, with_kind: bool) -> str:
+    result = entry.result
+    if result is None:
+        return f"Not judged. {entry.error}"
+    kind = f", in {_what_ran(result)}" if with_kind and result.benchmark else ""
+    return sentence_case(result.summary) + kind

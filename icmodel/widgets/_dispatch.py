@@ -8,6 +8,7 @@ from icmodel.accuracy.dispatch import DispatchRun, dispatch_runs
 from icmodel.charts.cluster_words import cluster_name
 from icmodel.charts.names import name_of, shared_caveats
 from icmodel.charts.spec import Axis
+from icmodel.clusters.cluster import Cluster
 from icmodel.collectives.caveats import cluster_caveats
 from icmodel.core.constants import fitted
 from icmodel.core.display import counted, show
@@ -15,7 +16,6 @@ from icmodel.core.errors import InputError
 from icmodel.core.markup import html_table
 from icmodel.formulas.explanation import Explanation
 from icmodel.formulas.trace import Recorder
-from icmodel.hardware.cluster import Cluster, layout
 from icmodel.models.transformer import Transformer
 from icmodel.studies.experts import Exchange, dispatch_times, mixture, sized_for, usual_ranks
 from icmodel.studies.interconnects import network_of
@@ -108,7 +108,7 @@ def _view(*, cluster: Cluster, model: Transformer, ranks: int | None, **sent: An
         raise InputError(
             f'{name_of(model)} has {model.experts} experts to share out. Lower "Expert ranks".'
         )
-    if layout(cluster).network is None:
+    if cluster.link is None:
         raise InputError('Choose a "Network" for the ranks beyond one node.')
     counts = sorted({*usual_ranks(model), ranks})
     clusters = compared(cluster.replace(nodes=max(cluster.nodes, RACKS.nodes)))
@@ -118,7 +118,7 @@ def _view(*, cluster: Cluster, model: Transformer, ranks: int | None, **sent: An
     message = _message(exchange, ranks, times)
     curves = {name: (counts, frame.filter(name=name)["time"].to_numpy()) for name in clusters}
     points = {
-        name: ([run.machine.cluster.gpus for run in runs], [run.time for run in runs])
+        name: ([run.rates.cluster.gpus for run in runs], [run.time for run in runs])
         for name, runs in drawn.items()
     }
     in_use = {name: sized_for(each, ranks) for name, each in clusters.items()}
@@ -138,7 +138,7 @@ def _view(*, cluster: Cluster, model: Transformer, ranks: int | None, **sent: An
             *shared_caveats({name: cluster_caveats(each) for name, each in in_use.items()}),
         ],
         sources={
-            f"{run.library} on {name_of(layout(run.machine.cluster).node)}": run.source
+            f"{run.library} on {name_of(run.rates.cluster.server)}": run.source
             for runs in drawn.values()
             for run in runs
         },
@@ -186,19 +186,19 @@ def _is_of(run: DispatchRun, exchange: Exchange) -> bool:
         dispatcher == exchange.dispatcher
         and run.routing.top_k == exchange.model.top_k
         and math.isclose(run.size, exchange.size())
-        and run.machine.cluster.gpus <= exchange.model.experts
+        and run.rates.cluster.gpus <= exchange.model.experts
     )
 
 
 def _shares_its_limit(run: DispatchRun, cluster: Cluster) -> bool:
     """Whether the run's ranks would meet the same slowest link on this hardware."""
-    theirs = run.machine.layout
-    ours = layout(sized_for(cluster, run.machine.cluster.gpus))
+    theirs = run.rates.cluster
+    ours = sized_for(cluster, run.rates.cluster.gpus)
     if theirs.domains != ours.domains:
         return False
     if theirs.domains == 1:
-        return theirs.node.scale_up == ours.node.scale_up
-    return network_of(run.machine.cluster) == network_of(cluster)
+        return theirs.server.scale_up == ours.server.scale_up
+    return network_of(run.rates.cluster) == network_of(cluster)
 
 
 def _of_points(
@@ -226,7 +226,7 @@ def _of_points(
 def _runs_table(drawn: Mapping[str, Sequence[DispatchRun]]) -> str:
     rows = [
         [
-            cluster_name(run.machine.cluster),
+            cluster_name(run.rates.cluster),
             run.library,
             show(run.time, "time"),
             show(run.predicted(fitted("dispatch")), "time"),

@@ -1,9 +1,12 @@
 """Generated logs and dumps, so that the notebooks have something to show before a paste."""
 
+import functools
+
+from icmodel.clusters.cluster import Cluster
 from icmodel.collectives.predict import all_reduce
-from icmodel.hardware.cluster import Cluster
 
 
+@functools.cache
 def slow_log() -> str:
     """What nccl-tests would print on two DGX H100 with two of their eight NICs in use."""
     lines = [

@@ -10,15 +10,16 @@ from icmodel.accuracy.measurements import Run, training_runs
 from icmodel.charts.cluster_words import cluster_name
 from icmodel.charts.names import name_of, shared_caveats
 from icmodel.charts.spec import Axis, Series
+from icmodel.clusters.cluster import Cluster
 from icmodel.core.display import counted, show
 from icmodel.core.errors import InputError
 from icmodel.core.markup import html_table
-from icmodel.hardware.cluster import Cluster, layout
 from icmodel.models.transformer import Transformer
 from icmodel.studies.experts import expert_widths
 from icmodel.studies.interconnects import has_rack_domains, network_of
-from icmodel.training.feasible import NoPlanFits, TooLittleMemory
-from icmodel.training.plan import Plan, describe_plan
+from icmodel.training.feasible import TooLittleMemory
+from icmodel.training.plan import Plan
+from icmodel.training.plan_fields import describe_plan
 from icmodel.training.space import TooManyPlans
 from icmodel.training.stack import stack_of
 from icmodel.training.step import TrainingStep, training_step
@@ -29,7 +30,7 @@ from icmodel.widgets._kit.explorer import Explorer
 from icmodel.widgets._kit.fields import Choice, Tick, Typed
 from icmodel.widgets._kit.plots import Lines
 from icmodel.widgets._kit.view import NO_CHANGE, View
-from icmodel.widgets._training_job import job_fields, no_plan_fits
+from icmodel.widgets._training_job import job_fields
 
 _RANKS = Axis("Expert ranks", log=True, base=2)
 _THROUGHPUT = Axis("Tokens a second per GPU")
@@ -45,7 +46,7 @@ def expert_parallel(
     model: Transformer | str = "deepseek-v3",
     seq_len: int | str = 4096,
     global_batch: int | str = 4096,
-    precision: str = "fp8",
+    precision: str = "bf16",
     dispatcher: str | None = None,
     ep_overlap: bool = False,
     stack: str | None = None,
@@ -69,7 +70,7 @@ def expert_parallel(
         Tokens per sequence.
     global_batch : int, default 4096
         Sequences per optimizer step.
-    precision : str, default "fp8"
+    precision : str, default "bf16"
         That of the matrix products. Below 16 bits, tokens are dispatched in fp8.
     dispatcher : {"fused", "all-to-all"}, optional
         How tokens reach their experts. By default the stack's way.
@@ -157,11 +158,9 @@ def _searched(
 ) -> pl.DataFrame:
     try:
         return expert_widths(model, clusters, **options)
-    except NoPlanFits as error:
+    except TooLittleMemory as error:
         hint = 'Under "More settings", more tensor or context ranks or ZeRO 3 take less memory.'
-        is_memory = isinstance(error, TooLittleMemory)
-        reason = no_plan_fits(str(error))
-        raise (InputError(f"{reason} {hint}") if is_memory else reason) from None
+        raise InputError(f"{error} {hint}", error.note.code) from None
     except TooManyPlans:
         raise InputError(
             'There are too many plans to try. Give "Tensor ranks", or choose a number of "Nodes" '
@@ -191,7 +190,7 @@ def _message(best: Mapping[str, TrainingStep]) -> str:
     span = " to ".join(dict.fromkeys(f"{share:.0%}" for share in (shares[0], shares[-1])))
     rivals = "The networks reach" if has_rack_domains(own.cluster) else "The others reach"
     stay_inside = all(
-        step.plan.ep * (step.plan.expert_tp or step.plan.tp) <= layout(step.cluster).domain_gpus
+        step.plan.ep * (step.plan.expert_tp or step.plan.tp) <= step.cluster.ranks_per_domain
         for _, step in others
     )
     how = "by keeping expert traffic off the network" if stay_inside else "at their best"
@@ -210,9 +209,9 @@ def _is_of(run: Run, model: Transformer) -> bool:
 
 def _is_like(run: Run, step: TrainingStep) -> bool:
     """Whether a run had this GPU, interconnect and software, and about as much work for a GPU."""
-    theirs = layout(run.cluster)
-    ours = layout(step.cluster)
-    in_one_domain = theirs.domains == 1 and run.cluster.gpus <= ours.domain_gpus
+    theirs = run.cluster
+    ours = step.cluster
+    in_one_domain = theirs.domains == 1 and run.cluster.gpus <= ours.ranks_per_domain
     same_interconnect = in_one_domain or (
         has_rack_domains(run.cluster) == has_rack_domains(step.cluster)
         and network_of(run.cluster) == network_of(step.cluster)
@@ -221,7 +220,7 @@ def _is_like(run: Run, step: TrainingStep) -> bool:
         step.plan.global_batch / step.cluster.gpus
     )
     return (
-        theirs.node.accelerator == ours.node.accelerator
+        theirs.gpu == ours.gpu
         and same_interconnect
         and _software(run.plan) == _software(step.plan)
         and run.plan.seq_len == step.plan.seq_len

@@ -4,25 +4,24 @@ from collections import defaultdict
 from typing import Any
 
 from icmodel.charts import drawings
+from icmodel.charts.citations import cited
 from icmodel.charts.names import in_words, name_of
 from icmodel.charts.spec import Axis
 from icmodel.core.display import counted, show
 from icmodel.core.errors import InputError, folded
 from icmodel.core.markup import html_table
-from icmodel.costs.materials import Line
+from icmodel.costs.bill import Line
 from icmodel.hardware import switches
 from icmodel.hardware.links import Link, as_network
-from icmodel.hardware.resolution import FABRIC_KINDS
 from icmodel.hardware.switches import Switch
 from icmodel.network.design import design_fabric
-from icmodel.network.fabric import Fabric, lines_of
-from icmodel.network.sizing import WIRINGS
+from icmodel.network.fabric import Fabric
 from icmodel.widgets._kit import hardware
 from icmodel.widgets._kit.code import call
 from icmodel.widgets._kit.explorer import Explorer
-from icmodel.widgets._kit.fields import Choice, Row, Settings, Typed, named, powers
+from icmodel.widgets._kit.fields import Choice, Settings, Typed, powers
 from icmodel.widgets._kit.plots import Bars, Plot
-from icmodel.widgets._kit.prices import PricesField, Quotes
+from icmodel.widgets._kit.prices import PriceEntries, PricesField
 from icmodel.widgets._kit.view import Download, View
 from icmodel.widgets._money import items_of
 
@@ -35,11 +34,12 @@ def fabric_designer(
     switch: str | Switch | None = None,
     *,
     endpoints: int | str = 1024,
-    kind: str = "rail-optimized",
+    kind: str | None = None,
     link: str | Link | None = None,
     oversubscription: float | str = 1,
     core_oversubscription: float | str = 1,
-    rails: int = 8,
+    node: str | None = None,
+    rails: int | None = None,
     planes: int = 1,
     reserved_ports: int = 0,
     prices: object = None,
@@ -52,14 +52,16 @@ def fabric_designer(
         The switch of every tier. By default, the link's standard one. Your own joins the list.
     endpoints : int or str, default 1024
         The NIC ports to join.
-    kind : {"fat-tree", "rail-optimized", "rail-only"}, default "rail-optimized"
-        How the NICs are spread over the leaves.
+    kind : {"fat-tree", "rail-optimized", "rail-only"}, optional
+        How the NICs are spread over the leaves. By default as for a `Cluster`.
     link : str or Link, optional
         The link of every tier. By default, the switch's own rate, or else InfiniBand NDR.
     oversubscription, core_oversubscription : float or str, default 1
         Downlinks over uplinks at the leaves, and at the spines of three tiers.
-    rails : int, default 8
-        The NICs per node or NVLink domain. A fat-tree ignores it.
+    node : str, optional
+        An id of ``table("nodes")``, which fills in `rails`.
+    rails : int, optional
+        The NIC ports per node, which a fat-tree ignores. By default those of a server of 8 GPUs.
     planes : int, default 1
         The separate networks that the endpoints are shared out over. 800G Ethernet has two or more.
     reserved_ports : int, default 0
@@ -82,7 +84,7 @@ def fabric_designer(
         link = "ib-ndr" if switch is None else design_fabric(1, switch).link
     fields = {
         "endpoints": Typed("Endpoints", "count", powers(4, 16), most=_MOST_ENDPOINTS),
-        "kind": Choice("Fabric", named(FABRIC_KINDS)),
+        "kind": hardware.fabric_kind_choice(),
         "link": hardware.network_choice("Link"),
         "switch": _Switches(
             "Switch",
@@ -90,7 +92,8 @@ def fabric_designer(
             check=hardware.check_switch,
         ),
         "oversubscription": _ratio("Oversubscription"),
-        "rails": _Rails("Rails", "count", powers(0, 8), most=_MOST_ENDPOINTS),
+        "node": hardware.rails_preset("link"),
+        "rails": hardware.rails_box("link"),
         "core_oversubscription": _ratio("Core oversubscription", more=True),
         "planes": Typed("Planes", "count", powers(0, 4), most=_MOST_ENDPOINTS, more=True),
         "reserved_ports": Typed("Reserved ports per leaf", "count", range(17), least=0, more=True),
@@ -109,22 +112,11 @@ class _Switches(Choice):
     def _offered(self, settings: Settings) -> dict[str, Any]:
         link = as_network(settings["link"], "link")
         options = super()._offered(settings).items()
-        return {label: each for label, each in options if each is None or _carries(each, link)}
-
-
-def _carries(switch: str | Switch, link: Link) -> bool:
-    try:
-        switches.radix(switches.switch(switch), link)
-    except InputError:
-        return False
-    return True
-
-
-class _Rails(Typed):
-    """A box that is there only for the kinds of fabric that have rails."""
-
-    def rows(self, value: float | None, settings: Settings) -> list[Row]:
-        return super().rows(value, settings) if WIRINGS[settings["kind"]].has_rails else []
+        return {
+            label: each
+            for label, each in options
+            if each is None or switches.carries(switches.switch(each), link)
+        }
 
 
 def _design_arguments(settings: Settings) -> dict[str, Any]:
@@ -141,17 +133,11 @@ def _items(settings: Settings) -> dict[str, float | None]:
         return {}
 
 
-def _view(prices: Quotes, **settings: Any) -> View:
-    link = as_network(settings["link"], "link")
-    if settings["switch"] and not _carries(settings["switch"], link):
-        raise InputError(
-            f"{name_of(settings['switch'])} cannot carry {name_of(link)}. "
-            'Change "Switch" or "Link".'
-        )
+def _view(prices: PriceEntries, **settings: Any) -> View:
     arguments = _design_arguments(settings)
     items = items_of(design_fabric(**arguments))
     fabric = design_fabric(**arguments, prices=prices.prices(items))
-    lines = lines_of(fabric)
+    lines = fabric.bill.lines
     plots: list[Plot] = [drawings.fabric(fabric)]
     if fabric.cost is not None:
         plots.append(Bars({"Cost": _cost_by_group(lines)}, Axis("Purchase", "money")))
@@ -177,7 +163,7 @@ def _view(prices: Quotes, **settings: Any) -> View:
             *fabric.caveats,
         ],
         sources={
-            f"Price of {name_of(line.item)}": line.price.source
+            f"Price of {name_of(line.item)}": cited(line.price._asdict())
             for line in lines
             if line.price.source and line.price.status != "user"
         },
@@ -208,7 +194,7 @@ def _cost(fabric: Fabric) -> str:
     if fabric.missing_prices:
         missing = " and ".join(map(name_of, fabric.missing_prices))
         return f"There is no total until you type the price of {missing}."
-    statuses = list({line.item: line.price.status for line in lines_of(fabric)}.values())
+    statuses = list({line.item: line.price.status for line in fabric.bill.lines}.values())
     own = statuses.count("user")
     basis = f"with your prices for {own} of {len(statuses)} parts" if own else "at web prices"
     return f"It costs {show(fabric.cost, 'money')} {basis}."
@@ -223,10 +209,10 @@ def _without_effect(fabric: Fabric, settings: Settings) -> list[str]:
     return notes
 
 
-def _bill_row(line: Line, quotes: Quotes) -> list[str]:
+def _bill_row(line: Line, quotes: PriceEntries) -> list[str]:
     description = in_words(line.description, {})
     if line.category == "switch":
-        description = f"{name_of(line.item)} ({description.removeprefix('Switch with ')})"
+        description = f"{name_of(line.item)}: {description.lower()[0]}{description[1:]}"
     each = line.price.usd
     return [
         description,
@@ -237,7 +223,7 @@ def _bill_row(line: Line, quotes: Quotes) -> list[str]:
     ]
 
 
-def _price_used(line: Line, quotes: Quotes) -> str:
+def _price_used(line: Line, quotes: PriceEntries) -> str:
     price = line.price
     if price.status == "missing":
         return "No price is known"

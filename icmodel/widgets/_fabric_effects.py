@@ -5,22 +5,21 @@ from typing import Any
 from icmodel.charts.cluster_words import cluster_name
 from icmodel.charts.names import in_words, name_of, sentence_case
 from icmodel.charts.spec import Axis
+from icmodel.clusters.cluster import Cluster
 from icmodel.core.display import show
-from icmodel.core.errors import InputError
 from icmodel.core.markup import html_table
 from icmodel.core.operations import COLLECTIVES
-from icmodel.hardware.cluster import Cluster
-from icmodel.hardware.resolution import FABRIC_KINDS
-from icmodel.network.design import fabric_of
+from icmodel.network.sizing import FABRIC_KINDS
 from icmodel.studies.fabrics import compare_fabric_kinds
+from icmodel.widgets._kit import typed
 from icmodel.widgets._kit.cluster import ClusterField
 from icmodel.widgets._kit.code import call
 from icmodel.widgets._kit.explorer import Explorer
 from icmodel.widgets._kit.fields import Choice, Settings, Typed, named, powers
 from icmodel.widgets._kit.plots import Bars
-from icmodel.widgets._kit.prices import PricesField, Quotes
+from icmodel.widgets._kit.prices import PriceEntries, PricesField
 from icmodel.widgets._kit.view import NO_CHANGE, View
-from icmodel.widgets._money import items_of
+from icmodel.widgets._money import Items, network_items
 
 _LOADS = [tenths / 10 for tenths in range(10)]
 
@@ -30,8 +29,8 @@ def fabric_effects(
     *,
     collective: str = "all_to_all",
     size: float | str = "1 GiB",
-    failed_spines: int = 1,
-    failed_uplinks: int = 0,
+    failed_spines: int = 0,
+    failed_uplinks: float | str | None = None,
     background_load: float | str | None = None,
     prices: object = None,
     **cluster_fields: object,
@@ -46,10 +45,10 @@ def fabric_effects(
         A name that `collective` takes.
     size : float or str, default "1 GiB"
         Bytes of the whole buffer.
-    failed_spines : int, default 1
+    failed_spines : int, default 0
         How many of one leaf's spines are down.
-    failed_uplinks : int, default 0
-        How many of that leaf's other uplinks are down.
+    failed_uplinks : int, float or str, optional
+        That leaf's other uplinks that are down: how many, or their share. By default the cluster's.
     background_load : float or str, optional
         The share of the spine that other tenants use. By default, the cluster's own.
     prices : mapping, path, text or bytes, optional
@@ -76,7 +75,13 @@ def fabric_effects(
             without=("fabric_kind",),
         ),
         "failed_spines": Typed("Failed spines", "count", range(5), least=0),
-        "failed_uplinks": Typed("Failed uplinks of a leaf", "count", range(9), least=0),
+        "failed_uplinks": Typed(
+            "Failed uplinks of a leaf",
+            "failures",
+            range(9),
+            blank=lambda settings: typed.write(settings["cluster"].failed_uplinks, "failures"),
+            least=0,
+        ),
         "background_load": Typed(
             "Other tenants' load",
             "share",
@@ -85,33 +90,18 @@ def fabric_effects(
             least=0,
             most=0.99,
         ),
-        "prices": PricesField(items=_items, more=True),
+        "prices": PricesField(items=lambda settings: _parts(settings["cluster"]), more=True),
     }
     return Explorer("fabric_effects", _view, fields, locals())
 
 
-def _parts(cluster: Cluster) -> dict[str, float | None]:
+def _parts(cluster: Cluster) -> Items:
     """The parts of all kinds of fabric."""
-    fabrics = [fabric_of(cluster.replace(fabric_kind=kind)) for kind in FABRIC_KINDS]
-    return {item: usd for fabric in fabrics if fabric for item, usd in items_of(fabric).items()}
+    return network_items(cluster.replace(fabric_kind=kind) for kind in FABRIC_KINDS)
 
 
-def _items(settings: Settings) -> dict[str, float | None]:
-    try:
-        return _parts(settings["cluster"])
-    except InputError:  # the view reports it
-        return {}
-
-
-def _view(cluster: Cluster, prices: Quotes, **job: Any) -> View:
-    try:
-        items = _parts(cluster)
-    except InputError as error:
-        # The designer's advice is for its own controls.
-        reason = str(error).removeprefix("endpoints: ").partition(" Use more planes")[0]
-        raise InputError(
-            f"{sentence_case(reason)} Use fewer nodes, oversubscribe, or choose another switch."
-        ) from None
+def _view(cluster: Cluster, prices: PriceEntries, **job: Any) -> View:
+    items = _parts(cluster)
     price_caveats = prices.prices(items).caveats
     arguments: dict[str, Any] = job | {"prices": prices.plain(items)}
     frame = compare_fabric_kinds(cluster, **arguments)

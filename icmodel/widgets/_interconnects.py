@@ -4,8 +4,8 @@ from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
 
 from icmodel.charts.names import in_gigabits, name_of
+from icmodel.clusters.cluster import Cluster
 from icmodel.core import tables
-from icmodel.hardware.cluster import Cluster, layout
 from icmodel.models.transformer import Transformer
 from icmodel.studies.interconnects import has_rack_domains, network_of, on_each_interconnect
 from icmodel.widgets._kit.model import Model
@@ -31,28 +31,26 @@ def compared(cluster: Cluster) -> dict[str, Cluster]:
 
 
 def _name(cluster: Cluster) -> str:
-    found = layout(cluster)
     if has_rack_domains(cluster):
-        return f"{name_of(found.node.scale_up)} racks"
-    return name_of(found.network if found.domains > 1 else found.node.scale_up)
+        return f"{name_of(cluster.server.scale_up)} racks"
+    return name_of(cluster.link if cluster.domains > 1 else cluster.server.scale_up)
 
 
 def what_differs(clusters: Mapping[str, Cluster]) -> Iterator[str]:
     """Caveats that say what the curves have in common, and what not."""
     own, *others = clusters.values()
-    found = layout(own)
     if not others:
         return
-    gpu = name_of(found.node.accelerator)
+    gpu = name_of(own.gpu)
     if has_rack_domains(own):
         yield (
             f"Every curve has the same GPU, the {gpu}. For the networks, its racks are imagined "
-            f"cut into domains of {layout(others[0]).domain_gpus}, as in a server. "
-            f"Between whole racks there is {name_of(found.network)}."
+            f"cut into domains of {others[0].ranks_per_domain}, as in a server. "
+            f"Between whole racks there is {name_of(own.link)}."
         )
     else:
         yield (
-            f"Every curve has the same GPU, the {gpu}, in domains of {found.domain_gpus}. For a "
+            f"Every curve has the same GPU, the {gpu}, in domains of {own.ranks_per_domain}. For a "
             'rack-scale domain, choose an NVL72 as the "Node", and enough of them.'
         )
     rates = {

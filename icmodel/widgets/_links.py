@@ -7,6 +7,7 @@ import numpy as np
 import polars as pl
 
 from icmodel.accuracy import published
+from icmodel.charts.citations import cited
 from icmodel.charts.names import link_label, name_of
 from icmodel.charts.spec import Axis
 from icmodel.core import tables
@@ -14,7 +15,7 @@ from icmodel.core.display import counted, show
 from icmodel.core.errors import InputError
 from icmodel.core.markup import html_table
 from icmodel.core.types import Values
-from icmodel.formulas.explanation import Explanation
+from icmodel.formulas.explanation import Explanation, joined
 from icmodel.hardware.links import Link, as_link, family_of, is_network, transfer_time, transport_of
 from icmodel.widgets._kit.code import Code, call, literal
 from icmodel.widgets._kit.explorer import Explorer
@@ -244,8 +245,7 @@ def _why_no_more(way: _Way) -> str:
 
 def _explanation(ways: list[_Way], size: float, messages: int, conclusion: str) -> Explanation:
     parts = [way.port.explain(size, **way.options(messages)) for way in ways]
-    steps = tuple(step for part in parts for step in part.steps)
-    return Explanation(steps, conclusion, parts[0].value)
+    return joined(conclusion, *parts)
 
 
 def _caveats(ways: list[_Way]) -> list[str]:
@@ -261,12 +261,12 @@ def _sources(ways: list[_Way]) -> dict[str, str]:
     listed = tables.rows("links")
     used = [link for way in ways for link in (way.link, *way.crossed)]
     sources = {
-        name_of(link): listed[link]["source"]
+        name_of(link): cited(listed[link])
         for link in used
         if isinstance(link, str) and link in listed
     }
     for way in ways:
         if way.host_limit and isinstance(way.port.family, str):
             transport = tables.rows("transports")[way.port.family]
-            sources[transport["name"]] = transport["source"]
+            sources[transport["name"]] = cited(transport)
     return sources

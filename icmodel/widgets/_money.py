@@ -3,14 +3,12 @@
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, replace
 
+from icmodel.clusters.cluster import Cluster
 from icmodel.core import tables
-from icmodel.core.errors import InputError
-from icmodel.hardware.cluster import Cluster, layout
 from icmodel.hardware.parts import carried_price
-from icmodel.network.design import fabric_of
-from icmodel.network.fabric import Fabric, lines_of
+from icmodel.network.fabric import Fabric
 from icmodel.widgets._kit.fields import Field, Row, Settings, Tick, Typed
-from icmodel.widgets._kit.prices import PricesField, Quotes
+from icmodel.widgets._kit.prices import PriceEntries, PricesField
 
 Items = dict[str, float | None]
 """Ids of parts, each with the price that it carries if it is a node or a switch."""
@@ -21,9 +19,9 @@ def term_fields(*, in_front: Iterable[str] = ()) -> dict[str, Field]:
     salaries = range(50_000, 400_001, 50_000)
     tariffs = (0.05, 0.1, 0.15, 0.2, 0.3)
     fields = {
-        "years": Typed("Years of service", "number", range(1, 9), least=0.01, most=100),
-        "salary": Typed("Engineer, per year", "money", salaries, least=0, most=1e8),
-        "electricity": Typed("Electricity, per kWh", "money", tariffs, least=0, most=100),
+        "years": Typed("Years of service", "years", range(1, 9), least=0.01, most=100),
+        "salary": Typed("Engineer, per year", "money per year", salaries, least=0, most=1e8),
+        "electricity": Typed("Electricity, per kWh", "money per kWh", tariffs, least=0, most=100),
         "pue": Typed("PUE", "number", (1.1, 1.2, 1.3, 1.5, 1.8), least=1, most=10),
     }
     return {name: replace(field, more=name not in in_front) for name, field in fields.items()}
@@ -33,7 +31,7 @@ def term_fields(*, in_front: Iterable[str] = ()) -> dict[str, Field]:
 class SwitchPricesInFront(PricesField):
     """Prices, of which only those of the switches are not folded."""
 
-    def rows(self, value: Quotes, settings: Settings) -> list[Row]:
+    def rows(self, value: PriceEntries, settings: Settings) -> list[Row]:
         """The boxes and the list."""
         switches = tables.rows("switches")
         return [
@@ -60,7 +58,7 @@ class QuotesIncludeNics(Tick):
 
 def items_of(fabric: Fabric) -> Items:
     """The parts of a fabric."""
-    items: Items = dict.fromkeys(line.item for line in lines_of(fabric))
+    items: Items = dict.fromkeys(line.item for line in fabric.bill.lines)
     return items | {fabric.switch.id: fabric.switch.price}
 
 
@@ -68,30 +66,13 @@ def network_items(clusters: Iterable[Cluster]) -> Items:
     """The parts of the clusters' fabrics. One that cannot be built is for the view to report."""
     items: Items = {}
     for cluster in clusters:
-        try:
-            fabric = fabric_of(cluster)
-        except InputError:
-            continue
-        if fabric:
-            items |= items_of(fabric)
+        if cluster.fabric and not cluster.fabric.problem:
+            items |= items_of(cluster.fabric)
     return items
 
 
 def cluster_items(clusters: Mapping[str, Cluster]) -> Items:
     """The clusters' nodes, and the parts of their fabrics."""
-    nodes = [layout(cluster).node for cluster in clusters.values()]
+    nodes = [cluster.server for cluster in clusters.values()]
     servers = {node.id: carried_price(node) for node in nodes}
     return servers | network_items(clusters.values())
-
-
-def check_fabrics_fit(clusters: Mapping[str, Cluster]) -> None:
-    """Refuse a cluster that is too large for a fabric, in terms of a cluster's controls."""
-    for name, cluster in clusters.items():
-        try:
-            fabric_of(cluster)
-        except InputError as error:
-            if str(error).startswith("endpoints:"):
-                raise InputError(
-                    f"{name}: three tiers of its switch cannot join {cluster.nodes:,} nodes. "
-                    'Lower "Nodes" or raise "Oversubscription".'
-                ) from None

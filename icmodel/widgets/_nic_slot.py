@@ -2,10 +2,10 @@
 
 from icmodel.charts.names import in_gigabits, name_of, sentence_case
 from icmodel.charts.spec import Axis
+from icmodel.clusters.cluster import Cluster
 from icmodel.core import tables
 from icmodel.core.display import show
 from icmodel.core.errors import InputError
-from icmodel.hardware.cluster import Cluster, layout
 from icmodel.hardware.links import Link, as_link, family_of, link
 from icmodel.studies.nics import nic_limits
 from icmodel.widgets._kit.cluster import ClusterField
@@ -80,7 +80,7 @@ def _widths(settings: Settings) -> Options:
 
 
 def _view(cluster: Cluster, slot: str | Link, width: int) -> View:
-    network = layout(cluster).network
+    network = cluster.link
     if network is None:
         raise InputError('This node comes with no NIC. Choose a "Network".')
     lanes = link(slot, width=width)
@@ -116,11 +116,10 @@ def _view(cluster: Cluster, slot: str | Link, width: int) -> View:
 
 
 def _caveats(cluster: Cluster) -> list[str]:
-    found = layout(cluster)
     notes = ["These are the rates that a collective gets, after headers and PCIe's own overhead."]
-    if found.nics_in_use > found.gpus_per_node:
+    if cluster.ports_in_use > cluster.ranks_per_node:
         notes.append("This node has more NIC ports than GPUs, so several ports share a slot.")
-    if found.node.nic_via_cpu:
+    if cluster.server.nic_via_cpu:
         notes.append("This node's GPUs reach their NICs through the CPU, which slows the slot.")
     if cluster.calibration:
         notes.append("The cluster's calibration is not applied to these limits.")

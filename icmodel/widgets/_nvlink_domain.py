@@ -7,13 +7,13 @@ import polars as pl
 
 from icmodel.charts.names import name_of
 from icmodel.charts.plots import BUSBW_AXIS, SIZE_AXIS, SIZES
+from icmodel.clusters.cluster import MAX_NODES, Cluster
 from icmodel.collectives.predict import all_reduce
 from icmodel.core import tables
 from icmodel.core.display import counted, show
 from icmodel.core.errors import InputError
 from icmodel.core.markup import html_table
-from icmodel.formulas.explanation import Explanation
-from icmodel.hardware.cluster import MAX_NODES, Cluster, layout
+from icmodel.formulas import explanation
 from icmodel.widgets._kit.cluster import ClusterField
 from icmodel.widgets._kit.code import Code, call, literal
 from icmodel.widgets._kit.explorer import Explorer
@@ -65,15 +65,14 @@ class _SpanningCluster(ClusterField):
         self._parts["nodes"] = Typed("Nodes", "count", range(2, 19), most=MAX_NODES)
 
     def suits(self, saved: Cluster) -> bool:
-        return bool(layout(saved).node.domain_gpus)
+        return bool(saved.server.domain_gpus)
 
 
 def _view(cluster: Cluster, size: float) -> View:
-    found = layout(cluster)
     _check_it_spans_hosts(cluster)
-    link = found.node.scale_up
-    network = name_of(found.network)
-    clusters = [cluster, cluster.replace(domain_gpus=found.gpus_per_node)]
+    link = cluster.server.scale_up
+    network = name_of(cluster.link)
+    clusters = [cluster, cluster.replace(domain_gpus=cluster.ranks_per_node)]
     joined, apart = (all_reduce(size, each) for each in clusters)
     sizes = np.union1d(SIZES, [size])
     names = [f"With {name_of(link)} between hosts", f"With {network} alone"]
@@ -81,14 +80,14 @@ def _view(cluster: Cluster, size: float) -> View:
         name: (sizes, all_reduce(sizes, each).busbw)
         for name, each in zip(names, clusters, strict=True)
     }
-    domain_gpus = min(found.domain_gpus, cluster.gpus)
-    domains = "one domain" if found.domains == 1 else f"domains of up to {domain_gpus:,}"
+    domain_gpus = min(cluster.ranks_per_domain, cluster.gpus)
+    domains = "one domain" if cluster.domains == 1 else f"domains of up to {domain_gpus:,}"
     message = (
         f"With {counted(cluster.gpus, 'GPU')} in {domains}, an all-reduce of {show(size, 'size')} "
         f"takes {show(joined.time, 'time')}. With only {network} between the hosts it takes "
         f"{show(apart.time, 'time')}, or {show(apart.time / joined.time)} times as long."
     )
-    gpu = found.node.accelerator
+    gpu = cluster.gpu
     rows = [
         [name, show(each.time, "time"), show(each.busbw, "bandwidth"), str(each.bottleneck)]
         for name, each in zip(names, (joined, apart), strict=True)
@@ -108,23 +107,20 @@ def _view(cluster: Cluster, size: float) -> View:
             for name, (_, busbw) in curves.items()
         ),
         details=html_table(["", "Time", "Bus bandwidth", "Limited by"], rows),
-        explain=lambda: Explanation(
-            joined.explain().steps + apart.explain().steps, message, joined.time
-        ),
+        explain=lambda: explanation.joined(message, joined.explain(), apart.explain()),
         caveats=[*joined.caveats, *apart.caveats],
     )
 
 
 def _check_it_spans_hosts(cluster: Cluster) -> None:
-    found = layout(cluster)
-    if not found.node.domain_gpus:
+    if not cluster.server.domain_gpus:
         raise InputError(
-            f"The scale-up links of {name_of(found.node)} end at the host. "
+            f"The scale-up links of {name_of(cluster.server)} end at the host. "
             'Choose a "Node" whose links reach other hosts.'
         )
     if cluster.nodes == 1:
         raise InputError('One node has no other host to reach. Raise "Nodes" to 2 or more.')
-    if found.domain_gpus <= found.gpus_per_node:
+    if cluster.ranks_per_domain <= cluster.ranks_per_node:
         raise InputError('These domains end at the host. Raise or clear "GPUs per domain".')
-    if found.network is None:
+    if cluster.link is None:
         raise InputError('Choose a "Network" to compare the domain with.')

@@ -7,11 +7,11 @@ import polars as pl
 
 from icmodel.charts.names import name_of
 from icmodel.charts.spec import Axis
+from icmodel.clusters.cluster import Cluster
 from icmodel.core import tables
 from icmodel.core.display import counted, show
-from icmodel.core.errors import InputError
+from icmodel.core.errors import InputError, Note, Weight
 from icmodel.core.markup import html_table
-from icmodel.hardware.cluster import Cluster, layout
 from icmodel.models.transformer import Transformer
 from icmodel.studies.scale_up import WORKS, pcie_crossover, pcie_shares
 from icmodel.widgets._kit import hardware
@@ -30,7 +30,6 @@ _COUNTED = {
     "data-parallel training": "sequence",
     "inference": "request",
 }
-_DOES_NOT_FIT = "It does not fit"
 
 
 def nvlink_or_pcie(
@@ -44,7 +43,7 @@ def nvlink_or_pcie(
     output_len: int | str = 1024,
     **cluster_fields: object,
 ) -> Explorer:
-    """The same GPUs with and without their scale-up links, and where PCIe stops being enough.
+    """One set of GPUs with and without their scale-up links, and where PCIe stops being enough.
 
     Parameters
     ----------
@@ -115,7 +114,7 @@ def _view(
     *, cluster: Cluster, model: Transformer, work: str, target: float, **lengths: int
 ) -> View:
     alone = one_node(cluster)
-    node = layout(alone).node
+    node = alone.server
     if node.topology == "pcie":
         raise InputError(
             f'{name_of(node)} has no scale-up links to take away. Choose another "Node".'
@@ -161,21 +160,16 @@ def _where(frame: pl.DataFrame, target: float, edge: int | None, goal: str, noun
 
 
 def _caveats(frame: pl.DataFrame) -> list[str]:
-    distinct = dict.fromkeys(note for notes in frame["caveats"] for note in notes)
-    misfits = [
-        str(setting)
-        for setting, notes in frame.select("setting", "caveats").iter_rows()
-        if any(note.startswith(_DOES_NOT_FIT) for note in notes)
-    ]
-    kept = [note for note in distinct if not note.startswith(_DOES_NOT_FIT)]
-    if misfits:
-        kept.append(f"The job would not fit in the GPUs' memory at {', '.join(misfits)}.")
-    return kept
+    notes = list(dict.fromkeys(note for notes in frame["caveats"] for note in notes))
+    if misfits := ", ".join(map(str, frame.filter(fits=False)["setting"])):
+        text = f"The job would not fit in the GPUs' memory at {misfits}."
+        notes.append(Note(text, "does-not-fit", weight=Weight.DECISIVE))
+    return notes
 
 
 def _table(frame: pl.DataFrame, knob: str, link: str) -> str:
     rows = [
         [f"{setting:,}", show(linked), show(bare), show(share, "share")]
-        for setting, linked, bare, share in frame.drop("caveats").iter_rows()
+        for setting, linked, bare, share in frame.drop("fits", "caveats").iter_rows()
     ]
     return html_table([knob, f"Tokens a second with {link}", "With PCIe", "Share"], rows)

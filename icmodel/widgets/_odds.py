@@ -8,8 +8,7 @@ from typing import Any
 from icmodel.charts._report import page
 from icmodel.core import tables
 from icmodel.core.errors import InputError, instance, shown
-from icmodel.studies.buying.decision import Decision
-from icmodel.studies.buying.sensitivity import in_percent
+from icmodel.studies.buying.decision import Decision, in_percent
 from icmodel.studies.buying.uncertain import checked_ends, kind_of_ends, listed_keys, listed_ranges
 from icmodel.widgets import _money
 from icmodel.widgets._kit import typed

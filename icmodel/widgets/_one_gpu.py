@@ -6,8 +6,8 @@ import polars as pl
 
 from icmodel.charts.names import name_of
 from icmodel.charts.spec import Axis
+from icmodel.clusters.cluster import Cluster
 from icmodel.core.display import show
-from icmodel.hardware.cluster import Cluster, layout
 from icmodel.models.transformer import Transformer
 from icmodel.training.plan import Plan
 from icmodel.training.step import training_step
@@ -71,7 +71,7 @@ def one_gpu(
 
 def _view(*, cluster: Cluster, model: Transformer, tokens: float, **job: Any) -> View:
     alone = one_node(cluster, gpus=1)
-    gpu = layout(alone).node.accelerator
+    gpu = alone.gpu
     step = training_step(model, alone, Plan(**job))
     state = step.memory.total - step.memory.activations
     seconds = tokens / step.tokens_per_second

@@ -1,21 +1,21 @@
 """The explorer of two networks' cost of ownership."""
 
 import functools
-from collections.abc import Callable, Sequence
+from collections.abc import Callable
 from typing import Any
 
 import polars as pl
 
 from icmodel.charts.names import name_of
 from icmodel.charts.spec import Axis
-from icmodel.core.display import show
+from icmodel.core.display import in_a_row, show
 from icmodel.core.errors import InputError
 from icmodel.core.markup import html_table
-from icmodel.costs.ownership import ELECTRICITY, PUE, SALARY, YEARS
-from icmodel.costs.prices import Prices, PriceSource
+from icmodel.costs.ownership import Terms
+from icmodel.costs.prices import Prices
+from icmodel.formats.price_list import PriceSource
 from icmodel.hardware import switches
 from icmodel.hardware.links import Link, as_network, transport_of
-from icmodel.hardware.resolution import FABRIC_KINDS
 from icmodel.network.design import design_fabric
 from icmodel.network.fabric import Fabric
 from icmodel.studies.cheaper import LARGEST, MOST_COMPARED, STEP, cheaper_by_size
@@ -24,9 +24,9 @@ from icmodel.widgets import _money
 from icmodel.widgets._kit import hardware
 from icmodel.widgets._kit.code import call
 from icmodel.widgets._kit.explorer import Explorer
-from icmodel.widgets._kit.fields import Choice, Options, Settings, Typed, named, powers
+from icmodel.widgets._kit.fields import Choice, Options, Settings, Typed, powers
 from icmodel.widgets._kit.plots import Lines
-from icmodel.widgets._kit.prices import Quotes
+from icmodel.widgets._kit.prices import PriceEntries
 from icmodel.widgets._kit.view import View
 
 _ENDPOINTS = Axis("Endpoints", log=True, base=2)
@@ -42,11 +42,13 @@ def ownership(
     first_staff: float | str | None = None,
     second_staff: float | str | None = None,
     endpoints: int | str = 4096,
-    kind: str = "rail-optimized",
-    years: float | str = YEARS,
-    salary: float | str = SALARY,
-    electricity: float | str = ELECTRICITY,
-    pue: float | str = PUE,
+    kind: str | None = None,
+    node: str | None = None,
+    rails: int | None = None,
+    years: float | str = Terms.years,
+    salary: float | str = Terms.salary,
+    electricity: float | str = Terms.electricity,
+    pue: float | str = Terms.pue,
     prices: PriceSource = None,
 ) -> Explorer:
     """What two networks cost to own at each size, and the ranges in which each is the cheaper.
@@ -59,8 +61,12 @@ def ownership(
         The engineers of each. By default, those of ``table("transports")``.
     endpoints : int or str, default 4096
         Your own size in NIC ports, for which both costs are given.
-    kind : {"fat-tree", "rail-optimized", "rail-only"}, default "rail-optimized"
-        How the NICs are spread over the leaves.
+    kind : {"fat-tree", "rail-optimized", "rail-only"}, optional
+        How the NICs are spread over the leaves. By default as for a `Cluster`.
+    node : str, optional
+        An id of ``table("nodes")``, which fills in `rails`.
+    rails : int, optional
+        The NIC ports per node. By default those of a server of 8 GPUs.
     years : float or str, default 5
         The years of service.
     salary : float or str, default 200,000
@@ -92,14 +98,16 @@ def ownership(
         ),
         "second_staff": _staff("Engineers for the second", "second"),
         "endpoints": Typed("Your endpoints", "count", powers(6, 16), most=MOST_COMPARED),
-        "kind": Choice("Fabric", named(FABRIC_KINDS)),
+        "kind": hardware.fabric_kind_choice(),
+        "node": hardware.rails_preset("first"),
+        "rails": hardware.rails_box("first"),
         **_money.term_fields(in_front=["years", "salary"]),
         "prices": _money.SwitchPricesInFront(items=_items),
     }
     return Explorer("ownership", _view, fields, locals(), slow=True)
 
 
-def _fabrics(network: str | Link, kind: str, prices: Prices | None = None) -> list[Fabric]:
+def _fabrics(network: str | Link, kind: str | None, prices: Prices | None = None) -> list[Fabric]:
     """A fabric of one tier and one of three, which between them use every part."""
     link = as_network(network, "network")
     radix = switches.radix(switches.usual_switch(link), link)
@@ -149,7 +157,7 @@ def _items(settings: Settings) -> _money.Items:
     return items
 
 
-def _check_costable(network: str | Link, kind: str, prices: Prices) -> None:
+def _check_costable(network: str | Link, kind: str | None, prices: Prices) -> None:
     for fabric in _fabrics(network, kind, prices):
         if fabric.power is None:
             raise InputError(
@@ -165,7 +173,7 @@ def _view(
     first_staff: float | None,
     second_staff: float | None,
     endpoints: int,
-    prices: Quotes,
+    prices: PriceEntries,
     **terms: Any,
 ) -> View:
     networks = [first, second]
@@ -218,9 +226,9 @@ def _message(ranges: pl.DataFrame) -> str:
     for network, fewest, most in [rows[0], rows[-1]] if are_too_many else rows:
         spans.setdefault(network, []).append(_span(fewest, most))
     sentences = [
-        f"{name_of(network)} is cheaper at {_listed(each)} endpoints."
+        f"{name_of(network)} is cheaper at {in_a_row(each)} endpoints."
         if network
-        else f"They cost the same at {_listed(each)} endpoints."
+        else f"They cost the same at {in_a_row(each)} endpoints."
         for network, each in spans.items()
     ]
     if are_too_many:
@@ -230,11 +238,6 @@ def _message(ranges: pl.DataFrame) -> str:
 
 def _span(fewest: int, most: int) -> str:
     return f"{fewest:,}" if fewest == most else f"{fewest:,}\N{EN DASH}{most:,}"
-
-
-def _listed(items: Sequence[str]) -> str:
-    *leading, last = items
-    return f"{', '.join(leading)} and {last}" if leading else last
 
 
 def _plots(costs: pl.DataFrame, endpoints: int) -> list[Lines]:

@@ -1,6 +1,5 @@
 """The explorer of data-parallel scaling."""
 
-import functools
 from dataclasses import dataclass
 from typing import Any
 
@@ -8,18 +7,18 @@ import polars as pl
 
 from icmodel.charts.names import in_gigabits
 from icmodel.charts.spec import Axis
+from icmodel.clusters.cluster import Cluster
 from icmodel.core import tables, units
 from icmodel.core.display import counted, show
 from icmodel.core.errors import InputError
-from icmodel.hardware.cluster import Cluster, layout
-from icmodel.studies.scaling import scaling_by_size
-from icmodel.training.data_parallel import (
+from icmodel.jobs.data_parallel import (
     DataParallel,
     data_parallel,
     limit_at_any_rate,
     preset,
     required_bandwidth,
 )
+from icmodel.studies.scaling import scaling_by_size
 from icmodel.widgets._kit.cluster import ClusterField
 from icmodel.widgets._kit.code import call
 from icmodel.widgets._kit.explorer import Explorer
@@ -47,7 +46,7 @@ def scaling(
     workload: str | None = "llama3-8b",
     gradient_size: float | str | None = None,
     compute_time: float | str | None = None,
-    overlap: float | str = 0.5,
+    overlap: float | str = 0,
     target: float | str = 0.9,
     input_time: float | str = 0,
     scaling: str = "weak",
@@ -65,7 +64,7 @@ def scaling(
         Bytes of gradients.
     compute_time : float or str, optional
         Seconds of compute per step, on one GPU alone.
-    overlap : float or str, default 0.5
+    overlap : float or str, default 0
         The share of the communication that compute can hide.
     target : float or str, default 0.9
         The acceleration ratio for which the needed bandwidth is worked out.
@@ -124,12 +123,10 @@ def _view(
 ) -> View:
     job = (gradient_size, compute_time, cluster)
     step = data_parallel(*job, overlap=overlap, input_time=input_time, scaling=scaling)
-    overlaps = {f"{show(overlap, 'share')} overlap": overlap, "No overlap": 0, "Full overlap": 1}
-    overlaps = {name: each for name, each in overlaps.items() if each != overlap or "%" in name}
-    at_every_stop = _at_overlaps(frozenset([*_TENTHS, overlap]), *job, input_time, scaling)
-    frame = at_every_stop.filter(
-        pl.col("overlap").is_in([float(each) for each in overlaps.values()])
-    )
+    extremes = {"No overlap": 0.0, "Full overlap": 1.0}
+    overlaps = {f"{show(overlap, 'share')} overlap": overlap}
+    overlaps |= {name: each for name, each in extremes.items() if each != overlap}
+    frame = scaling_by_size(*job, overlap=overlaps.values(), input_time=input_time, scaling=scaling)
     needed, sentence = _needed(step, target)
     return View(
         result=step,
@@ -171,20 +168,6 @@ def _view(
     )
 
 
-@functools.lru_cache(maxsize=1)
-def _at_overlaps(
-    overlaps: frozenset[float],
-    gradient_size: float,
-    compute_time: float,
-    cluster: Cluster,
-    input_time: float,
-    scaling: str,
-) -> pl.DataFrame:
-    """The curves, which are kept while only the overlap or the target moves."""
-    job = (gradient_size, compute_time, cluster)
-    return scaling_by_size(*job, overlap=sorted(overlaps), input_time=input_time, scaling=scaling)
-
-
 def _plot(
     frame: pl.DataFrame,
     overlaps: dict[str, float],
@@ -203,28 +186,27 @@ def _plot(
 def _needed(step: DataParallel, target: float) -> tuple[str, str]:
     """The bandwidth that the target needs at the step's own overlap: a figure, and a sentence."""
     cluster = step.all_reduce.cluster
-    parts = layout(cluster)
     goal = show(target, "share")
-    if parts.network is None or parts.domains == 1:
+    if cluster.link is None or cluster.domains == 1:
         return "no network", "These GPUs need no network; add nodes to size one."
     if step.input_time * target > step.compute_time:
         return "out of reach", f"No network reaches {goal} until the data loads faster."
-    most_ports = max(parts.nics_per_node, parts.gpus_per_node)
-    for ports in range(parts.nics_per_node, most_ports + 1):
+    most_ports = max(cluster.ports_per_node, cluster.ranks_per_node)
+    for ports in range(cluster.ports_per_node, most_ports + 1):
         if (needed := _rate_with(ports, step, target)) is not None:
             break
     if needed is None:
-        limit = limit_at_any_rate(float(step.all_reduce.size), cluster, parts.network)
+        limit = limit_at_any_rate(float(step.all_reduce.size), cluster, cluster.link)
         return "out of reach", (
             f"Faster links alone cannot reach {goal}, since the limit would then be: {limit}. "
             'Try more "Overlap", another kind of "Network" or a lower "Target ratio".'
         )
-    if ports > parts.nics_per_node:
+    if ports > cluster.ports_per_node:
         return in_gigabits(needed), (
             f"For {goal} a node needs {in_gigabits(needed)}, on at least {ports} ports: "
-            f"{counted(parts.nics_per_node, 'port')} cannot carry that at any speed of link."
+            f"{counted(cluster.ports_per_node, 'port')} cannot carry that at any speed of link."
         )
-    installed = parts.network.bandwidth * parts.nics_per_node
+    installed = cluster.link.bandwidth * cluster.ports_per_node
     return in_gigabits(needed), (
         f"For {goal} a node needs {in_gigabits(needed)}; it has {in_gigabits(installed)}."
     )
@@ -235,7 +217,7 @@ def _rate_with(ports: int, step: DataParallel, target: float) -> float | None:
     cluster = step.all_reduce.cluster
     job = (step.all_reduce.size, step.compute_time)
     try:
-        if ports != layout(cluster).nics_per_node:
+        if ports != cluster.ports_per_node:
             cluster = cluster.replace(nics_per_node=ports)
         return float(required_bandwidth(*job, cluster, target=target, overlap=step.overlap))
     except InputError:

@@ -8,14 +8,14 @@ import polars as pl
 
 from icmodel.charts.names import name_of
 from icmodel.charts.spec import Axis
+from icmodel.clusters.cluster import Cluster
 from icmodel.core.display import counted, show
 from icmodel.core.errors import InputError
 from icmodel.core.markup import html_table
-from icmodel.hardware.cluster import Cluster, layout
 from icmodel.hardware.parts import usable_memory
 from icmodel.models.transformer import Transformer
-from icmodel.serving.deployment import Deployment, describe_deployment
-from icmodel.serving.inference import Inference, inference
+from icmodel.serving.deployment import SPLITS, Deployment, describe_deployment
+from icmodel.serving.inference import Inference, inference, widest_tp
 from icmodel.widgets._kit.cluster import ClusterField
 from icmodel.widgets._kit.code import call
 from icmodel.widgets._kit.explorer import Explorer
@@ -41,8 +41,8 @@ def serving_deployment(
     precision: str | None = None,
     input_len: int | str = 1024,
     output_len: int | str = 1024,
-    batch: int | str = 64,
-    tp: int | str = 8,
+    batch: int | str = 16,
+    tp: int | str | None = None,
     attention_dp: int | str = 1,
     ep: int | str | None = None,
     pp: int | str = 1,
@@ -55,7 +55,7 @@ def serving_deployment(
     kv_precision: str | None = None,
     cached_prefix: float | str = 0.0,
     draft_tokens: int | str = 0,
-    acceptance: float | str = 0.7,
+    acceptance: float | str | None = None,
     **cluster_fields: object,
 ) -> Explorer:
     """One deployment under a steady load: where a token's time goes, memory, and what limits it.
@@ -70,10 +70,11 @@ def serving_deployment(
         That of the weights. By default the model's own.
     input_len, output_len : int or str, default 1024
         Tokens of the mean prompt, and of the mean answer.
-    batch : int or str, default 64
+    batch : int or str, default 16
         Concurrent requests on the whole deployment.
-    tp : int or str, default 8
-        GPUs that split each attention layer.
+    tp : int or str, optional
+        GPUs that split each attention layer. By default as in `inference`: the most that the model
+        allows, or 1 beside another split.
     attention_dp : int or str, default 1
         Groups of `tp` GPUs that each attend to their own requests.
     ep : int or str, optional
@@ -92,8 +93,8 @@ def serving_deployment(
         The share of each prompt that needs no prefill.
     draft_tokens : int or str, default 0
         Tokens that speculative decoding drafts in each step.
-    acceptance : float or str, default 0.7
-        The chance that one of them is kept.
+    acceptance : float or str, optional
+        The chance that one of them is kept. Drafted tokens need it.
     **cluster_fields
         Fields of `Cluster` to change, such as `nodes`.
 
@@ -113,7 +114,7 @@ def serving_deployment(
         **request_fields(),
         "batch": Typed("Concurrent users", "count", powers(0, 15), most=LARGEST_BATCH),
         "cluster": ClusterField(default=Cluster("dgx-h100", 2), front=("node", "nodes")),
-        "tp": Typed("Tensor ranks", "count", ranks[:5]),
+        "tp": Typed("Tensor ranks", "count", ranks[:5], blank="the most, or 1 beside a split"),
         "attention_dp": Typed("Attention groups", "count", ranks),
         "ep": Typed("Expert ranks", "count", blank="all of a stage", more=True),
         "pp": Typed("Pipeline stages", "count", more=True),
@@ -129,6 +130,11 @@ def serving_deployment(
 
 
 def _view(*, model: Transformer, cluster: Cluster, **settings: Any) -> View:
+    if settings["tp"] is None:
+        is_split = (
+            any(settings[key] not in (None, 1) for key in SPLITS) or settings["prefill_replicas"]
+        )
+        settings["tp"] = 1 if is_split else widest_tp(model, cluster)
     deployment = _deployment(model, settings)
     if deployment.gpus > cluster.gpus:
         raise InputError(
@@ -139,7 +145,7 @@ def _view(*, model: Transformer, cluster: Cluster, **settings: Any) -> View:
     served = inference(model, cluster, deployment, **load)
     memory = served.memory_breakdown
     needed = {"weights": memory["weights"], "KV cache": memory["kv_cache"]}
-    capacity = usable_memory(layout(cluster).node.accelerator)
+    capacity = usable_memory(cluster.gpu)
     parts = served.breakdown
     return View(
         result=served,

@@ -2,41 +2,52 @@
 
 import functools
 from collections.abc import Mapping, Sequence
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
+import polars as pl
 
 from icmodel.accuracy.like_runs import LIKE_LENGTH, Point, points_of
 from icmodel.charts._report import page
+from icmodel.charts.citations import publisher
 from icmodel.charts.cluster_words import hardware_of
 from icmodel.charts.names import shared_caveats
 from icmodel.charts.spec import Axis
-from icmodel.core.display import show
+from icmodel.clusters.cluster import Cluster
+from icmodel.core.display import counted, digits, show
+from icmodel.core.errors import about
 from icmodel.core.markup import html_list, html_table
 from icmodel.core.units import HOUR
-from icmodel.costs.ownership import ELECTRICITY, PUE, YEARS
-from icmodel.costs.prices import PriceSource
-from icmodel.hardware.cluster import Cluster
+from icmodel.costs.ownership import Terms
+from icmodel.formats.price_list import PriceSource
 from icmodel.models.transformer import Transformer
 from icmodel.serving.deployment import Deployment, describe_deployment
-from icmodel.serving.inference import Inference, inference
+from icmodel.serving.inference import Inference
 from icmodel.studies import frontiers
 from icmodel.studies.buying.comparison import assess
-from icmodel.studies.buying.decision import decide
-from icmodel.studies.buying.serving_option import Search, ServingJob, searched
-from icmodel.studies.crossings import serving_error
-from icmodel.studies.frontiers import COST, SPEED, THROUGHPUT, Frontier
+from icmodel.studies.buying.decision import Decision, decide, in_percent
+from icmodel.studies.buying.serving_option import Search, ServingOption, searched
+from icmodel.studies.frontiers import (
+    COST,
+    SPEED,
+    THROUGHPUT,
+    Span,
+    clear_spans,
+    frontier_of,
+    rows_of,
+    serving_error,
+    speed_range,
+)
 from icmodel.widgets import _money, _odds
-from icmodel.widgets._candidates import Candidates, Rents, Shortlist
-from icmodel.widgets._frontier_runs import runs_table
-from icmodel.widgets._frontier_words import break_evens, headline, ranked
+from icmodel.widgets._candidates import Candidates, Shortlist
 from icmodel.widgets._kit.code import call
 from icmodel.widgets._kit.explorer import Explorer, progress
 from icmodel.widgets._kit.fields import Choice, Typed
 from icmodel.widgets._kit.plots import Lines
-from icmodel.widgets._kit.prices import PricesField, Quotes
-from icmodel.widgets._kit.view import View
-from icmodel.widgets._serving_job import TimePerToken, drafting, engine_fields, request_fields
+from icmodel.widgets._kit.prices import PriceEntries, PricesField
+from icmodel.widgets._kit.view import NO_CHANGE, View
+from icmodel.widgets._odds import better_bet, price_doubt
+from icmodel.widgets._serving_job import drafting, engine_fields, request_fields
 
 _CLUSTERS = {"GB200 NVL72": Cluster("gb200-nvl72", 18), "DGX B200": Cluster("dgx-b200", 8)}
 _TOKEN_TIMES = (0.005, 0.008, 0.01, 0.0125, 0.016, 0.02, 0.025, 0.04, 0.05, 0.1, 0.2)
@@ -47,6 +58,8 @@ _COST_AXIS = Axis("USD per million output tokens", log=True)
 _THROUGHPUT_AXIS = Axis("Output tokens a second per GPU")
 _REMEMBERED = 128  # searches
 _MOST_FIGURES = 4
+_PER_USER = "tokens a second per user"
+_ERROR_ON_ONE_GPU = 0.04  # most of the model's error then cancels, but not the steps of a frontier
 
 
 def serving_frontier(
@@ -61,12 +74,12 @@ def serving_frontier(
     kv_precision: str | None = None,
     cached_prefix: float | str = 0.0,
     draft_tokens: int | str = 0,
-    acceptance: float | str = 0.7,
+    acceptance: float | str | None = None,
     disaggregated: bool | None = None,
     gpu_hour_prices: Mapping[str, float | str] | None = None,
-    years: float | str = YEARS,
-    electricity: float | str = ELECTRICITY,
-    pue: float | str = PUE,
+    years: float | str = Terms.years,
+    electricity: float | str = Terms.electricity,
+    pue: float | str = Terms.pue,
     prices: PriceSource = None,
     quotes_include_nics: bool = False,
     ranges: Mapping[str, tuple[float, float]] | None = None,
@@ -97,8 +110,8 @@ def serving_frontier(
         The share of each prompt that needs no prefill.
     draft_tokens : int or str, default 0
         Tokens that speculative decoding drafts in each step.
-    acceptance : float or str, default 0.7
-        The chance that one of them is kept.
+    acceptance : float or str, optional
+        The chance that one of them is kept. Drafted tokens need it.
     disaggregated : bool, optional
         Whether prompts have a pool of their own. By default both are tried.
     gpu_hour_prices : mapping of str to float or str, optional
@@ -135,9 +148,8 @@ def serving_frontier(
     terms = _money.term_fields()
     fields = {
         **request_fields(),
-        "max_time_per_token": TimePerToken("Time per token", "time", _TOKEN_TIMES, least=1e-6),
-        "clusters": Candidates(),
-        "gpu_hour_prices": Rents(),
+        "max_time_per_token": Typed("Time per token", "time per token", _TOKEN_TIMES, least=1e-6),
+        "clusters": Candidates(for_serving=True),
         "chart": Choice("Chart", _CHARTS),
         "max_time_to_first_token": Typed("Time to first token", "time", blank="any", more=True),
         "disaggregated": Choice("Prefill", _POOLS, more=True),
@@ -161,63 +173,55 @@ def _view(
     clusters: Shortlist,
     max_time_per_token: float,
     draft_tokens: int,
-    acceptance: float,
-    gpu_hour_prices: dict[str, float],
-    prices: Quotes,
+    acceptance: float | None,
+    prices: PriceEntries,
     ranges: Mapping[str, tuple[float, float]],
     chart: str,
     **settings: Any,
 ) -> View:
     named = clusters.clusters
-    _money.check_fabrics_fit(named)
     items = _money.cluster_items(named)
-    terms = {key: settings.pop(key) for key in ("years", "electricity", "pue")}
-    terms["quotes_include_nics"] = settings.pop("quotes_include_nics")
-    terms["gpu_hour_prices"] = dict(gpu_hour_prices) or None
     job = settings | drafting(draft_tokens, acceptance)
-    rates = frontiers.rates_of(named, prices=prices.prices(items), **terms)
+    arguments = job | {
+        "max_time_per_token": max_time_per_token,
+        "gpu_hour_prices": clusters.keywords["gpu_hour_prices"],
+    }
+    options = assess(
+        model,
+        named,
+        prices=prices.prices(items),
+        search=search,
+        progress=lambda name: progress(f"Searching the deployments of {name}"),
+        **arguments,
+    )
+    frame = frontiers.as_frame(options)
+    found = [each for each in options if isinstance(each, ServingOption)]
 
-    found = []
-    for name, cluster in named.items():
-        progress(f"Searching the deployments of {name}")
-        of_job = functools.partial(search, model, **job)
-        found.append(frontiers.frontier_of(name, cluster, rates[name], max_time_per_token, of_job))
-    frame = frontiers.as_frame(found)
-
-    leader = ranked(found)[0]
+    leader = _ranked(found)[0]
     decided = None
-    if leader.best is not None:
+    if leader.found is not None:
         progress("Drawing the odds")
-        at_target = job | {"max_time_per_token": max_time_per_token}
-        serving = ServingJob(model=model, settings=at_target, search=search)
-        options = assess(serving, named, prices=prices.prices(items), **terms)
         decided = decide(options, ranges=ranges)
     changes = page.what_would_change(decided).sentences if decided else []
-    served = {each.name: _served(model, each, job) for each in found if each.swept is not None}
+    served = {each.name: _served(each) for each in found if frontier_of(each) is not None}
     points = _points(model, found, job)
     return View(
         result=frame,
         call=call(
-            "ic.studies.serving_frontiers",
-            model,
-            named,
-            max_time_per_token=max_time_per_token,
-            **job,
-            **terms,
-            prices=prices.plain(items),
+            "ic.studies.serving_frontiers", model, named, **arguments, prices=prices.plain(items)
         ),
-        message=headline(found, max_time_per_token, decided),
-        figures={each.name: _figure(each) for each in ranked(found)[:_MOST_FIGURES]},
+        message=_headline(found, max_time_per_token, decided),
+        figures={each.name: _figure(each) for each in _ranked(found)[:_MOST_FIGURES]},
         plots=[_plot(found, points, max_time_per_token, chart)],
         data=frame,
-        details=_table(found) + html_list([*changes, *break_evens(found)]) + runs_table(points),
+        details=_table(found) + html_list([*changes, *_break_evens(found)]) + _runs_table(points),
         explain=served[leader.name].explain,
         caveats=[
-            *(f"{each.name}: {each.problem}" for each in found if each.problem),
+            *(about(each.name, each.problem) for each in found if each.problem),
             *(decided.odds.caveats if decided else ()),
-            *_general_caveats(terms["years"], has_points=any(points.values())),
+            *_general_caveats(settings["years"], has_points=any(points.values())),
             *shared_caveats({name: each.caveats for name, each in served.items()}),
-            *shared_caveats({each.name: each.rate.caveats for each in found}),
+            *shared_caveats({each.name: each.cost_caveats() for each in found}),
         ],
         sources={
             f"{name}, run {number}": point.run.source
@@ -226,54 +230,51 @@ def _view(
         },
         downloads=[_odds.report_download(decided)] if decided else [],
         own_names=list(named),
-        alarming=leader.best is None,
+        alarming=leader.found is None,
     )
 
 
-def _served(model: Transformer, frontier: Frontier, job: Mapping[str, Any]) -> Inference:
+def _served(option: ServingOption) -> Inference:
     """The deployment that meets the target, or else the fastest."""
-    row = frontier.frame[-1] if frontier.best is None else frontier.best
-    requests = {key: job[key] for key in ("input_len", "output_len", "cached_prefix")}
-    deployment = Deployment.from_row(row)
-    return inference(model, frontier.cluster, deployment, batch=row["batch"][0], **requests)
+    return option.served or option.serving(rows_of(option)[-1])
 
 
 def _points(
-    model: Transformer, found: Sequence[Frontier], job: Mapping[str, Any]
+    model: Transformer, found: Sequence[ServingOption], job: Mapping[str, Any]
 ) -> dict[str, list[Point]]:
     """The runs to draw, by cluster. None of them had speculation or a cached prefix."""
     if job["cached_prefix"] or "draft_tokens" in job:
         return {}
     like = {key: job[key] for key in ("precision", "input_len", "output_len")}
-    drawn = [each for each in found if each.swept is not None]
+    drawn = [each for each in found if frontier_of(each) is not None]
     return {each.name: points_of(model, each.cluster, **like) for each in drawn}
 
 
-def _figure(frontier: Frontier) -> str:
-    if frontier.best is None:
-        return "no deployment" if frontier.swept is None else "too slow"
-    if frontier.rate.usd is None:
-        return f"{show(frontier.best[THROUGHPUT][0])} tokens/s per GPU"
-    return f"{show(frontier.best[COST][0], 'money')} per million"
+def _figure(frontier: ServingOption) -> str:
+    if frontier.found is None:
+        return "no deployment" if frontier_of(frontier) is None else "too slow"
+    if frontier.gpu_hour_cost is None:
+        return f"{show(frontier.found[THROUGHPUT][0])} tokens/s per GPU"
+    return f"{show(frontier.found[COST][0], 'money')} per million"
 
 
 def _plot(
-    found: Sequence[Frontier], points: Mapping[str, Sequence[Point]], target: float, chart: str
+    found: Sequence[ServingOption], points: Mapping[str, Sequence[Point]], target: float, chart: str
 ) -> Lines:
     """The frontiers. Where none has a price, their throughput stands in for their cost."""
-    drawn = [each for each in found if each.swept is not None]
-    priced = [each for each in drawn if each.rate.usd]
+    drawn = [each for each in found if frontier_of(each) is not None]
+    priced = [each for each in drawn if each.gpu_hour_cost]
     shows_cost = chart == "cost" and bool(priced)
     curves = {}
     dots = {}
     for each in priced if shows_cost else drawn:
-        rows = each.frame
+        rows = rows_of(each)
         height = rows[COST if shows_cost else THROUGHPUT]
         curves[each.name] = (rows[SPEED].to_numpy(), height.to_numpy())
         if own := points.get(each.name):
             measured = np.array([point.throughput for point in own])
             if shows_cost:
-                measured = (each.rate.usd or 0) / (measured * HOUR / 1e6)
+                measured = (each.gpu_hour_cost or 0) / (measured * HOUR / 1e6)
             dots[each.name] = (np.array([point.speed for point in own]), measured)
     up = _COST_AXIS if shows_cost else _THROUGHPUT_AXIS
     return Lines(
@@ -281,7 +282,7 @@ def _plot(
     )
 
 
-def _table(found: Sequence[Frontier]) -> str:
+def _table(found: Sequence[ServingOption]) -> str:
     """A column for each cluster, on its deployment at the target."""
     columns = [_column(each) for each in found]
     labels = dict.fromkeys(label for column in columns for label in column)
@@ -289,16 +290,15 @@ def _table(found: Sequence[Frontier]) -> str:
     return html_table(["At the target", *(each.name for each in found)], rows)
 
 
-def _column(frontier: Frontier) -> dict[str, str]:
-    rate = frontier.rate
-    paid = "rented" if rate.is_rent else "bought"
+def _column(frontier: ServingOption) -> dict[str, str]:
+    paid = "rented" if frontier.is_rented else "bought"
     cells = {
         "Hardware": hardware_of(frontier.cluster),
-        "Per GPU-hour": f"{show(rate.usd, 'money')}, {paid}",
+        "Per GPU-hour": f"{show(frontier.gpu_hour_cost, 'money')}, {paid}",
     }
-    if frontier.best is None:
+    if frontier.found is None:
         return cells | {"Deployment": "none"}
-    row = frontier.best.row(0, named=True)
+    row = frontier.found.row(0, named=True)
     return cells | {
         "Deployment": describe_deployment(Deployment.from_row(row)),
         "GPUs in use": f"{row['gpus']:,} of {frontier.cluster.gpus:,}",
@@ -327,6 +327,131 @@ def _general_caveats(years: float, *, has_points: bool) -> list[str]:
         "Where a curve is steep, that error moves the cost by far more.",
         "Costs assume that the whole cluster is this busy around the clock, and put the prompts' "
         "work on the output tokens. A bought one costs its nodes, network and electricity over "
-        f"{show(years)} year(s). Unlike a rent, that covers no staff, building or margin.",
+        f"{show(years)} years. Unlike a rent, that covers no staff, building or margin.",
         of_points,
     ]
+
+
+class _Priced(NamedTuple):
+    name: str
+    usd: float  # per GPU-hour
+    rows: pl.DataFrame
+    gpu: str
+
+
+def _ranked(frontiers: Sequence[ServingOption]) -> list[ServingOption]:
+    """By cost at the target; then the unpriced by throughput, the slow by speed, and the rest."""
+
+    def place(each: ServingOption) -> tuple[int, float]:
+        if each.found is not None and each.gpu_hour_cost is not None:
+            return 0, each.found[COST][0]
+        if each.found is not None:
+            return 1, -each.found[THROUGHPUT][0]
+        if frontier_of(each) is not None:
+            return 2, -_top_speed(each)
+        return 3, 0.0
+
+    return sorted(frontiers, key=place)
+
+
+def _headline(frontiers: Sequence[ServingOption], target: float, decided: Decision | None) -> str:
+    """Which cluster to take at so many seconds per token, what others lack, and where one pays."""
+    leader, *others = _ranked(frontiers)
+    sentences = [_choice(leader, target, decided), *filter(None, map(_shortfall, others))]
+    doubt = price_doubt(decided) if decided else ""
+    return " ".join([*sentences, *_break_evens(frontiers)[:1]]) + doubt
+
+
+def _break_evens(frontiers: Sequence[ServingOption]) -> list[str]:
+    """Where the dearer pays, for the leader against each other cluster with a price."""
+    priced = [
+        _Priced(each.name, each.gpu_hour_cost, rows, each.cluster.gpu.id)
+        for each in _ranked(frontiers)
+        if each.gpu_hour_cost is not None and (rows := frontier_of(each)) is not None
+    ]
+    return [_where_it_pays(priced[0], other) for other in priced[1:]]
+
+
+def _top_speed(option: ServingOption) -> float:
+    return float(rows_of(option)[SPEED][-1])
+
+
+def _choice(leader: ServingOption, target: float, decided: Decision | None) -> str:
+    goal = f"{show(1 / target)} {_PER_USER}"
+    best = leader.found
+    if best is None:
+        return f"No cluster reaches {goal}: {leader.name} stops at {show(_top_speed(leader))}."
+    how = f"{counted(best['batch'][0], 'user')} on {leader.setup}"
+    if leader.gpu_hour_cost is None:
+        return (
+            f"At {goal}, {leader.name} serves most: {show(best[THROUGHPUT][0])} tokens a second "
+            f"per GPU, with {how}. It has no price."
+        )
+    cost = f"{show(best[COST][0], 'money')} per million output tokens, with {how}"
+    if decided is None or len(decided.by_cost) < 2:
+        return f"At {goal}, {leader.name} costs {cost}."
+    chance = in_percent(decided.chance(leader.name, "cheapest"))
+    how_sure = f"The chance of that is {chance}.{better_bet(decided)}"
+    return f"At {goal}, {leader.name} is cheapest at {cost}. {how_sure}"
+
+
+def _shortfall(each: ServingOption) -> str | None:
+    if frontier_of(each) is None:
+        if each.problem and each.problem.code == "too-slow":
+            return f"{each.name} cannot give the first token in time."
+        return f"The model does not fit on {each.name}."
+    if each.found is None:
+        return f"{each.name} misses the target: it stops at {show(_top_speed(each))}."
+    return f"{each.name} has no price." if each.gpu_hour_cost is None else None
+
+
+def _where_it_pays(*pair: _Priced) -> str:
+    dearer, cheaper = sorted(pair, key=lambda each: -each.usd)
+    name, usd, rows, _ = dearer
+    other, other_usd, other_rows, _ = cheaper
+    error = _ERROR_ON_ONE_GPU if dearer.gpu == cheaper.gpu else serving_error()
+    spans = clear_spans(rows, other_rows, error)
+    wins = [span for span in spans if span.first_is_cheaper]
+    if usd <= other_usd * NO_CHANGE:
+        opening = f"Per GPU-hour {name} costs the same as {other}"
+    elif usd < 2 * other_usd:
+        opening = f"Per GPU-hour {name} costs {usd / other_usd - 1:.0%} more than {other}"
+    elif other_usd:
+        opening = f"Per GPU-hour {name} costs {usd / other_usd:.1f} times as much as {other}"
+    else:
+        opening = f"{name} costs more than {other}, which is free"
+    if not spans:
+        return f"{opening}, and per token the model cannot tell them apart."
+    if not wins:
+        return f"{opening}, and at no speed does it clearly pay."
+    ends = speed_range(rows, other_rows)
+    if wins[0][:2] == ends:
+        return f"{opening}, and it pays at every speed."
+    where = " and ".join(_span_words(span, *ends) for span in wins)
+    return f"{opening}, and it pays {where} {_PER_USER}."
+
+
+def _span_words(span: Span, slowest: float, fastest: float) -> str:
+    low, high = (digits(float(f"{speed:.2g}")) for speed in (span.low, span.high))
+    if span.low == slowest:
+        return f"up to about {high}"
+    return f"beyond about {low}" if span.high == fastest else f"from about {low} to {high}"
+
+
+def _runs_table(points: Mapping[str, Sequence[Point]]) -> str:
+    """Each drawn run beside the prediction for its own deployment, as HTML; nothing for none."""
+    rows = [
+        [
+            f"{name}, run {number}",
+            publisher(point.run.source),
+            describe_deployment(point.run.deployment),
+            show(point.run.batch),
+            show(point.run.time_per_token, "time"),
+            show(point.run.served().time_per_token, "time"),
+            show(point.throughput),
+        ]
+        for name, own in points.items()
+        for number, point in enumerate(own, 1)
+    ]
+    header = ["Measured", "By", "Deployment", "Users", "Per token", "Predicted", "Tokens/s per GPU"]
+    return html_table(header, rows) if rows else ""

@@ -1,28 +1,11 @@
 """What the explorers of deployments share: the controls of a model and its requests."""
 
-import re
-from dataclasses import dataclass
 from typing import Any
 
 from icmodel.models.precision import ARITHMETIC, BYTES
-from icmodel.widgets._kit import typed
-from icmodel.widgets._kit.fields import Choice, Field, Typed, powers
+from icmodel.widgets._kit.fields import SUCH_AS, Choice, Field, Typed, powers
 from icmodel.widgets._kit.model import Model
 from icmodel.widgets._training_job import LONGEST
-
-_RATE = re.compile(r"(?i)(.*?)\s*(?:tps|(?:tok(?:en)?s?)?\s*(?:/|per |a )\s*s(?:ec|econd)?)")
-
-
-@dataclass(frozen=True, eq=False)
-class TimePerToken(Typed):
-    """A box for seconds per token, which also takes a speed such as "50 tokens/s"."""
-
-    def checked(self, argument: Any) -> float | None:
-        """The seconds."""
-        if isinstance(argument, str) and (rate := _RATE.fullmatch(argument.strip())):
-            speed = typed.read(rate[1], "number", self.label)
-            argument = float(f"{1 / speed:.4g}") if speed else 0
-        return super().checked(argument)
 
 
 def request_fields() -> dict[str, Field]:
@@ -43,10 +26,18 @@ def engine_fields() -> dict[str, Field]:
         "kv_precision": Choice("KV cache precision", caches, more=True),
         "cached_prefix": Typed("Cached prefix", "share", shares, least=0, most=0.999, more=True),
         "draft_tokens": Typed("Drafted tokens", "count", range(6), least=0, most=64, more=True),
-        "acceptance": Typed("Drafts accepted", "share", shares[1:], least=0, most=0.999, more=True),
+        "acceptance": Typed(
+            "Drafts accepted",
+            "share",
+            shares[1:],
+            blank=f"{SUCH_AS} 70%",
+            least=0,
+            most=0.999,
+            more=True,
+        ),
     }
 
 
-def drafting(draft_tokens: int, acceptance: float) -> dict[str, Any]:
+def drafting(draft_tokens: int, acceptance: float | None) -> dict[str, Any]:
     """The model's keywords for speculation. The acceptance counts only if tokens are drafted."""
     return {"draft_tokens": draft_tokens, "acceptance": acceptance} if draft_tokens else {}

@@ -5,17 +5,17 @@ from typing import Any
 
 import polars as pl
 
-from icmodel.charts.citations import source_html
+from icmodel.charts.citations import cited, source_html
 from icmodel.charts.names import name_of, sentence_case, shared_caveats
 from icmodel.charts.plots import BUSBW_AXIS
+from icmodel.clusters.cluster import Cluster, with_any_network
 from icmodel.core import tables
 from icmodel.core.display import counted, show
-from icmodel.core.errors import InputError
+from icmodel.core.errors import InputError, Note
 from icmodel.core.markup import html_table, html_text
 from icmodel.core.operations import COLLECTIVES
-from icmodel.costs.ownership import ELECTRICITY, PUE, SALARY, YEARS
-from icmodel.costs.prices import PriceSource
-from icmodel.hardware.cluster import Cluster, layout
+from icmodel.costs.ownership import Terms
+from icmodel.formats.price_list import PriceSource
 from icmodel.hardware.links import as_network
 from icmodel.studies.fabrics import compare_networks
 from icmodel.widgets import _money
@@ -24,7 +24,7 @@ from icmodel.widgets._kit.code import call
 from icmodel.widgets._kit.explorer import Explorer
 from icmodel.widgets._kit.fields import Choice, Settings, Typed, named, powers
 from icmodel.widgets._kit.plots import Bars
-from icmodel.widgets._kit.prices import Quotes
+from icmodel.widgets._kit.prices import PriceEntries
 from icmodel.widgets._kit.view import View
 
 _INFINIBAND = {
@@ -44,10 +44,10 @@ def side_by_side(
     rate: str = "400 Gb/s",
     collective: str = "all_to_all",
     size: float | str = "1 GiB",
-    years: float | str = YEARS,
-    salary: float | str = SALARY,
-    electricity: float | str = ELECTRICITY,
-    pue: float | str = PUE,
+    years: float | str = Terms.years,
+    salary: float | str = Terms.salary,
+    electricity: float | str = Terms.electricity,
+    pue: float | str = Terms.pue,
     prices: PriceSource = None,
     **cluster_fields: object,
 ) -> Explorer:
@@ -104,16 +104,15 @@ def side_by_side(
 
 def _on_each_network(cluster: Cluster, rate: str) -> dict[str, Cluster]:
     """The cluster on each of the four, with as many NIC ports, by the network's name."""
-    parts = layout(cluster)
-    if parts.domains == 1:
+    if cluster.domains == 1:
         raise InputError('These GPUs share one domain and need no network. Raise "Nodes".')
     gigabits = rate.partition(" ")[0]
     clusters = {}
     for network in (_INFINIBAND[rate], *(f"{prefix}-{gigabits}" for prefix in _ETHERNETS)):
-        is_its_own = as_network(network, "network") == parts.network
+        is_its_own = as_network(network, "network") == cluster.link
         standard = dict.fromkeys(() if is_its_own else _OF_ONE_NETWORK)
-        clusters[name_of(network)] = cluster.replace(
-            network=network, nics_per_node=parts.nics_per_node, **standard
+        clusters[name_of(network)] = with_any_network(cluster).replace(
+            network=network, nics_per_node=cluster.ports_per_node, **standard
         )
     return clusters
 
@@ -127,10 +126,9 @@ def _items(settings: Settings) -> _money.Items:
 
 
 def _view(
-    cluster: Cluster, rate: str, collective: str, size: float, prices: Quotes, **terms: float
+    cluster: Cluster, rate: str, collective: str, size: float, prices: PriceEntries, **terms: float
 ) -> View:
     clusters = _on_each_network(cluster, rate)
-    _money.check_fabrics_fit(clusters)
     items = _money.network_items(clusters.values())
     collectives = list(dict.fromkeys(["all_reduce", "all_to_all", collective]))
     arguments: dict[str, Any] = {"collectives": collectives, "size": size, **terms}
@@ -184,7 +182,7 @@ def _column(rows: pl.DataFrame, cluster: Cluster, collective: str, years: float)
     return times | {
         "Its limit": sentence_case(charted["bottleneck"]),
         "Latency": f"{show(charted['latency'], 'time')}, {counted(charted['hops'], 'hop')}",
-        "Routing": sentence_case(name_of(layout(cluster).routing)),
+        "Routing": sentence_case(name_of(cluster.resolved.routing)),
         "Switches": f"{charted['switches']:,} x {name_of(charted['switch'])}",
         "2-tier ports": f"{charted['two_tier_endpoints']:,} at 1:1",
         "Power": show(charted["power"], "power"),
@@ -198,7 +196,7 @@ def _reported(names: Iterable[str]) -> str:
     features = tables.rows("transport_features").items()
     rows = [[feature, *(row[family] for family in _FAMILIES)] for feature, row in features]
     sources = "".join(
-        f"<li>{html_text(feature)}: {source_html(row['source'])}</li>" for feature, row in features
+        f"<li>{html_text(feature)}: {source_html(cited(row))}</li>" for feature, row in features
     )
     return (
         "<details><summary>Reported, or opinion: flow control, scale, suppliers and more</summary>"
@@ -206,7 +204,7 @@ def _reported(names: Iterable[str]) -> str:
     )
 
 
-def _caveats(frame: pl.DataFrame) -> list[str]:
+def _caveats(frame: pl.DataFrame) -> list[Note]:
     """Each caveat once, with the networks that it concerns unless it concerns them all."""
     by_network: dict[str, list[str]] = {}
     for name, of_speed, of_cost in frame.select("name", "caveats", "cost_caveats").iter_rows():
@@ -221,6 +219,6 @@ def _calibration_caveats(cluster: Cluster, clusters: Mapping[str, Cluster]) -> l
     if not uncalibrated:
         return []
     return [
-        f"Your network's calibration was measured on {name_of(layout(cluster).network)}, "
+        f"Your network's calibration was measured on {name_of(cluster.link)}, "
         f"so it is not applied to {', '.join(uncalibrated)}."
     ]

@@ -12,7 +12,7 @@ from icmodel.core.display import show
 from icmodel.core.errors import InputError
 from icmodel.core.markup import html_table
 from icmodel.formats.fabrics.read import read_survey
-from icmodel.network.site_fabric import SiteFabric, extent, read_fabric, short_switches_of
+from icmodel.network.site_fabric import SiteFabric, extent, read_fabric
 from icmodel.network.site_health import short_to
 from icmodel.widgets._examples import small_fabric
 from icmodel.widgets._kit.code import call
@@ -145,7 +145,7 @@ def _bars(fabric: SiteFabric, ratios: dict[str, float]) -> Bars:
 def _details(fabric: SiteFabric) -> str:
     short = [
         [each.switch, str(each.uplinks), str(each.usual), short_to(each)]
-        for each in short_switches_of(fabric)
+        for each in fabric.short_switches
     ]
     slow = [[link.a, link.b, link.rate, link.usual] for link in fabric.degraded_links]
     found = [["Fabric", extent(fabric)], ["Named hosts", f"{fabric.hosts:,}"]]

@@ -19,18 +19,13 @@ from icmodel.core.display import counted, digits, show
 from icmodel.core.errors import InputError
 from icmodel.core.markup import html_table
 from icmodel.formulas import fabrics
-from icmodel.formulas.explanation import Explanation
+from icmodel.formulas.explanation import Explanation, joined
 from icmodel.hardware import switches
 from icmodel.hardware.links import Link, as_network
 from icmodel.hardware.switches import Switch
-from icmodel.network.spine_leaf import (
-    NetworkPath,
-    SpineLeaf,
-    bisection_limit,
-    leaf_ports,
-    spine_ports,
-)
-from icmodel.widgets._kit.code import literal
+from icmodel.network.bandwidth import NetworkPath
+from icmodel.network.spine_leaf import SpineLeaf
+from icmodel.widgets._kit.code import call
 from icmodel.widgets._kit.explorer import Explorer
 from icmodel.widgets._kit.fields import Choice, Preset, Row, Settings, Typed
 from icmodel.widgets._kit.hardware import RATIOS, check_switch, network_choice, switch_options
@@ -196,6 +191,7 @@ def _view(
         spine_backplane=spine_backplane,
     )
     _check_ports(net, name_of(_model(switch, link)), ports, fewest)
+    net = net.replace(switch=switch)
     alone = net.path(0, net.endpoints - 1)
     loaded = net.path(0, net.endpoints - 1, loaded=True)
     limits = {
@@ -205,17 +201,17 @@ def _view(
     }
     return View(
         result=net,
-        call=literal(net),
+        call=call("ic.SpineLeaf", **{key: each for key, each in net.arguments.items() if each}),
         message=(
             f"{net.endpoints:,} endpoints at {show(net.oversubscription)}:1 have a bisection of "
-            f"{show(net.bisection_bandwidth, 'bandwidth')}, limited by the {bisection_limit(net)}. "
+            f"{show(net.bisection_bandwidth, 'bandwidth')}, limited by the {net.bottleneck}. "
             f"A flow between leaves takes {loaded.hops} hops."
         ),
         figures={
             "One flow alone": show(alone.bandwidth, "bandwidth"),
             "When all send": show(loaded.bandwidth, "bandwidth"),
-            "Ports of a leaf": f"{leaf_ports(net):,} of {ports:,}",
-            "Ports of a spine": f"{spine_ports(net):,} of {ports:,}",
+            "Ports of a leaf": f"{_leaf_ports(net):,} of {ports:,}",
+            "Ports of a spine": f"{_spine_ports(net):,} of {ports:,}",
         },
         plots=[
             drawings.fabric(net),
@@ -232,23 +228,32 @@ def _view(
     )
 
 
+def _leaf_ports(net: SpineLeaf) -> int:
+    return net.endpoints_per_leaf + net.uplinks_per_leaf
+
+
+def _spine_ports(net: SpineLeaf) -> int:
+    """The ports of the fullest spine."""
+    return math.ceil(net.leaves * net.uplinks_per_leaf / net.spines)
+
+
 def _check_ports(net: SpineLeaf, model: str, ports: int, fewest_spines: int) -> None:
     """Refuse a network that this model of switch cannot be wired into."""
     has = f"but the {model} has {ports:,} for {name_of(net.link)}"
     problems = []
-    if leaf_ports(net) > ports:
+    if _leaf_ports(net) > ports:
         problems.append(
-            f"Each leaf needs {leaf_ports(net):,} ports, {has}. "
+            f"Each leaf needs {_leaf_ports(net):,} ports, {has}. "
             'Lower "Endpoints per leaf" or "Uplinks per leaf", or choose a larger "Switch".'
         )
-    if spine_ports(net) > ports:
+    if _spine_ports(net) > ports:
         remedy = f'Raise "Spines" to {fewest_spines:,} or more, or clear it.'
         if net.leaves > ports:
             remedy = (
                 f'Every spine must reach every leaf, so lower "Leaves" to {ports:,} or choose a '
                 'larger "Switch". The fabric designer adds a third tier.'
             )
-        problems.append(f"Each spine needs {spine_ports(net):,} ports, {has}. {remedy}")
+        problems.append(f"Each spine needs {_spine_ports(net):,} ports, {has}. {remedy}")
     if problems:
         raise InputError(" ".join(problems))
 
@@ -266,4 +271,4 @@ def _explanation(net: SpineLeaf, loaded: NetworkPath) -> Explanation:
     whole = net.explain()
     path = loaded.explain()
     conclusion = f"{whole.conclusion} Now let every endpoint send. {path.conclusion}"
-    return Explanation(whole.steps + path.steps, conclusion, whole.value)
+    return joined(conclusion, whole, path)

@@ -18,7 +18,7 @@ from icmodel.formats.machines.read import read_machine
 from icmodel.hardware.links import Link
 from icmodel.topology.placement import Placement
 from icmodel.topology.read import read_topology
-from icmodel.topology.topology import Topology, direct_bandwidth, direct_links
+from icmodel.topology.topology import Topology
 from icmodel.widgets._examples import two_board_matrix
 from icmodel.widgets._kit import hardware
 from icmodel.widgets._kit.code import call
@@ -150,14 +150,10 @@ def _machine(
         return read_topology(
             *contents, link=link, pcie=pcie, switched=switched, peer_to_peer=peer_to_peer
         )
-    except InputError as error:
+    except InputError:
         for file in source:
             with naming(file.name):
                 read_topology(file.content)
-        if switched and str(error).startswith("link: the dump lists no"):
-            raise InputError(
-                'The dump lists no scale-up links. Choose the switch\'s under "Scale-up link".'
-            ) from None
         raise
 
 
@@ -195,7 +191,7 @@ def _view(source: tuple[File, ...], n: int | None, busy: str, chart: str, **stat
         data=data,
         details=_details(machine, placed),
         explain=placed.explain,
-        caveats=[note.replace("switched=True", f'"{_JOINED}"') for note in notes],
+        caveats=notes,
         alarming=bool(machine.warnings),
     )
 
@@ -230,7 +226,13 @@ def _chart(
     """The plots and their data."""
     if chart == "heat map":
         pairs = [
-            (a, b, machine.relation(a, b), machine.bandwidth(a, b), direct_bandwidth(machine, a, b))
+            (
+                a,
+                b,
+                machine.relation(a, b),
+                machine.bandwidth(a, b),
+                machine.bandwidth(a, b, direct=True),
+            )
             for a, b in itertools.permutations(machine.devices, 2)
         ]
         columns = ["from", "to", "relation", "bandwidth", "direct_bandwidth"]
@@ -249,7 +251,7 @@ def _chart(
 
 def _has_relays(machine: Topology) -> bool:
     """Whether some devices of an island reach each other only through others."""
-    linked = {frozenset(pair) for pair in direct_links(machine)}
+    linked = {frozenset(pair) for pair in machine.direct_links}
     pairs = (pair for island in machine.islands for pair in itertools.combinations(island, 2))
     return any(frozenset(pair) not in linked for pair in pairs)
 

@@ -1,14 +1,14 @@
 """What the explorers of LLM training and serving share: a job's controls, and their refusals."""
 
+import dataclasses
 import html
-import re
 from collections.abc import Iterable, Mapping
 
+from icmodel.clusters.cluster import Cluster
 from icmodel.core import tables
 from icmodel.core.display import counted
 from icmodel.core.errors import InputError, choice
 from icmodel.formats.launch import WRITERS
-from icmodel.hardware.cluster import Cluster, layout
 from icmodel.hardware.parts import usable_memory
 from icmodel.models.precision import ARITHMETIC, listed_flops
 from icmodel.training.footprint import in_use
@@ -80,7 +80,7 @@ def _check_stack(stack: object) -> str:
 
 def precisions_of(clusters: Iterable[Cluster]) -> Options:
     """The precisions that the GPUs of all these clusters have."""
-    gpus = [layout(cluster).node.accelerator for cluster in clusters]
+    gpus = [cluster.gpu for cluster in clusters]
     return {each: each for each in ARITHMETIC if all(listed_flops(gpu, each) for gpu in gpus)}
 
 
@@ -95,8 +95,8 @@ def one_node(cluster: Cluster, gpus: int | None = None) -> Cluster:
 
 def memory_bars(step: TrainingStep, name: str) -> dict[str, Mapping[str, float]]:
     """What the fullest GPU needs, under this name, and what it has."""
-    gpu = layout(step.cluster).node.accelerator
-    return {name: vars(step.memory), "One GPU has": {"capacity": usable_memory(gpu)}}
+    gpu = step.cluster.gpu
+    return {name: dataclasses.asdict(step.memory), "One GPU has": {"capacity": usable_memory(gpu)}}
 
 
 def launch_block(step: TrainingStep) -> str:
@@ -110,17 +110,6 @@ def launch_block(step: TrainingStep) -> str:
         return f"<p>There are no flags to launch it. {html.escape(str(reason))}</p>"
     block = f'<pre style="white-space:pre-wrap">{html.escape(flags)}</pre>'
     return f"<p>The flags that launch it on {counted(step.gpus, 'GPU')}:</p>{block}"
-
-
-def no_plan_fits(reason: str) -> InputError:
-    """A search's reason for finding nothing, with the controls that would mend it."""
-    reason = reason.replace("and global_batch", "and the batch")
-    reason = reason.replace(
-        "Free the fields that are held, or shorten seq_len.",
-        'Lower "Sequence length", or change "Batch (sequences)" or "Nodes".',
-    )
-    needed = r"It needs ([\d,]+) GPUs \(([\d,]+) nodes\), the fewest tried on which a plan fits\."
-    return InputError(re.sub(needed, r'Set "Nodes" to \2: a plan fits on \1 GPUs.', reason))
 
 
 def too_many_plans(most: int) -> InputError:

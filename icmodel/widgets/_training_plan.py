@@ -1,7 +1,6 @@
 """The explorer of one training plan."""
 
 import functools
-import re
 from collections.abc import Callable, Iterable
 from dataclasses import KW_ONLY, dataclass, replace
 from typing import Any
@@ -10,17 +9,17 @@ import polars as pl
 
 from icmodel.charts.names import name_of
 from icmodel.charts.spec import Axis
+from icmodel.clusters.cluster import Cluster
 from icmodel.core.display import show
 from icmodel.core.errors import InputError
-from icmodel.hardware.cluster import Cluster, layout
 from icmodel.hardware.parts import usable_memory
 from icmodel.models.transformer import Transformer
 from icmodel.studies.plans import SPLIT, with_best_split
-from icmodel.training.grid import RECOMPUTE
-from icmodel.training.plan import Plan, describe_plan
+from icmodel.training.plan import Plan
+from icmodel.training.plan_fields import RECOMPUTE, describe_plan
 from icmodel.training.stack import stack_of
 from icmodel.training.step import training_step
-from icmodel.training.validity import check_plan, divisors, expert_splits, layouts, most_chunks
+from icmodel.training.validity import divisors, expert_splits, layouts, most_chunks
 from icmodel.widgets._kit.cluster import ClusterField
 from icmodel.widgets._kit.code import call
 from icmodel.widgets._kit.explorer import Explorer
@@ -226,12 +225,8 @@ def _view(*, cluster: Cluster, model: Transformer, **settings: Any) -> View:
         free += ["domain_gpus"] if plan.expert_tp else ["domain_gpus", "expert_tp"]
     if free:
         plan = with_best_split(model, cluster, plan, free)
-    try:
-        check_plan(model, plan.used_gpus or cluster.gpus, plan)
-    except InputError as error:
-        raise InputError(_in_controls(str(error))) from None
     step = training_step(model, cluster, plan)
-    capacity = show(usable_memory(layout(cluster).node.accelerator), "size")
+    capacity = show(usable_memory(cluster.gpu), "size")
     verdict = (
         f"It fits in a GPU's usable {capacity}."
         if step.fits
@@ -268,18 +263,3 @@ def _view(*, cluster: Cluster, model: Transformer, **settings: Any) -> View:
         caveats=step.caveats,
         alarming=not step.fits,
     )
-
-
-def _in_controls(refusal: str) -> str:
-    """The refusal of a plan, with the controls' labels in place of the plan's fields."""
-    labels = {name: f'"{field.label}"' for name, field in (job_fields() | _plan_fields()).items()}
-    fault, _, nearest = refusal.removeprefix("plan: ").partition(" The nearest valid plan has ")
-    fault = fault.replace("tp x pp x cp =", "The product of tp, pp and cp").replace(" = ", " of ")
-    fault = re.sub(r"(?<=and cp) (\d+)", r", \1,", fault)
-    fault = re.sub(
-        r"\b(?:[tpce]p|[a-z]+_[a-z]+)\b", lambda name: labels.get(name[0], name[0]), fault
-    )
-    changes = [
-        f"{labels[name]} to {int(value):,}" for name, value in re.findall(r"(\w+)=(\d+)", nearest)
-    ]
-    return f"{fault} For the nearest valid plan, set {' and '.join(changes)}."

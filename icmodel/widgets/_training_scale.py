@@ -7,9 +7,10 @@ import polars as pl
 
 from icmodel.charts.names import name_of
 from icmodel.charts.spec import Axis
+from icmodel.clusters.cluster import Cluster
 from icmodel.core.display import counted, digits, show
+from icmodel.core.errors import InputError
 from icmodel.core.markup import html_table
-from icmodel.hardware.cluster import Cluster, layout
 from icmodel.models.transformer import Transformer
 from icmodel.studies.plans import training_by_size
 from icmodel.training.space import TooManyPlans
@@ -19,7 +20,7 @@ from icmodel.widgets._kit.explorer import Explorer, progress
 from icmodel.widgets._kit.fields import Choice, powers
 from icmodel.widgets._kit.plots import Lines
 from icmodel.widgets._kit.view import NO_CHANGE, View
-from icmodel.widgets._training_job import MOST_PLANS, job_fields, no_plan_fits, too_many_plans
+from icmodel.widgets._training_job import MOST_PLANS, job_fields, too_many_plans
 
 _RIVALS: tuple[dict[str, object], ...] = (
     {"network": "ib-ndr"},
@@ -113,7 +114,7 @@ def _view(*, cluster: Cluster, model: Transformer, measure: str, **job: Any) -> 
     frame = _by_size(model, cluster, tuple(nodes), **job).clone()
     fitting = frame.drop_nulls("time")
     if fitting.is_empty():
-        raise no_plan_fits(frame["caveats"][-1][0])
+        raise InputError(frame["caveats"][-1][0], "does-not-fit")
     axis = _AXES[measure]
     curves = {
         points["name"][0]: (points["gpus"], points[measure])
@@ -152,7 +153,7 @@ def _by_size(
 def _on_each_network(cluster: Cluster) -> dict[str, Cluster]:
     """The cluster, and then its nodes on each common network that is not its own, by name."""
     clusters = {_network_name(cluster): cluster}
-    if layout(cluster).domains == 1:
+    if cluster.domains == 1:
         return clusters
     of_nodes = cluster.calibration
     nodes_alone = {
@@ -169,10 +170,9 @@ def _on_each_network(cluster: Cluster) -> dict[str, Cluster]:
 
 
 def _network_name(cluster: Cluster) -> str:
-    found = layout(cluster)
-    if found.network is None or found.domains == 1:
+    if cluster.link is None or cluster.domains == 1:
         return "no network"
-    name = f"{found.nics_per_node} x {name_of(found.network)}"
+    name = f"{cluster.ports_per_node} x {name_of(cluster.link)}"
     if cluster.oversubscription > 1:
         name += f" at {digits(cluster.oversubscription)}:1"
     return name

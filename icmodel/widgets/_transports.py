@@ -6,6 +6,7 @@ from typing import Any
 import numpy as np
 import polars as pl
 
+from icmodel.charts.citations import cited
 from icmodel.charts.names import name_of
 from icmodel.charts.spec import Axis
 from icmodel.core import tables
@@ -31,7 +32,7 @@ _FASTEST_ETHERNET = 1600  # Gb/s
 def transports(
     *,
     link: str | Link = "roce-400",
-    hops: int | str = 3,
+    hops: int | str = 1,
     distance: float | str | None = None,
     loss_rate: float | str = 0,
     mtu: int | str | None = None,
@@ -43,7 +44,7 @@ def transports(
     ----------
     link : str or Link, default "roce-400"
         The network.
-    hops : int or str, default 3
+    hops : int or str, default 1
         The switches crossed.
     distance : float or str, optional
         Metres of cable in all. By default, 3 m at each endpoint and 30 m between switches.
@@ -142,7 +143,7 @@ def _view(link: str | Link, loss_rate: float, **path: Any) -> View:
             ),
         ],
         sources={
-            transport_of(each).name: row["source"]
+            transport_of(each).name: cited(row)
             for each in links.values()
             if (row := _listed_transport(each))
         },

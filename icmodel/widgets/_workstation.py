@@ -1,20 +1,19 @@
 """The explorer of fine-tuning on a workstation, with and without NVLink bridges."""
 
 import functools
-import re
 import statistics
 from collections.abc import Iterator, Sequence
 from typing import Any
 
 from icmodel.accuracy.measurements import Run, training_runs
+from icmodel.charts.citations import cited
 from icmodel.charts.names import name_of
 from icmodel.charts.spec import Axis
 from icmodel.core import tables
 from icmodel.core.display import counted, show
-from icmodel.core.errors import InputError
+from icmodel.core.errors import InputError, Note, Weight
 from icmodel.core.markup import html_table
 from icmodel.hardware import parts
-from icmodel.hardware.cluster import layout
 from icmodel.hardware.links import Link, link, links_of
 from icmodel.hardware.parts import Node, is_card, usable_memory
 from icmodel.models.transformer import Transformer
@@ -28,7 +27,8 @@ from icmodel.studies.workstation import (
     stand_in_card,
 )
 from icmodel.training.plan import Plan
-from icmodel.training.step import training_step
+from icmodel.training.plan_fields import RECOMPUTE
+from icmodel.training.step import TrainingStep, training_step
 from icmodel.widgets._kit import hardware
 from icmodel.widgets._kit.code import Code, call, literal
 from icmodel.widgets._kit.explorer import Explorer
@@ -37,12 +37,18 @@ from icmodel.widgets._kit.model import Model
 from icmodel.widgets._kit.plots import Bars
 from icmodel.widgets._kit.view import View
 from icmodel.widgets._training_job import LARGEST_BATCH, LONGEST
-from icmodel.widgets._workstation_words import METHODS, job_name, misfit, verdict
 
 _THROUGHPUT = Axis("Tokens a second")
 _SHARDINGS = {"Only if it needs it": None, "No": WHOLE, "Yes": SHARDED}
+_METHODS = {"lora": "LoRA", "qlora": "QLoRA", None: "Full fine-tuning"}
 _LANES = (16, 8, 4, 1)
-_OF_THE_SERVER = re.compile(r"^\d+ x |, bridged pairs$")  # in a node's name
+_FULL_LANES = Note(
+    "Each card is given all of its lanes. A desktop's CPU has 8 for each of two cards: set "
+    "lanes=8.",
+    "full-lanes",
+    "lanes",
+    Weight.DECISIVE,
+)
 
 
 def workstation(
@@ -50,7 +56,7 @@ def workstation(
     node: Node | str = "pcie-rtx3090",
     cards: int = 2,
     slot: str | None = None,
-    lanes: int = 8,
+    lanes: int | None = None,
     model: Transformer | str = "llama3-8b",
     finetune: str | None = "lora",
     zero: int | None = None,
@@ -58,7 +64,7 @@ def workstation(
     micro_batch: int = 1,
     accumulation: int = 1,
     lora_rank: int = 16,
-    recompute: str = "full",
+    recompute: str | None = None,
     target: float | str = 0.1,
     bridge_price: float | str | None = None,
     machine_price: float | str | None = None,
@@ -75,8 +81,9 @@ def workstation(
         How many there are, from 2 to 8. A bridge joins two.
     slot : str, optional
         The slots' generation, such as "pcie3". By default, and at most, the card's own.
-    lanes : {16, 8, 4, 1}, default 8
-        The lanes of the narrowest slot. A desktop's CPU has 8 for each of two cards.
+    lanes : {16, 8, 4, 1}, optional
+        The lanes of the narrowest slot. By default the card's own, as in a `Cluster`. A desktop's
+        CPU has 8 for each of two cards.
     model : Transformer or str, default "llama3-8b"
         The model, or whatever `transformer` takes.
     finetune : {"lora", "qlora", None}, default "lora"
@@ -92,8 +99,9 @@ def workstation(
         Micro-batches of each card in an optimizer step.
     lora_rank : int, default 16
         The rank of the adapters.
-    recompute : {"full", "selective", "none"}, default "full"
-        What the backward pass computes again. "full" is gradient checkpointing.
+    recompute : {"full", "selective", "none"}, optional
+        What the backward pass computes again. "full" is gradient checkpointing. By default none,
+        as in `Plan`, unless the job then needs FSDP or does not fit.
     target : float or str, default 0.1
         The share of throughput that bridges must add to be worth it, if no prices are given.
     bridge_price, machine_price : float or str, optional
@@ -115,9 +123,9 @@ def workstation(
         "node": Choice("Card", _cards(), check=hardware.check_node),
         "cards": Typed("Cards", "count", range(2, MOST_CARDS + 1), least=2, most=MOST_CARDS),
         "slot": Choice("Slots", _slots, check=hardware.check_link),
-        "lanes": Choice("Lanes per card", {f"x{count}": count for count in _LANES}),
+        "lanes": Choice("Lanes per card", {"As the card": None} | {f"x{n}": n for n in _LANES}),
         "model": Model(),
-        "finetune": Choice("Method", {label: each for each, label in METHODS.items()}),
+        "finetune": Choice("Method", {label: each for each, label in _METHODS.items()}),
         "zero": Choice("FSDP", _SHARDINGS),
         "seq_len": Typed("Sequence length", "length", powers(8, 15), most=LONGEST),
         "micro_batch": Typed("Micro-batch", "count", powers(0, 5), most=LARGEST_BATCH),
@@ -125,7 +133,9 @@ def workstation(
         "machine_price": Typed("Price of the machine", "money", blank=f"{SUCH_AS} $4,500"),
         "accumulation": Typed("Micro-batches in a step", "count", most=10_000, more=True),
         "lora_rank": Typed("LoRA rank", "count", most=10_000, more=True),
-        "recompute": Choice("Recompute", named(("full", "selective", "none")), more=True),
+        "recompute": Choice(
+            "Recompute", {"Only if it needs it": None} | named(RECOMPUTE), more=True
+        ),
         "target": Typed("Worth it from", "share", more=True),
     }
     return Explorer("workstation", _view, fields, locals())
@@ -136,7 +146,7 @@ def _cards() -> Options:
     options: dict[str, str] = {}
     for key in tables.rows("nodes"):
         if is_card(parts.node(key).accelerator):
-            options.setdefault(_OF_THE_SERVER.sub("", name_of(key)), key)
+            options.setdefault(name_of(parts.node(key).accelerator), key)
     return dict(sorted(options.items()))
 
 
@@ -146,14 +156,14 @@ def _slots(settings: Settings) -> Options:
     return {f"{name_of(own)}, as the card": None} | {name_of(each): each.id for each in older}
 
 
-def _slot_of(node: Node, slot: str | None, lanes: int) -> Link:
+def _slot_of(node: Node, slot: str | None, lanes: int | None) -> Link:
     """A card and its slot run at the older of their generations."""
     own = node.accelerator.pcie
     offered = link(slot or own)
     if offered.family != own.family:
         raise InputError(f'{name_of(offered)} is no slot. Choose a PCIe generation under "Slots".')
     older = min(offered, own, key=lambda each: each.bandwidth / each.width)
-    return link(older, width=min(lanes, own.width))
+    return link(older, width=min(lanes or own.width, own.width))
 
 
 def _view(
@@ -161,10 +171,11 @@ def _view(
     node: Node | str,
     cards: int,
     slot: str | None,
-    lanes: int,
+    lanes: int | None,
     model: Transformer,
     zero: int | None,
     accumulation: int,
+    recompute: str | None,
     target: float,
     bridge_price: float | None,
     machine_price: float | None,
@@ -175,6 +186,10 @@ def _view(
         raise InputError(f'{name_of(server)} has modules, not cards. Choose another "Card".')
     machine = Workstation(node=server, cards=cards, slot=_slot_of(server, slot, lanes))
     plan = Plan(global_batch=cards * job["micro_batch"] * accumulation, stack="pytorch", **job)
+    if recompute is None:
+        fits_as_it_is = training_step(model, machine.bare, plan.replace(zero=WHOLE)).fits
+        recompute = plan.recompute if fits_as_it_is else "full"
+    plan = plan.replace(recompute=recompute)
     outcomes = machine.outcomes(model, plan)
     whole, sharded = (each for each in outcomes if each.bare.plan.finetune == plan.finetune)
     is_sharded = zero == SHARDED or (zero is None and not whole.bare.fits)
@@ -190,9 +205,9 @@ def _view(
     return View(
         result=steps,
         call=Code(literal([call("ic.training_step", model, s.cluster, s.plan) for s in steps])),
-        message=verdict(machine, chosen, target, bar)
+        message=_verdict(machine, chosen, target, bar)
         if fits
-        else misfit(machine, chosen, outcomes),
+        else _misfit(machine, chosen, outcomes),
         figures=_figures(machine, chosen),
         plots=[_bars(machine, outcomes, chosen)],
         data=frame_of(
@@ -207,6 +222,7 @@ def _view(
         details=_jobs_table(outcomes) + _runs_table(),
         explain=chosen.bare.explain,
         caveats=[
+            *([] if lanes else [_FULL_LANES]),
             *_of_bridges(machine),
             *_of_runs(),
             *chosen.bare.caveats,
@@ -236,8 +252,8 @@ def _bars(machine: Workstation, outcomes: Sequence[Outcome], chosen: Outcome) ->
     pinned = []
     for outcome in outcomes:
         fits = outcome.bare.fits
-        name = job_name(outcome.bare.plan)
-        name = name if fits else f"{name.replace(' fine-tuning', '')}: does not fit"
+        name = _job_name(outcome.bare.plan)
+        name = name if fits else f"{name}: does not fit"
         on_pcie = outcome.bare.tokens_per_second if fits else 0.0
         values[name] = {"On PCIe": on_pcie, added: on_pcie * max(outcome.gain, 0.0)}
         if outcome is chosen:
@@ -247,7 +263,7 @@ def _bars(machine: Workstation, outcomes: Sequence[Outcome], chosen: Outcome) ->
 
 def _record(outcome: Outcome) -> dict[str, object]:
     record = {
-        "job": job_name(outcome.bare.plan),
+        "job": _job_name(outcome.bare.plan),
         "fits": outcome.bare.fits,
         "memory": outcome.bare.memory.total,
     }
@@ -267,12 +283,12 @@ def _jobs_table(outcomes: Sequence[Outcome]) -> str:
         if bare.fits:
             bridged = outcome.bridged.tokens_per_second
             speeds = [show(bare.tokens_per_second), show(bridged), show(outcome.gain, "share")]
-        rows.append([job_name(bare.plan), show(bare.memory.total, "size"), *speeds])
+        rows.append([_job_name(bare.plan), show(bare.memory.total, "size"), *speeds])
     return html_table(["Job", "Memory", "Tokens a second on PCIe", "With NVLink", "Gain"], rows)
 
 
 def _of_bridges(machine: Workstation) -> Iterator[str]:
-    slot = layout(machine.bare).node.accelerator.pcie
+    slot = machine.bare.gpu.pcie
     yield (
         f"Only the bridges differ. Each carries {show(machine.bridge.bandwidth, 'bandwidth')}, and "
         f"a slot {show(slot.bandwidth, 'bandwidth')}. No run with a bridge was measured."
@@ -292,7 +308,7 @@ def _published() -> list[tuple[Run, float]]:
     return [
         (run, training_step(run.model, run.cluster, run.plan).time)
         for run in training_runs()
-        if run.plan.finetune and layout(run.cluster).node.topology == "pcie"
+        if run.plan.finetune and run.cluster.server.topology == "pcie"
     ]
 
 
@@ -315,8 +331,8 @@ def _of_runs() -> Iterator[str]:
 def _runs_table() -> str:
     rows = [
         [
-            f"{run.cluster.gpus} x {name_of(layout(run.cluster).node.accelerator)}",
-            f"{name_of(run.model)}, {job_name(run.plan)}",
+            f"{run.cluster.gpus} x {name_of(run.cluster.gpu)}",
+            f"{name_of(run.model)}, {_job_name(run.plan)}",
             f"{run.plan.micro_batch:,}",
             show(run.time, "time"),
             show(time, "time"),
@@ -330,5 +346,74 @@ def _sources(machine: Workstation) -> dict[str, str]:
     card = machine.node.accelerator.id if machine.takes_bridges else stand_in_card()
     sources = {"The published runs": "; ".join({run.source: None for run, _ in _published()})}
     if listed := tables.rows("bridges").get(card):
-        sources["The bridge"] = listed["source"]
+        sources["The bridge"] = cited(listed)
     return sources
+
+
+def _job_name(plan: Plan) -> str:
+    """The method of fine-tuning, and any FSDP."""
+    method = _METHODS[plan.finetune]
+    return f"{method} with FSDP" if plan.zero == SHARDED else method
+
+
+def _subject(machine: Workstation, step: TrainingStep) -> str:
+    """The job and the machine, for the middle of a sentence."""
+    method = _METHODS[step.plan.finetune] if step.plan.finetune else "full fine-tuning"
+    card = name_of(machine.node.accelerator)
+    return f"{method} of {name_of(step.model)} on {machine.cards} x {card}"
+
+
+def _verdict(machine: Workstation, chosen: Outcome, target: float, bar: str) -> str:
+    """Whether the bridges add the share `target` to the throughput, which `bar` puts in words."""
+    subject = _subject(machine, chosen.bare)
+    gain = show(chosen.gain, "share") if chosen.gain > 0 else "nothing"
+    is_worth_it = chosen.gain > 0 and chosen.gain >= target
+    if chosen.bare.plan.zero == SHARDED:
+        reason = "FSDP fetches the weights in every pass"
+        reason += "" if is_worth_it else ", but " + _why_little(machine)
+    elif chosen.bare.plan.finetune:
+        reason = "It fits without FSDP, so only the adapters' gradients cross"
+    else:
+        reason = "It fits without FSDP, so the gradients cross once a step"
+    if not machine.takes_bridges:
+        opening = "It would be" if is_worth_it else "No"
+        return (
+            f"{opening}, {'but' if is_worth_it else 'and'} these cards have no NVLink: for "
+            f"{subject}, the bridge of an {name_of(stand_in_card())} would add {gain}. {reason}."
+        )
+    if machine.cards % 2:
+        return (
+            f"No: a bridge joins two cards, so for {subject} the odd one holds the others to the "
+            "pace of PCIe."
+        )
+    adds = "a bridge adds" if machine.cards == 2 else f"{machine.cards // 2} bridges add"
+    answer = f"{'Yes' if is_worth_it else 'No'}: for {subject}, {adds} {gain}, against {bar}."
+    larger = machine.micro_batch_as_good(chosen) if is_worth_it else None
+    if larger:
+        return f"{answer} But a micro-batch of {larger} fits, and is as fast with no bridge."
+    return f"{answer} {reason}."
+
+
+def _why_little(machine: Workstation) -> str:
+    return (
+        "the slots nearly keep up"
+        if machine.cards == 2
+        else "a ring of more than two crosses PCIe too"
+    )
+
+
+def _misfit(machine: Workstation, chosen: Outcome, outcomes: Sequence[Outcome]) -> str:
+    """The answer for a job that does not fit, with what would."""
+    step = chosen.bare
+    is_sharded = step.plan.zero == SHARDED
+    plans = [each.bare.plan for each in outcomes if each.bare.fits]
+    if alike := [plan for plan in plans if plan.finetune == step.plan.finetune]:
+        remedy = f"It fits {'with' if alike[0].zero == SHARDED else 'without'} FSDP"
+    else:
+        cards = machine.fewest_cards(step.model, step.plan)
+        remedy = f"It takes {cards or f'more than {MOST_CARDS}'} cards"
+        remedy += f", but {_job_name(plans[0])} fits on these" if plans else ""
+    return (
+        f"No: {_subject(machine, step)} does not fit {'even with' if is_sharded else 'without'} "
+        f"FSDP, and NVLink adds no memory. {remedy}."
+    )

@@ -6,8 +6,7 @@ from hypothesis import strategies as st
 import icmodel as ic
 from icmodel.collectives import algorithms
 from icmodel.collectives.bounds import line_rate_time
-from icmodel.collectives.candidate import Candidate, Stage
-from icmodel.collectives.setting import Algorithm
+from icmodel.collectives.schedule import Algorithm, Schedule, Stage
 from icmodel.core import tables
 from icmodel.core.operations import COLLECTIVES
 
@@ -154,12 +153,10 @@ def test_all_to_all_between_boards_is_bound_by_each_devices_slot():
 
 def test_hierarchical_stages_add_up_to_the_formula():
     explanation = ic.all_reduce(1e9, H100.replace(nodes=4), algorithm="hierarchical").explain()
-    steps = {step.title: step for step in explanation.steps}
-    inside = steps["Time of the bytes inside a domain"].arguments["bandwidth"]
-    between = steps["Time of the bytes between domains"].arguments["bandwidth"]
-    assert steps["Time of the bytes on both together"].value == pytest.approx(
-        2 * 7 / 8 * 1e9 / inside + 2 * 3 / 4 * 1e9 / between
-    )
+    [step] = [each for each in explanation.steps if each.symbol == "B_alg"]
+    inside = step.terms["B_ring"].value
+    between = step.terms["B_port"].value * 8
+    assert 1 / step.value == pytest.approx(2 * 7 / 8 / inside + 2 * 3 / 4 / between)
 
 
 def test_the_range_is_the_left_out_one_of_the_size_and_the_place():
@@ -172,11 +169,11 @@ def test_the_range_is_the_left_out_one_of_the_size_and_the_place():
 
 
 def test_a_new_algorithm_runs_as_itself(monkeypatch):
-    def everything_to_one_rank(setting, collective):
-        stage = Stage(formula=ic.formulas.transfer, ranks=None, bandwidth=1e9, latency=0.0)
-        yield Candidate(inside=stage, between=stage, sharpness=1, fill=0, spine_slowdown=1)
+    def everything_to_one_rank(rates, collective):
+        stage = Stage(formula=ic.formulas.chain_broadcast, ranks=2, bandwidth=1e9, latency=0.0)
+        yield Schedule(inside=stage, between=stage, sharpness=1, fill=0, spine_slowdown=1)
 
-    new = Algorithm(name="naive", collectives=("reduce",), candidates=everything_to_one_rank)
+    new = Algorithm(name="naive", collectives=("reduce",), schedules=everything_to_one_rank)
     monkeypatch.setattr(algorithms, "ALGORITHMS", [*algorithms.ALGORITHMS, new])
     result = ic.collective("reduce", "3 GB", H100.replace(nodes=2), algorithm="naive")
     assert (result.algorithm, result.time) == ("naive", pytest.approx(3 + 3, rel=1e-4))

@@ -2,7 +2,6 @@ import contextlib
 import re
 
 import pytest
-import sympy
 from hypothesis import assume, given
 from hypothesis import strategies as st
 
@@ -10,7 +9,7 @@ import icmodel as ic
 from icmodel.collectives.algorithms import algorithms_for
 from icmodel.core.constants import fitted
 from tests.collectives.test_collectives import H100, NAMES, SIZES, clusters
-from tests.explanations import assert_can_be_followed
+from tests.explanations import assert_can_be_followed, assert_equations_hold
 
 TUNED = ic.Calibration(
     scale_up_bandwidth=0.9,
@@ -43,39 +42,36 @@ def test_unevenly_filled_racks_can_be_followed_too():
 
 def test_the_rate_of_nvls_is_traced_to_the_data_sheet():
     constant = fitted("collectives")
-    steps = ic.all_reduce("1 GiB", H100).explain().steps
-    data_rate, *derating = (step for step in steps if step.formula.kind == "bandwidth")
-    assert (data_rate.arguments["width"], data_rate.value) == (18, 450e9)
-    assert [step.arguments["factor"] for step in derating] == [
-        0.88,
-        constant("link_efficiency"),
-        constant("nvls_efficiency"),
-    ]
+    steps = {step.symbol: step for step in ic.all_reduce("1 GiB", H100).explain().steps}
+    assert (steps["B_data"].arguments["width"], steps["B_data"].value) == (18, 450e9)
+    ring = 450e9 * 0.88 * constant("link_efficiency")
+    # Each GPU sends its buffer to the switch once, and its eighth of the result again.
+    assert steps["B_alg"].value == pytest.approx(ring * constant("nvls_efficiency") / (1 + 1 / 8))
 
 
 def test_a_rings_network_latency_is_that_of_a_network_step():
     ring = ic.all_reduce("1 KiB", H100.replace(nodes=4), algorithm="ring")
-    [step] = [each for each in ring.explain().steps if each.title.endswith("steps between domains")]
-    assert step.arguments["factor"] == 2 * 3  # twice round, leaving three of the four nodes
-    assert step.arguments["latency"] > ic.link("ib-ndr").latency
+    [step] = [each for each in ring.explain().steps if each.symbol == "A"]
+    inside = step.terms["alpha_inside"].value
+    between = step.terms["alpha_leaf"].value * step.terms["k_net"].value
+    # Twice round, leaving three of the four nodes.
+    assert step.value == pytest.approx(2 * 3 * between + 2 * (32 - 4) * inside)
+    assert between > ic.link("ib-ndr").latency
 
 
 @pytest.mark.parametrize("name", ["all_reduce", "all_gather", "all_to_all", "send_recv"])
 def test_the_printed_equations_give_the_printed_values(name):
     cluster = ic.Cluster("atlas-910b-16", 512, network="roce-200", placement="scattered")
-    for step in ic.collective(name, "64 MiB", cluster.replace(calibration=TUNED)).explain().steps:
-        numbers = {
-            sympy.Symbol(term.symbol): step.arguments[argument]
-            for argument, term in step._terms().items()
-        }
-        assert float(step._equation().rhs.subs(numbers)) == pytest.approx(step.value), step.title
+    assert_equations_hold(
+        ic.collective(name, "64 MiB", cluster.replace(calibration=TUNED)).explain()
+    )
 
 
 def test_the_top_is_short_and_the_rest_is_folded():
     explanation = ic.all_reduce("1 GiB", H100.replace(nodes=4)).explain()
     page = explanation._repr_markdown_()
     top = re.sub(r"(?s)<details.*?</details>", "", page)
-    assert (top.count("displaystyle"), page.count("displaystyle")) == (4, len(explanation.steps))
+    assert (top.count("displaystyle"), page.count("displaystyle")) == (3, len(explanation.steps))
     assert "450 GB/s" in page
     assert "450 GB/s" not in top
 
@@ -94,9 +90,10 @@ def test_an_array_is_explained_at_its_largest_size():
 @pytest.mark.parametrize("link", ["nvlink4", "pcie5", "ib-ndr", "efa-v2", "tcp-32"])
 @pytest.mark.parametrize("via_host", [False, True])
 def test_links(link, via_host):
-    assert ic.link(link).explain().value == ic.link(link).effective_bandwidth
+    assert ic.link(link).explain().value == pytest.approx(ic.link(link).effective_bandwidth)
     explanation = ic.link(link).explain("1 GB", via_host=via_host, messages=3)
-    assert explanation.value == ic.transfer_time("1 GB", link, via_host=via_host, messages=3)
+    time = ic.transfer_time("1 GB", link, via_host=via_host, messages=3)
+    assert explanation.value == pytest.approx(time)
     assert_can_be_followed(explanation)
 
 
@@ -107,6 +104,6 @@ def test_data_parallel_steps(scaling, size):
         size, "0.8 s", H100.replace(nodes=4), overlap=0.5, input_time=0.1, scaling=scaling
     )
     explanation = step.explain()
-    assert_can_be_followed(explanation, answer=-2)
+    assert_can_be_followed(explanation, answer=-3)
     assert explanation.steps[-1].value == pytest.approx(step.acceleration_ratio)
     assert repr(explanation)

@@ -125,7 +125,9 @@ def test_editing_one_line_of_a_bill_leaves_the_others_as_they_were():
 
 
 def test_a_bill_ends_in_its_total_and_an_edited_total_is_pointed_out():
-    text = ic.design_fabric(8, "qm9700", prices={"connectx-7": 1000, "dac-2x400g": 200}).to_csv()
+    text = ic.design_fabric(
+        8, "qm9700", prices={"connectx-7": 1000, "dac-2x400g": 200}, kind="fat-tree"
+    ).to_csv()
     assert text.splitlines()[-1].startswith(",total,,,,43355.0,")  # 8,000 + 4 x 200 + 34,555
     assert warnings_of(text, "totals") == []
     assert warnings_of(text.replace("43355.0", "40000"), "totals")[0].endswith(": 5.")

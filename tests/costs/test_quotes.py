@@ -10,7 +10,7 @@ import icmodel as ic
 
 
 def line(quote, item="qm9700"):
-    bill = ic.design_fabric(256, link="ib-ndr", prices=quote).bill_of_materials()
+    bill = ic.design_fabric(256, link="ib-ndr", prices=quote, kind="fat-tree").bill_of_materials()
     return bill.filter(item=item).row(0, named=True)
 
 
@@ -84,7 +84,7 @@ def test_vendors_part_numbers_and_names(cells, item):
 @pytest.mark.parametrize("name", ["quote-net-price.csv", "quote-list-and-net.csv"])
 def test_reported_discounts(shared, name):
     quote = shared / "samples/failing" / name
-    assert ic.design_fabric(256, link="ib-ndr", prices=quote).cost == 956_640
+    assert ic.design_fabric(256, link="ib-ndr", prices=quote, kind="fat-tree").cost == 956_640
 
 
 def test_reported_names(shared):

@@ -7,7 +7,7 @@ import pytest
 
 import icmodel as ic
 from icmodel.accuracy import measurements
-from icmodel.hardware.storage import as_toml
+from icmodel.clusters.storage import as_toml
 
 NODE = ic.Cluster("dgx-h100")
 PAIR = ic.Cluster("dgx-h100", 2)

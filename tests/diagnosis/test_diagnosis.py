@@ -148,13 +148,13 @@ def test_the_explanation_ends_at_the_median_share(slowdowns, efficiency):
     assert explanation.value == pytest.approx(efficiency)
     assert last.formula(**last.arguments) == pytest.approx(efficiency)
     assert any(np.allclose(step.value, expected[-1]) for step in explanation.steps)
-    assert "B_measured/B_expected" in repr(explanation)
+    assert set(last.terms) == {"T_model", "T_measured"}
 
 
 def test_the_explanation_of_one_link_and_of_one_rank():
     on_tcp = PAIR.replace(network="tcp-100")  # of which the host moves 3.2 GB/s
     link_test = ic.diagnose(ic.Benchmark("pt2pt_bw", "1.6 GB", "1 s"), on_tcp).explain()
-    assert [step.value for step in link_test.steps] == pytest.approx([0.5, 3.2e9, 1.6e9, 0.5])
+    assert [step.value for step in link_test.steps] == pytest.approx([1.6 / 3.2, 0.5])
     alone = ic.Cluster("dgx-h100", gpus_per_node=1)
     assert ic.diagnose(ic.Benchmark("all_reduce", "1 GB", "1 ms"), alone).explain().steps == ()
 

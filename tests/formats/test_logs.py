@@ -191,7 +191,8 @@ def test_the_runs_of_several_tools_in_one_text():
 
 
 TOY_DIALECT = """
-from icmodel.formats.logs.base import Dialect, Heading
+from icmodel.formats.logs.headers import Dialect
+from icmodel.formats.logs.headers import Heading
 
 FORMAT = Dialect(
     tool="toy",
@@ -203,7 +204,9 @@ FORMAT = Dialect(
 TOY_TEXT = r"""
 import re
 
-from icmodel.formats.logs.base import Table, TextFormat, containing
+from icmodel.formats.logs.scan import containing
+from icmodel.formats.logs.scan import Table
+from icmodel.formats.logs.scan import TextFormat
 from icmodel.formats.logs.benchmark import Benchmark
 
 

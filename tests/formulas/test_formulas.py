@@ -9,7 +9,6 @@ from hypothesis import strategies as st
 
 import icmodel as ic
 from icmodel import formulas
-from icmodel.formulas.quantities import QUANTITIES
 
 # Arguments, and the answer worked out by hand from the counts of steps, bytes and links.
 BY_HAND = {
@@ -56,7 +55,7 @@ BY_HAND = {
 def test_the_code_and_the_equation_shown_give_the_answer_worked_by_hand(name):
     formula = getattr(formulas, name)
     arguments, expected = BY_HAND[name]
-    symbols = [QUANTITIES[each].symbol for each in inspect.signature(formula).parameters]
+    symbols = [formula.quantities[each].symbol for each in inspect.signature(formula).parameters]
     shown = formula.equation().rhs.subs(
         dict(zip(map(sympy.Symbol, symbols), arguments, strict=True))
     )

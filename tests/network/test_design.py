@@ -6,9 +6,7 @@ from hypothesis import strategies as st
 
 import icmodel as ic
 from icmodel.formulas.fabrics import uplink_count
-from icmodel.hardware.resolution import FABRIC_KINDS
-from icmodel.network.design import fabric_of
-from icmodel.network.sizing import downlinks
+from icmodel.network.sizing import FABRIC_KINDS, downlinks
 from tests.network.explanations import OWN_NETWORK, replayed
 
 
@@ -45,7 +43,7 @@ def test_deepseek_table_3(endpoints, planes, switches, links):
 
 @pytest.mark.parametrize("k", [4, 6, 10, 48, 160])
 def test_k_ary_fat_trees(k):
-    fabric = ic.design_fabric(k**3 // 4, generic(k))
+    fabric = ic.design_fabric(k**3 // 4, generic(k), kind="fat-tree")
     assert (fabric.leaves, fabric.spines, fabric.cores) == (k * k // 2, k * k // 2, k * k // 4)
     assert fabric.switch_links == k**3 // 2
 
@@ -116,13 +114,13 @@ def test_impossible_request_names_the_largest():
 
 
 def test_breakout_and_reserved_ports():
-    assert ic.design_fabric(8192, "sn5600", breakout=2).switches == 128 + 64
-    assert ic.design_fabric(8192, link="roce-400").switches == 128 + 64
-    assert ic.design_fabric(600, "qm9700", reserved_ports=4).leaves == 20
+    assert ic.design_fabric(8192, "sn5600", breakout=2, kind="fat-tree").switches == 128 + 64
+    assert ic.design_fabric(8192, link="roce-400", kind="fat-tree").switches == 128 + 64
+    assert ic.design_fabric(600, "qm9700", reserved_ports=4, kind="fat-tree").leaves == 20
 
 
 def test_cost_and_power_by_hand():
-    fabric = ic.design_fabric(128, "qm9700")
+    fabric = ic.design_fabric(128, "qm9700", kind="fat-tree")
     # 128 cards; 6 switches; 64 DACs that split in two; 128 uplinks of 50 m, two to a module
     usd = 128 * 1599 + 6 * 34_555 + 64 * 299 + 128 * 879 + 128 * 50 * 2.5
     assert fabric.cost == usd
@@ -155,15 +153,16 @@ def test_small_pods():
 
 
 def test_two_tiers_are_explained_from_the_data_sheet():
-    fabric = ic.design_fabric(1000, "qm9700", oversubscription=3)  # 48 ports down and 16 up
+    fabric = ic.design_fabric(
+        1000, "qm9700", oversubscription=3, kind="fat-tree"
+    )  # 48 ports down and 16 up
     assert replayed(fabric) == {
         "Uplinks of a leaf": 16,
         "Leaves": 21,
         "Spines, at least": 6,  # 21 x 16 uplinks on 64 ports
         "Spines": 8,  # the next divisor of 16
         "Data rate of ib-ndr": 50e9,
-        "Endpoints of a leaf, evenly filled": 48,
-        "Bandwidth of a leaf's uplinks": 800e9,
+        "Oversubscription": 3,
         "Cut at the leaf tier": 9200e9,  # the uplinks of 10 leaves, and 24 endpoints of the 21st
         "Bisection bandwidth": 9200e9,
     }
@@ -180,8 +179,8 @@ def test_three_tiers_of_two_planes_are_explained():
         "Spines of a pod": 8,
         "Uplinks of a spine": 8,
         "Leaves in all": 64,
-        "Spines in all": 64,
-        "Core switches in all": 16,
+        "Spines": 32,
+        "Core switches": 8,
         "Cut at the leaf tier": 512 * 50e9,
         "Cut at the pod tier": 2 * 64 * 50e9,
         "Bisection bandwidth": 2 * 2 * 64 * 50e9,
@@ -202,15 +201,17 @@ def test_one_endpoint_has_no_bisection(tiers):
 
 def test_ownership_is_explained():
     switch = generic(64, price=10_000, power=1000 - 1.6)  # with 8 DACs of 0.2 W, one kW
-    fabric = ic.design_fabric(8, switch, nic="none", prices={"dac-400g": 0})
+    fabric = ic.design_fabric(8, switch, nic="none", prices={"dac-400g": 0}, kind="fat-tree")
     owned = fabric.ownership(years=2, electricity=0.5, pue=1.5, salary=1e5, staff=3)
-    by_hand = {"Electricity": 1.5 * 8766, "Staff": 600_000, "Cost of ownership": 623_149}
-    assert replayed(owned) == pytest.approx(by_hand)
+    assert (owned.electricity_cost, owned.staff_cost) == pytest.approx((1.5 * 8766, 600_000))
+    assert replayed(owned) == pytest.approx({"Cost of ownership": 623_149})
     assert owned.explain().value == owned.total
 
 
 def test_a_network_of_the_users_own_family():
-    fabric = ic.design_fabric(128, link=OWN_NETWORK)  # 64 ports of 800G, split in two
+    fabric = ic.design_fabric(
+        128, link=OWN_NETWORK, kind="fat-tree"
+    )  # 64 ports of 800G, split in two
     assert (fabric.switch.id, fabric.radix, fabric.switches) == ("sn5600", 128, 1)
     assert replayed(fabric)["Bisection bandwidth"] == 64 * 50e9
     assert fabric.cost == 128 * 1599 + 55_250 + 64 * 299
@@ -227,10 +228,8 @@ def test_a_card_must_support_the_fabric():
 
 
 def fabric_or_refusal(cluster):
-    try:
-        return fabric_of(cluster)
-    except ic.InputError as error:
-        return str(error)
+    fabric = cluster.fabric
+    return fabric and (fabric.problem or fabric)
 
 
 @pytest.mark.parametrize("kind", FABRIC_KINDS)
@@ -250,9 +249,11 @@ def test_a_resolved_cluster_has_the_same_fabric(kind, network):
 
 
 def test_a_pod_that_cannot_be_built_is_refused_if_the_cluster_needs_several():
-    assert fabric_of(ic.Cluster("dgx-h100", 75, network="ib-edr").resolved).tiers == 3
-    with pytest.raises(ic.InputError, match="a pod takes at most 1,024"):
-        fabric_of(ic.Cluster("dgx-h100", 1024, endpoints_per_pod=2048))
+    assert ic.Cluster("dgx-h100", 75, network="ib-edr").resolved.fabric.tiers == 3
+    too_large = ic.Cluster("dgx-h100", 1024, endpoints_per_pod=2048).fabric
+    with pytest.raises(ic.InputError) as refusal:
+        too_large.bill_of_materials()
+    assert refusal.value.note.code == too_large.problem.code == "pod-too-large"
 
 
 @pytest.mark.parametrize(
@@ -261,3 +262,12 @@ def test_a_pod_that_cannot_be_built_is_refused_if_the_cluster_needs_several():
 def test_a_leaf_has_the_most_downlinks_within_the_oversubscription(oversubscription, split):
     down = downlinks(64, oversubscription)
     assert (down, uplink_count(down, oversubscription)) == split
+
+
+@pytest.mark.parametrize(
+    ("node", "nodes", "network"),
+    [("dgx-h100", 256, "ib-ndr"), ("dgx-h100", 16, "roce-400"), ("dgx-h100", 64, "efa-v2")],
+)
+def test_a_cluster_and_a_design_default_to_the_same_fabric(node, nodes, network):
+    cluster = ic.Cluster(node, nodes, network=network)
+    assert ic.design_fabric(cluster.fabric.endpoints, link=network) == cluster.fabric

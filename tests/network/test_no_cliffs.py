@@ -7,11 +7,11 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 import icmodel as ic
-from icmodel.formulas.trace import SILENT
-from icmodel.hardware.resolution import FABRIC_KINDS
+from icmodel.collectives.caveats import fabric_caveats
+from icmodel.collectives.rates import Rates
 from icmodel.network import patterns
-from icmodel.network.cluster_caveats import fabric_caveats
-from icmodel.network.spine import spine
+from icmodel.network.sizing import FABRIC_KINDS
+from tests.notes import codes
 
 LINKS = st.sampled_from(["ib-hdr", "ib-ndr", "ib-xdr", "roce-400", "spectrum-x-800"])
 KINDS = st.sampled_from(FABRIC_KINDS)
@@ -32,14 +32,14 @@ def time(name, cluster):
 
 
 def test_43_uplinks_do_not_take_43_spines():
-    fabric = ic.design_fabric(256, link="roce-400", oversubscription=2)
+    fabric = ic.design_fabric(256, link="roce-400", oversubscription=2, kind="fat-tree")
     assert (fabric.leaves, fabric.spines) == (4, 2)  # 4 x 43 uplinks on 128 ports
-    assert fabric.cost < ic.design_fabric(256, link="roce-400").cost
+    assert fabric.cost < ic.design_fabric(256, link="roce-400", kind="fat-tree").cost
     assert says(fabric.caveats, "43 uplinks do not divide evenly over 2 spines")
 
 
 def test_a_reserved_port_does_not_take_31_spines():
-    fabric = ic.design_fabric(128, "qm9700", reserved_ports=1)
+    fabric = ic.design_fabric(128, "qm9700", reserved_ports=1, kind="fat-tree")
     assert (fabric.leaves, fabric.spines) == (5, 3)  # 31 down and 31 up; 155 uplinks on 64 ports
     assert says(fabric.caveats, "8 switches where it would have 6")
 
@@ -71,7 +71,7 @@ def test_reserved_ports_cost_their_share_or_name_the_step(endpoints, link, kind,
         ic.design_fabric(endpoints, link=link, kind=kind, reserved_ports=each)
         for each in (0, reserved)
     )
-    assert some.switches <= 1.3 * none.switches or says(some.caveats, "reserved ports cause a step")
+    assert some.switches <= 1.3 * none.switches or "costly-reserve" in codes(some.caveats)
 
 
 @given(st.integers(1, 300), LINKS, st.sampled_from(FABRIC_KINDS[:2]), st.just(1) | RATIOS)
@@ -82,13 +82,15 @@ def test_one_endpoint_more_costs_little_or_names_the_step(leaves, link, kind, ra
     full = leaves * sized(5000).endpoints_per_leaf
     before, after = sized(full), sized(full + 1)
     assert before.cost <= after.cost
-    assert after.switches <= 1.25 * before.switches or says(after.caveats, "past a step")
+    assert after.switches <= 1.25 * before.switches or {"extra-tier", "extra-switches"} & codes(
+        after.caveats
+    )
 
 
 def test_the_third_tier_is_a_named_step():
-    step = "another tier: 2,048 endpoints take 96 switches"
+    step = "third tier: 2,048 take 96 switches"
     assert says(ic.design_fabric(2049, "qm9700").caveats, step)
-    assert not says(ic.design_fabric(2048, "qm9700").caveats, "step")
+    assert "extra-tier" not in codes(ic.design_fabric(2048, "qm9700").caveats)
 
 
 @given(
@@ -134,9 +136,7 @@ def test_15_to_1_puts_72_trays_under_one_leaf_of_each_rail():
 
 
 def slowdown_of_sends(cluster, local_ranks):
-    domains = cluster.gpus / local_ranks
-    pattern = patterns.ring_of_ranks(local_ranks)
-    return spine(cluster).crossing(domains, 1, pattern, 1.0, SILENT).slowdown
+    return Rates(cluster).network(patterns.ring_of_ranks(local_ranks)).slowdown
 
 
 @given(KINDS, NETWORKS, PLACEMENTS, st.floats(1, 4))

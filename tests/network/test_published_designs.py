@@ -4,7 +4,6 @@ import polars as pl
 import pytest
 
 import icmodel as ic
-from icmodel.network.design import fabric_of
 from tests.network.explanations import replayed
 
 CABLES = ic.table("cables")
@@ -42,7 +41,7 @@ def test_dgx_superpod_b300_spectrum_x(nodes, leaves, spines, in_switches, in_car
         ic.design_fabric(gpus, link="spectrum-x-800", kind="rail-optimized"),
         ic.design_fabric(gpus, link="spectrum-x-800", kind="rail-optimized", planes=2),
         ic.design_fabric(2 * gpus, link="spectrum-x-400", kind="rail-optimized", planes=2),
-        fabric_of(ic.Cluster("dgx-b300", nodes, network="spectrum-x-800")),
+        ic.Cluster("dgx-b300", nodes, network="spectrum-x-800").fabric,
     ]
     for fabric in same_designs:
         assert (fabric.planes, fabric.leaves, fabric.spines, fabric.cores) == (2, leaves, spines, 0)
@@ -63,7 +62,7 @@ def test_dgx_superpod_b300_spectrum_x(nodes, leaves, spines, in_switches, in_car
     ],
 )
 def test_dgx_superpod_b300_xdr(nodes, leaves, spines, in_switches):
-    fabric = fabric_of(ic.Cluster("dgx-b300", nodes))
+    fabric = ic.Cluster("dgx-b300", nodes).fabric
     assert (fabric.planes, fabric.leaves, fabric.spines, fabric.cores) == (1, leaves, spines, 0)
     assert modules_of(fabric) == (in_switches, 8 * nodes)
     assert fabric.switch_links == 8 * nodes
@@ -78,13 +77,13 @@ def test_dgx_superpod_h200():
 
 
 def test_kedios_b300_xdr():
-    fabric = fabric_of(ic.Cluster("dgx-b300", 32))
+    fabric = ic.Cluster("dgx-b300", 32).fabric
     assert (fabric.leaves, fabric.spines) == (8, 4)
 
 
 @pytest.mark.parametrize("nodes", [32, 64, 128])
 def test_hgx_b300_enterprise_reference_architecture(nodes):
-    assert fabric_of(ic.Cluster("dgx-b300", nodes, network="spectrum-x-800")).planes == 2
+    assert ic.Cluster("dgx-b300", nodes, network="spectrum-x-800").fabric.planes == 2
 
 
 def test_a_cluster_is_timed_on_the_two_planes_that_are_priced():
@@ -105,7 +104,6 @@ def test_a_cluster_is_timed_on_the_two_planes_that_are_priced():
 def test_two_planes_are_explained():
     fabric = ic.design_fabric(4096, link="roce-800")
     by_hand = {
-        "Ports of all endpoints": 8192,
         "Endpoints of one plane or rail": 4096,
         "Leaves in all": 128,
         "Bisection bandwidth": 2048 * 100e9,

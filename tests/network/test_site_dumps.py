@@ -242,7 +242,7 @@ def test_slurm_blocks(text):
 def test_caveats_name_the_topology_that_is_read_and_the_small_blocks():
     caveats = " ".join(ic.read_fabric(YAML_TREE + YAML_BLOCKS).caveats)
     assert "'by-rack' is read" in caveats
-    assert "block size, 4: b2." in caveats
+    assert "1 block, b2." in caveats
 
 
 @pytest.mark.parametrize(

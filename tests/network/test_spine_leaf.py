@@ -80,8 +80,6 @@ def test_bisection_is_explained_from_the_data_sheets():
     assert replayed(net) == {
         "Data rate of ib-ndr": 50e9,
         "Data rate of ib-hdr": 25e9,
-        "Rate of an endpoint": 12.5e9,
-        "Bandwidth of a leaf's uplinks": 50e9,
         "Oversubscription": 2,
         "Bisection bandwidth": 100e9,
     }
@@ -90,17 +88,14 @@ def test_bisection_is_explained_from_the_data_sheets():
 
 def test_a_path_is_explained_hop_by_hop():
     path = NET.replace(leaf_backplane=320e9, spine_backplane=160e9).path(9, 31, loaded=True)
-    assert replayed(path) == {
-        "Data rate of ib-ndr": 50e9,
-        "Bandwidth of a leaf's uplinks": 100e9,
-        "One flow's share of the leaf backplane": 40e9,
-        "One flow's share of the uplinks": 12.5e9,
-        "One flow's share of the spine backplane": 10e9,  # 32 flows over 2 spines
-        "Rate past the leaf port": 50e9,
-        "Rate past the leaf backplane": 40e9,
-        "Rate past the uplinks": 12.5e9,
-        "Rate past the spine port": 12.5e9,
-        "Rate past the spine backplane": 10e9,
+    assert replayed(path) == {"Data rate of ib-ndr": 50e9, "Rate past the slowest part": 10e9}
+    assert path.limits == {
+        "NIC": 50e9,
+        "leaf port": 50e9,
+        "leaf backplane": 40e9,
+        "uplinks": 12.5e9,
+        "spine port": 50e9,
+        "spine backplane": 10e9,  # 32 flows over 2 spines
     }
     assert "3 switches: leaf 1, a spine, leaf 3." in path.explain().conclusion
     assert "1 switch: leaf 1." in NET.path(8, 9).explain().conclusion
@@ -109,7 +104,7 @@ def test_a_path_is_explained_hop_by_hop():
 def test_a_network_of_the_users_own_family():
     net = NET.replace(link=OWN_NETWORK)
     assert replayed(net)["Bisection bandwidth"] == 4 * PORT
-    assert replayed(net.path(0, 31, loaded=True))["Rate past the spine port"] == PORT / 4
+    assert replayed(net.path(0, 31, loaded=True))["Rate past the slowest part"] == PORT / 4
     assert net.attach(ic.Cluster("dgx-h100", 4)).network == OWN_NETWORK
 
 

@@ -111,8 +111,10 @@ def test_a_faster_calibration_decodes_faster_in_proportion():
 
 def test_one_token_reads_only_its_own_experts():
     steps = serve("mixtral-8x7b", batch=1, tp=2).explain().steps
-    [read] = [each for each in steps if each.title.endswith("that it reads in a decode step")]
-    assert read.value == pytest.approx(32 * 2 * 3 * 4096 * 14336 * 2 / 2)
+    *_, decode = (each.terms for each in steps if each.symbol == "T_experts")
+    assert decode["E_used"].value * decode["S_expert"].value == pytest.approx(
+        32 * 2 * 3 * 4096 * 14336 * 2 / 2
+    )
 
 
 def test_speculation_keeps_the_mean_accepted_tokens_and_is_marked():

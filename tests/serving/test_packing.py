@@ -5,13 +5,12 @@ import itertools
 import pytest
 
 import icmodel as ic
-from icmodel.hardware.cluster import layout
 from icmodel.serving.packing import most_replicas, room_beside
 
 
 @pytest.mark.parametrize("nodes", [18, 19, 36, 45])
 def test_small_replicas_fill_the_first_domain_with_room(nodes):
-    cluster = layout(ic.Cluster("gb200-nvl72", nodes, domain_gpus=72))
+    cluster = ic.Cluster("gb200-nvl72", nodes, domain_gpus=72)
     for first, second in itertools.product((4, 16, 40, 72), repeat=2):
         free = [72] * (nodes // 18) + [nodes % 18 * 4]
         assert most_replicas(cluster, first) == sum(gpus // first for gpus in free)
@@ -22,7 +21,7 @@ def test_small_replicas_fill_the_first_domain_with_room(nodes):
 
 
 def test_large_replicas_take_whole_domains():
-    cluster = layout(ic.Cluster("dgx-h100", 9))
+    cluster = ic.Cluster("dgx-h100", 9)
     assert most_replicas(cluster, 32) == 2
     assert room_beside(cluster, 4, other_size=32, others=2) == 2
     assert room_beside(cluster, 16, other_size=4, others=3) == 3

@@ -6,7 +6,6 @@ import pytest
 
 import icmodel as ic
 from icmodel.core.constants import fitted
-from icmodel.hardware.cluster import layout
 from icmodel.studies.interconnects import on_each_interconnect
 
 RACKS = ic.Cluster("gb200-nvl72", 64)
@@ -15,8 +14,7 @@ TOKEN = 7168 * 2  # bytes of one of DeepSeek-V3's, in bf16
 
 
 def wiring(cluster):
-    found = layout(cluster)
-    return found.domain_gpus, found.network.id, found.nics_per_node
+    return cluster.ranks_per_domain, cluster.link.id, cluster.ports_per_node
 
 
 @pytest.mark.parametrize(
@@ -33,7 +31,7 @@ def wiring(cluster):
 def test_only_the_interconnect_differs(cluster, expected):
     clusters = on_each_interconnect(cluster)
     assert [wiring(each) for each in clusters] == expected
-    assert {(each.node, each.gpus) for each in clusters} == {(cluster.node, cluster.gpus)}
+    assert {(each.server.id, each.gpus) for each in clusters} == {(cluster.node, cluster.gpus)}
 
 
 def test_another_network_keeps_the_oversubscription_and_drops_the_switch():

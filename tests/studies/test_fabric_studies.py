@@ -36,7 +36,9 @@ def test_fabric_kinds_against_direct_calls():
     assert tree["base_time"] == ic.collective("all_to_all", "2 GiB", base).time
     assert tree["time"] == pytest.approx(ic.collective("all_to_all", "2 GiB", hit).time)
     assert tree["time"] > 2 * tree["base_time"]
-    assert tree["cost"] == ic.design_fabric(512, "qm9700", prices={"qm9700": 1}).cost
+    assert (
+        tree["cost"] == ic.design_fabric(512, "qm9700", prices={"qm9700": 1}, kind="fat-tree").cost
+    )
     rails = kinds.filter(fabric_kind="rail-only").row(0, named=True)
     assert rails["time"] == rails["base_time"]  # it has no spine to lose or share
 

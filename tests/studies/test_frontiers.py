@@ -4,7 +4,7 @@ import polars as pl
 import pytest
 
 import icmodel as ic
-from icmodel.studies.crossings import clear_spans
+from icmodel.studies.frontiers import clear_spans
 
 H100 = ic.Cluster("dgx-h100")
 L40S = ic.Cluster("pcie-l40s")

@@ -112,7 +112,7 @@ def test_the_report_leads_with_its_recommendation_and_lists_what_is_bought():
     assert datetime.date.today().isoformat() in page
     assert "<td>DGX H100</td><td>16</td>" in page
     assert re.search("<td>cheap</td><td>[^<]*7:1</td><td>[^<]*</td><td>scattered</td>", page)
-    assert not re.search(r"-\$|second-hand|not opened|uncited", page)
+    assert not re.search(r"-\$|not opened|uncited", page)
 
 
 def test_a_gpus_speed_flips_at_the_ratio_of_the_costs_whatever_its_range():

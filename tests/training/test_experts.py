@@ -36,7 +36,7 @@ def test_an_all_to_all_sends_a_copy_for_each_expert():
 def test_a_fused_dispatcher_sends_a_token_once_to_each_node_that_routing_allows():
     def copies(model):
         sent = explained(step(model=model, ep=64), "Time of dispatch on the network")
-        return sent.arguments["copies"] / (7 / 8)  # one of the eight nodes is its own
+        return sent.terms["N_copies"].value / (7 / 8)  # one of the eight nodes is its own
 
     def reached(nodes):
         """Of so many nodes with 32 experts each, those that hold one of 8 distinct picks."""
@@ -70,8 +70,11 @@ def test_overlap_hides_expert_traffic_alone():
 @pytest.mark.parametrize(
     ("fields", "words"),
     [
-        ({"tp": 2, "ep": 64}, "ep = 64 does not divide the 32 data"),
-        ({"ep": 64, "expert_tp": 2}, "128 does not divide a stage's 64 GPUs.*(ep=32|expert_tp=1)"),
+        ({"tp": 2, "ep": 64}, "ep=64 does not divide the 32 data"),
+        (
+            {"ep": 64, "expert_tp": 2},
+            "ep=64 does not divide a stage's 64 GPUs.*(ep=32|expert_tp=1)",
+        ),
         ({"tp": 2, "expert_tp": 1, "sequence_parallel": False}, "only with sequence_parallel.*tp="),
     ],
 )

@@ -5,6 +5,7 @@ import pickle
 import pytest
 
 import icmodel as ic
+from tests.explanations import assert_can_be_followed, assert_equations_hold
 
 CLUSTER = ic.Cluster("dgx-h100", 8)
 CASES = [
@@ -28,7 +29,7 @@ def test_the_steps_lead_to_the_time_and_the_memory(model, cluster, fields):
     assert values["Memory per GPU"] == pytest.approx(result.memory.total)
     for step in explanation.steps:
         assert step.formula(**step.arguments) == pytest.approx(step.value), step.title
-    assert "Time of a step" in explanation._repr_markdown_()
+    assert explanation._repr_markdown_().count("displaystyle") == len(explanation.steps)
 
 
 def test_the_flop_are_two_for_each_token_and_weight():
@@ -50,3 +51,12 @@ def test_checkpoint_time_follows_from_size_and_storage_unless_it_is_given():
     assert step.train(1e12, checkpoint_time="1 min").checkpoint_time == 60
     with pytest.raises(ic.InputError, match="not both"):
         step.train(1e12, checkpoint_time=60, storage_bandwidth=1e9)
+
+
+def test_a_steps_explanation_reaches_the_data_sheets_of_its_links():
+    plan = ic.Plan(seq_len=4096, global_batch=64, tp=8)
+    explanation = ic.training_step("llama3-8b", CLUSTER, plan).explain()
+    rates = {step.value for step in explanation.steps if step.formula is ic.formulas.data_rate}
+    assert {450e9, 50e9} <= rates  # NVLink 4 and InfiniBand NDR
+    assert_can_be_followed(explanation)
+    assert_equations_hold(explanation)

@@ -284,7 +284,7 @@ def test_torchtitan_warns_where_zero_1_may_become_zero_2():
         ("megatron", {"finetune": "lora"}, {}, "finetune=None"),
         ("megatron", {"pp": 2}, {"model": HYBRID.replace(mtp_layers=1)}, "hybrid-layer-pattern"),
         ("torchtitan", {"zero": 1}, {"cluster": CLUSTER}, "Use zero=2 or 3"),
-        ("torchtitan", {"pp": 4, "virtual_stages": 4}, {}, "Pass model="),
+        ("torchtitan", {"pp": 4, "virtual_stages": 4}, {}, "Give model="),
         ("torchtitan", {"precision": "fp16"}, {}, "no precision='fp16'"),
         ("torchtitan", {"precision": "fp8"}, {}, "precision='bf16'"),
         ("torchtitan", {"finetune": "lora"}, {}, "LoRA converter"),

@@ -69,7 +69,7 @@ def test_search_returns_exactly_the_plans_that_brute_force_finds():
 def test_when_nothing_fits_it_says_how_many_gpus_are_needed():
     with pytest.raises(ic.InputError, match="needs") as error:
         ic.search_plans("llama3-70b", ic.Cluster("dgx-h100"), **WORK)
-    nodes = int(re.search(r"(\d+) nodes", str(error.value))[1])
+    nodes = int(re.search(r"nodes=(\d+)", str(error.value))[1])
     assert nodes * 8 * 80e9 >= 16 * 70.5e9
     assert ic.search_plans("llama3-70b", ic.Cluster("dgx-h100", nodes), **WORK).height
 

@@ -55,7 +55,8 @@ def test_a_name_is_marked_while_it_does_not_describe_its_cluster():
     explorer = enter(build(owned=["IB"]), "Network", "TCP 25G")
     assert names(explorer) == ["IB (changed)", "TCP"]
     assert "IB (changed): 2 x DGX H100, 1 x TCP 25G each" in json.dumps(page(explorer)["chart"])
-    assert (explorer.result["network_cost"][0], page(explorer)["notice"]) == (0, "")
+    assert explorer.result["network_cost"][0] > 0  # it is not the network that was owned
+    assert page(explorer)["notice"]
     assert names(enter(explorer, "Network", "InfiniBand NDR (standard)")) == ["IB", "TCP"]
 
 

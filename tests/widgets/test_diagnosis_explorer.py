@@ -4,7 +4,7 @@ import pytest
 
 import icmodel as ic
 from icmodel.formats.logs.read import read_log
-from icmodel.widgets import _diagnosis_runs
+from icmodel.widgets import _diagnosis
 from tests.widgets.driving import download, enter, evaluate, page, row, tab, text_of, upload
 
 PAIR = ic.Cluster("dgx-h100", 2)
@@ -67,7 +67,7 @@ def test_a_log_is_read_once(monkeypatch):
         read.append(content)
         return read_log(content, collective=collective)
 
-    monkeypatch.setattr(_diagnosis_runs, "read_log", counting)
+    monkeypatch.setattr(_diagnosis, "read_log", counting)
     explorer = ic.widgets.diagnosis(logs={"a": log(1)})
     enter(explorer, "NIC ports per node", "4").pin()
     upload(explorer, "Logs", {"b": log(0.5), "junk": "no\ntable"})

@@ -2,6 +2,7 @@
 
 import inspect
 import json
+import random
 import re
 
 import polars as pl
@@ -9,6 +10,7 @@ import pytest
 
 import icmodel as ic
 from icmodel.charts import names
+from icmodel.costs.ownership import Terms
 from tests.depth import THOROUGH
 from tests.widgets.driving import download, evaluate, page, send, tab, text_of
 
@@ -26,7 +28,7 @@ ARGUMENTS = {
 }
 SLOW = ("expert_parallel", "training_plan", "ownership")
 EVERY = pytest.mark.parametrize("name", sorted(set(ic.widgets.__all__) - {"show", "table"}))
-WORKING_NOTES = r"the usual|second-hand|not opened|uncited|\((?:e?s)\)|\b[a-z_]+=|\b[a-z]+_[a-z]+\b"
+WORKING_NOTES = r"the usual|not opened|uncited|\((?:e?s)\)|\b[a-z_]+=|\b[a-z]+_[a-z]+\b"
 BAD_NUMBERS = r"\bnan\b|\binf\b|\de[-+]\d|\bNone\b"
 
 
@@ -74,7 +76,8 @@ def test_the_python_tab_gives_the_same_answer(name):
 @EVERY
 def test_every_control_is_a_keyword(name):
     keywords = set(inspect.signature(getattr(ic.widgets, name)).parameters) - {"cluster_fields"}
-    assert set(build(name)._form.fields) == keywords
+    form = build(name)._form
+    assert set(form.fields) | set(form.arguments) == keywords
 
 
 @EVERY
@@ -117,3 +120,66 @@ def test_both_ends_of_every_control_give_a_chart_or_a_message(name):
             explorer._form = explorer._start()
     send(explorer, type="reset")
     assert explorer.message == first
+
+
+def random_entry(row, chance):
+    if row["type"] == "tick":
+        return row["text"] == "no"
+    if row["type"] == "button":
+        return True
+    # The low stops, so that searches stay quick.
+    return chance.choice(row["options"][: None if row["type"] == "choice" else 5])
+
+
+def assert_one_answer(explorer):
+    """The page, a fresh explorer from its code, the plain call and the report agree."""
+    rebuilt = evaluate(explorer.code)
+    assert rebuilt.code == explorer.code
+    assert (rebuilt.result is None) == (explorer.result is None), explorer.code
+    if explorer.result is None:
+        return
+    assert (rebuilt.message, rebuilt.view.figures) == (explorer.message, explorer.view.figures)
+    assert_same(evaluate(explorer.view.call), explorer.result)
+    for number, each in enumerate(explorer.view.downloads):
+        if each.file_name.endswith(".html"):
+            call = re.sub(r"^[\w.]+", "ic.charts.report", explorer.view.call)
+            tables = [
+                re.search(r"(?s)<table.*?</table>", report)[0]
+                for report in (download(explorer, str(number)), evaluate(call))
+            ]
+            assert tables[0] == tables[1]
+
+
+@EVERY
+@pytest.mark.parametrize("seed", range(4 if THOROUGH else 1))
+def test_one_question_has_one_answer_after_any_edits(name, seed):
+    chance = random.Random(f"{name} {seed}")
+    explorer = build(name)
+    assert_one_answer(explorer)
+    for _ in range(2):
+        for _ in range(3):
+            rows = page(explorer)["rows"]
+            usable = [row for row in rows if row["options"] or row["type"] in ("tick", "button")]
+            if not usable:
+                return
+            # The first rows are those that people use most.
+            [row] = chance.choices(usable, [1 if each["more"] else 4 for each in usable])
+            send(explorer, type="enter", entries={row["key"]: random_entry(row, chance)})
+        if not explorer._form.refusals:
+            assert_one_answer(explorer)
+
+
+@EVERY
+def test_an_explorer_has_the_defaults_of_its_function(name):
+    """Where the function has no default, or None, an explorer may start from an example."""
+    called = re.match(r"\[?\s*([\w.]+)", build(name).view.call)[1]
+    defaults = {
+        key: each.default
+        for owner in (ic.Plan, ic.Deployment, Terms, evaluate(called))
+        if owner is not ic.Deployment or called == "ic.inference"
+        for key, each in inspect.signature(owner).parameters.items()
+    }
+    for key, each in inspect.signature(getattr(ic.widgets, name)).parameters.items():
+        usual = defaults.get(key)
+        if isinstance(usual, int | float | str) and each.default is not None and key != "topic":
+            assert each.default == usual, key

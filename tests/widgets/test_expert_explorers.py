@@ -34,7 +34,7 @@ def caveats(explorer):
 
 @pytest.fixture(scope="module")
 def deepseek():
-    return ic.widgets.expert_parallel()
+    return ic.widgets.expert_parallel(precision="fp8")
 
 
 def test_the_headline_compares_each_interconnect_at_its_best(deepseek):
@@ -95,7 +95,7 @@ def test_one_server_uses_no_network():
 
 
 def test_a_job_that_does_not_fit_says_what_would():
-    assert 'Set "Nodes" to' in ic.widgets.expert_parallel(nodes=4).message
+    assert '"Nodes" at 20' in ic.widgets.expert_parallel(nodes=4).message
 
 
 @pytest.mark.parametrize("name", ["expert_parallel", "dispatch"])

@@ -53,7 +53,7 @@ def test_only_switches_that_carry_the_link_are_offered():
     assert "ours" not in offered
     assert "QM9700" not in offered
     assert "Switch is now" in page(explorer)["notice"]
-    assert "cannot carry" in ic.widgets.fabric_designer("sn5600", link="ib-ndr").message
+    assert ic.widgets.fabric_designer("sn5600", link="ib-ndr").result is None
 
 
 def test_a_missing_price_gives_no_total_until_it_is_typed():

@@ -63,7 +63,7 @@ def test_what_people_type(text, kind, value):
         ("25.000", "money", "25 or 25000"),
         ("€25", "money", "US dollars"),
         ("85", "share", "85%"),
-        ("120%", "share", "at most 100%"),
+        ("120%", "share", "from 0 to 1"),
         ("2.5", "count", "whole"),
         ("1:3", "ratio", "1 or more"),
     ],
@@ -78,7 +78,7 @@ def test_what_is_doubtful_is_refused(text, kind, message):
 )
 def test_a_box_reads_back_what_it_shows(kind, value):
     value = {"share": value % 1, "ratio": 1 + value % 99}.get(kind, value)
-    value = round(value) if typed.KINDS[kind].is_whole else value
+    value = round(value) if kind in ("count", "length", "failures") else value
     assert typed.read(typed.write(value, kind), kind, "Box") == pytest.approx(value, rel=1e-9)
 
 
@@ -133,7 +133,7 @@ def test_a_list_offers_only_what_is_valid_and_says_what_it_dropped():
 def test_an_impossible_keyword_shows_its_message_in_place():
     explorer = ic.widgets.collectives(ic.Cluster("dgx-a100"), algorithm="nvls")
     assert explorer.result is None
-    assert explorer.message.startswith("Algorithm: NVLS needs")
+    assert explorer.message.startswith("Algorithm: NVLS cannot")
 
 
 def test_a_pin_stays_on_the_chart_in_the_data_and_in_the_code():
@@ -221,9 +221,9 @@ def test_sources_become_links():
         ("3T tokens", "count", "Training tokens", 3e12),
         ("8,192 tokens", "length", "Sequence length", 8192),
         ("1 024 nodes", "count", "Nodes", 1024),
-        ("$2.20/GPU-hour", "money", "Price per GPU-hour", 2.2),
-        ("2.20 USD per hour", "money", "Price per GPU-hour", 2.2),
-        ("$0.12/kWh", "money", "Electricity, per kWh", 0.12),
+        ("$2.20/GPU-hour", "money per hour", "Price per GPU-hour", 2.2),
+        ("2.20 USD per hour", "money per hour", "Price per GPU-hour", 2.2),
+        ("$0.12/kWh", "money per kWh", "Electricity, per kWh", 0.12),
         ("400G", "bit rate", "Link rate", 50e9),
         ("50k hours", "time", "Time between failures", 50_000 * 3600),
         ("4 years", "time", "Time between failures", 1461 * 86_400),

@@ -41,7 +41,7 @@ def test_all_four_networks_get_as_many_ports():
     found = explorer.result.filter(name="TCP 400G", collective="all_reduce")
     assert found["time"][0] == pytest.approx(ic.all_reduce("1 GiB", tcp).time)
     assert 'Raise "Nodes"' in explorer.set(nodes=1).message
-    assert 'Lower "Nodes"' in explorer.set(nodes=10**6).message
+    assert "65,536 endpoints" in explorer.set(nodes=10**6).message
 
 
 def test_a_calibration_and_a_switch_stay_with_their_network():

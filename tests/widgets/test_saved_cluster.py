@@ -1,7 +1,7 @@
 """The cluster file that a notebook has loaded."""
 
 import icmodel as ic
-from icmodel.hardware.storage import as_toml
+from icmodel.clusters.storage import as_toml
 from tests.widgets.driving import enter, evaluate, row, upload
 
 PAIR = ic.Cluster("dgx-h100", 2)

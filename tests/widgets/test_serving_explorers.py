@@ -112,7 +112,7 @@ def test_only_a_new_target_is_searched(monkeypatch):
         ("Chart", "Tokens a second per GPU"),
     ]:
         enter(explorer, label, entry)
-    assert targets == [None, 0.02, 0.015, 10]
+    assert targets == [0.02, None, 0.015, 10]
 
 
 def test_a_rent_stays_with_its_candidate():
@@ -138,7 +138,11 @@ def test_a_published_run_is_drawn_for_its_own_job_only():
     assert (point["x"], point["y"]) == pytest.approx((1 / 0.0205, 5818 / 8), rel=0.01)
     [point] = layers(explorer.set(chart="cost"), "circle")
     assert point["y"] == pytest.approx(8 * 0.001 / 5818 * 1e6, rel=0.01)
-    for change in ({"input_len": 3000}, {"precision": "int4"}, {"draft_tokens": 2}):
+    for change in (
+        {"input_len": 3000},
+        {"precision": "int4"},
+        {"draft_tokens": 2, "acceptance": 0.7},
+    ):
         assert layers(frontier(clusters, **job | change), "circle") == []
 
 

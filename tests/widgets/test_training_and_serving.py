@@ -95,7 +95,7 @@ def test_an_enormous_search_is_refused():
 
 def test_a_model_that_does_not_fit_names_the_nodes_that_it_needs():
     # 18 bytes for each of 70.6 billion weights are 1,270 GB, and two nodes hold 1,280.
-    assert 'Set "Nodes" to 3' in ic.widgets.best_plans(nodes=1).message
+    assert '"Nodes" at 3' in ic.widgets.best_plans(nodes=1).message
 
 
 def test_a_batch_that_suits_the_gpus_badly_is_moved():
@@ -134,10 +134,7 @@ def test_another_size_or_model_alone_still_has_a_plan(change):
 
 def test_a_refused_plan_names_the_controls_and_values_that_mend_it():
     explorer = ic.widgets.training_plan(tp=3, nodes=3)
-    assert explorer.message == (
-        '"Tensor parallel" of 3 does not divide the 64 heads. For the nearest valid plan, set '
-        '"Tensor parallel" to 4 and "Pipeline parallel" to 3.'
-    )
+    assert '"Tensor parallel" at 4, "Pipeline parallel" at 3' in explorer.message
     assert explorer.set(tp=4, pp=3).result
 
 

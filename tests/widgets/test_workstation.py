@@ -6,12 +6,11 @@ import pytest
 
 import icmodel as ic
 from icmodel.accuracy.measurements import training_runs
-from icmodel.hardware.cluster import layout
 from tests.widgets.driving import enter, row
 
 
 def node_of(step):
-    return layout(step.cluster).node
+    return step.cluster.node
 
 
 def test_only_the_bridge_differs():

@@ -10,9 +10,9 @@ from icmodel.accuracy import measurements
 from icmodel.accuracy.measurements import Row, Series
 from icmodel.accuracy.observations import figure_name
 from icmodel.accuracy.serving import first_runs, serving_runs
-from icmodel.collectives.interval import REACHES, REGIMES, at_sizes, reach_of
+from icmodel.collectives.evidence import REACHES, REGIMES, at_sizes, reach_of
 from icmodel.collectives.predict import LARGE_SIZE
-from icmodel.collectives.tuned_cluster import tuned_machine
+from icmodel.collectives.rates import tuned_rates
 from icmodel.collectives.tuning import tuning_of
 from icmodel.core.types import Values
 from icmodel.core.units import MIB
@@ -76,7 +76,8 @@ def _coverage_row(reach: str, inside: Sequence[tuple[str, Values]]) -> Row:
 def _series_by_reach() -> dict[str, list[Series]]:
     found: dict[str, list[Series]] = {reach: [] for reach in REACHES}
     for series in measurements.healthy_series():
-        found[reach_of(tuned_machine(series.cluster, tuning_of(series.settings)))].append(series)
+        rates = tuned_rates(series.cluster, tuning_of(series.settings))
+        found[str(reach_of(rates))].append(series)
     return found
 
 

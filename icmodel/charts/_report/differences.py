@@ -6,7 +6,6 @@ from typing import NamedTuple
 from icmodel.charts.cluster_words import nodes_of, unusual_settings
 from icmodel.charts.names import name_of, sentence_case
 from icmodel.core.display import counted, show
-from icmodel.hardware.cluster import layout
 from icmodel.studies.buying.option import Option
 
 _OWN_COLUMNS = ("routing", "placement", "switch", "fabric_kind")
@@ -39,7 +38,6 @@ def differences(options: Sequence[Option]) -> Differences:
 def _features(option: Option) -> dict[str, str]:
     """Each in words, or empty where it does not apply."""
     cluster = option.cluster
-    parts = layout(cluster)
     features = {
         "servers": f"{nodes_of(cluster)}, {counted(cluster.gpus, 'GPU')}",
         "network": "none needed",
@@ -47,14 +45,18 @@ def _features(option: Option) -> dict[str, str]:
         "routing": "",
         "placement": "",
     }
-    if parts.network and parts.domains > 1:
+    if cluster.link and cluster.domains > 1:
         ratio = show(cluster.oversubscription)
-        features["network"] = f"{parts.nics_per_node} x {name_of(parts.network)} a node, {ratio}:1"
-        features["routing"] = name_of(parts.routing)
+        features["network"] = (
+            f"{cluster.ports_per_node} x {name_of(cluster.link)} a node, {ratio}:1"
+        )
+        features["routing"] = name_of(cluster.resolved.routing)
         features["placement"] = cluster.placement
-    paid = "bought, network owned" if option.owned and option.fabric else "bought"
+    paid = "bought, network owned" if option.candidate.owned and option.fabric else "bought"
     return features | {
-        "other settings": ", ".join(unusual_settings(option.given, beside=_OWN_COLUMNS)),
+        "other settings": ", ".join(
+            unusual_settings(option.candidate.cluster, beside=_OWN_COLUMNS)
+        ),
         "paid for": "rented" if option.is_rented else paid,
         "best setup": option.setup or "none",
     }

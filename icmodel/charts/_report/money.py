@@ -6,17 +6,16 @@ from typing import Any
 
 from markupsafe import Markup
 
-from icmodel.charts.citations import source_html
+from icmodel.charts.citations import source_html, standing
+from icmodel.charts.cluster_words import server_name
 from icmodel.charts.names import in_words, name_of
 from icmodel.core import tables
 from icmodel.core.display import counted, show
 from icmodel.core.units import HOUR, YEAR
-from icmodel.costs.materials import Line
-from icmodel.hardware.cluster import layout
-from icmodel.network.fabric import Fabric, lines_of
+from icmodel.costs.bill import Line
+from icmodel.network.fabric import Fabric
 from icmodel.studies.buying.option import Option
 
-_STATUS_WORDS = {"second-hand": "from a secondary source", "user": "yours", "list": "listed"}
 _BETWEEN_CITATIONS = re.compile(r"; (?![^(]*\))")
 _UNLISTED_PART = {"status": "user", "source": "your own part"}
 
@@ -65,9 +64,9 @@ def bill_rows(option: Option) -> list[list[str]]:
     servers = option.servers
     nodes_bought = round(option.cluster.nodes / servers.share_in_use)
     each = None if servers.capital_cost is None else servers.capital_cost / nodes_bought
-    bought = [(name_of(layout(option.cluster).node), nodes_bought, each)]
-    if option.fabric and not option.owned:
-        lines = lines_of(option.fabric)
+    bought = [(server_name(option.cluster), nodes_bought, each)]
+    if option.fabric and not option.candidate.owned:
+        lines = option.fabric.bill.lines
         bought += [(_part(line, option.fabric), line.quantity, line.price.usd) for line in lines]
     if per_node := option.terms.front_end_per_node:
         bought.append(("Storage and front-end network, per node", option.cluster.nodes, per_node))
@@ -104,9 +103,9 @@ def price_rows(options: Sequence[Option]) -> list[list[str]]:
     priced = []
     for option in options:
         unit = " an hour" if option.is_rented else ""
-        priced.append((layout(option.cluster).node.id, option.servers.price, unit))
+        priced.append((option.cluster.server.id, option.servers.price, unit))
         if option.fabric:
-            priced += [(line.item, line.price, "") for line in lines_of(option.fabric)]
+            priced += [(line.item, line.price, "") for line in option.fabric.bill.lines]
     return [
         [
             name_of(item),
@@ -123,12 +122,13 @@ def hardware_rows(options: Sequence[Option]) -> list[list[str]]:
     """Each part once: its name, and the status and source of its figures."""
     facts = {}
     for option in options:
-        parts = layout(option.cluster)
+        cluster = option.cluster
+        server = cluster.server
         part_by_table: dict[str, Any] = {
-            "instances" if parts.node.id in tables.rows("instances") else "nodes": parts.node,
-            "accelerators": parts.node.accelerator,
-            "links": parts.network,
-            "switches": None if option.is_rented else parts.switch,
+            "instances" if server.id in tables.rows("instances") else "nodes": server,
+            "accelerators": cluster.gpu,
+            "links": cluster.link,
+            "switches": option.fabric and option.fabric.switch,
         }
         for table, part in part_by_table.items():
             if part:
@@ -145,4 +145,4 @@ def _origin(status: str, source: str | None) -> tuple[str, Markup]:
         for text, each in by_text.items()
         if not any(other.startswith(f"{text} (") for other in by_text)
     ]
-    return _STATUS_WORDS.get(status, status), Markup("; ".join(citations))
+    return standing(status), Markup("; ".join(citations))

@@ -15,13 +15,10 @@ from icmodel.charts._report.ranges import range_rows
 from icmodel.charts.names import in_words, shared_caveats
 from icmodel.core.display import show
 from icmodel.studies.buying import recommendation
-from icmodel.studies.buying.break_evens import break_evens
-from icmodel.studies.buying.decision import Decision
-from icmodel.studies.buying.recommendation import Changes
-from icmodel.studies.buying.sensitivity import in_percent
+from icmodel.studies.buying.decision import Decision, in_percent, on_theory_alone
+from icmodel.studies.buying.recommendation import Changes, break_evens
 from icmodel.studies.buying.serving_option import ServingOption
 from icmodel.studies.buying.training_option import TrainingOption
-from icmodel.studies.buying.untested import on_theory_alone
 
 _PARTS_OF: dict[type, ModuleType] = {TrainingOption: training, ServingOption: serving}
 

@@ -55,7 +55,7 @@ def summary(job: ServingJob) -> str:
 
 
 def cells(row: dict[str, Any], decision: Decision) -> list[str]:
-    """Those under `HEADER`, from a row of the comparison."""
+    """The cells under `HEADER`, from a row of the comparison."""
     if row["deployment"] is None:
         return ["cannot do it", "", "", "", ""]
     return [
@@ -68,11 +68,11 @@ def cells(row: dict[str, Any], decision: Decision) -> list[str]:
 
 
 def _cost_range(decision: Decision, name: str) -> str:
-    """That of the draws, in brackets. A draw in which it misses the targets has no cost."""
+    """The range of the drawn costs, in brackets. A draw that misses the targets has no cost."""
     draws = decision.draws
-    if math.isinf(draws.field.cost(name)):
+    if math.isinf(draws.contenders.cost(name)):
         return ""
-    low, high = draws.chances.cost_ranges[draws.field.names.index(name)]
+    low, high = draws.chances.cost_ranges[draws.contenders.names.index(name)]
     if math.isinf(low):
         return " (it seldom meets the targets)"
     upper_end = "or more" if math.isinf(high) else f"to {show(high, 'money')}"

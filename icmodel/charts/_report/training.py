@@ -35,7 +35,7 @@ def summary(job: TrainingJob) -> str:
 
 
 def cells(row: dict[str, Any], decision: Decision) -> list[str]:
-    """Those under `HEADER`, from a row of the comparison."""
+    """The cells under `HEADER`, from a row of the comparison."""
     if row["days"] is None:
         return ["no plan fits", "", "", ""]
     return [

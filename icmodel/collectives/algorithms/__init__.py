@@ -2,7 +2,7 @@
 
 import importlib
 
-from icmodel.collectives.setting import Algorithm
+from icmodel.collectives.schedule import Algorithm
 
 # Each names a file that defines ALGORITHM. Of two that are equally fast, the earlier wins.
 _FILES = (

@@ -5,10 +5,9 @@ from collections.abc import Iterator
 import numpy as np
 
 from icmodel import formulas
-from icmodel.collectives.candidate import Candidate, Stage
-from icmodel.collectives.setting import SIMPLE, Algorithm, Network, Setting
-from icmodel.core.types import Values
-from icmodel.formulas import arithmetic
+from icmodel.collectives.rates import SIMPLE, Network, Rates
+from icmodel.collectives.schedule import Algorithm, Schedule, Stage
+from icmodel.core.errors import Note
 from icmodel.network import patterns
 
 # From NCCL's src/graph/tuning.cc.
@@ -16,69 +15,52 @@ _PAT_EFFICIENCY = 0.75  # of a ring's rate
 _PAT_RANK_TIME = 2.8e-6  # seconds
 
 
-def _all_reduce_between(setting: Setting, network: Network) -> Stage:
+def _all_reduce_between(rates: Rates, network: Network) -> Stage:
     return Stage(
         formula=formulas.halving_doubling_all_reduce,
-        ranks=setting.group.domains,
+        ranks=rates.domains,
         bandwidth=network.bandwidth,
-        latency=setting.network_step(SIMPLE, network),
+        latency=rates.network_step(SIMPLE, network),
     )
 
 
-def _pat_between(setting: Setting, network: Network) -> Stage:
-    trace = setting.trace
-    domains = setting.group.domains
-    rounds = np.maximum(np.ceil(np.log2(domains)), 1)
-    rank_time = _PAT_RANK_TIME * setting.cluster.calibration.network_latency
-    efficiency = trace.given(_PAT_EFFICIENCY, "PAT's share of a ring's rate, from NCCL")
+def _pat_between(rates: Rates, network: Network) -> Stage:
+    trace = rates.trace
+    rounds = np.maximum(np.ceil(np.log2(rates.domains)), 1)
+    rank_time = trace.given(_PAT_RANK_TIME, "PAT's time per rank, from NCCL", "T_pat", "time")
+    per_round = rates.domains / rounds * rank_time * rates.calibration("network_latency")
+    efficiency = trace.given(_PAT_EFFICIENCY, "PAT's share of a ring's rate, from NCCL", "eta_pat")
     return Stage(
         formula=formulas.doubling_all_gather,
-        ranks=domains,
-        bandwidth=trace.scale("Rate of PAT", "B_pat", network.bandwidth, efficiency),
-        latency=trace(
-            "Step of PAT",
-            arithmetic.added_latency,
-            symbol="alpha_pat",
-            latency=network.latency,
-            other_latency=trace.given(rank_time, "PAT's time per rank, from NCCL"),
-            steps=trace.given(domains / rounds, "ranks per round"),
-        ),
+        ranks=rates.domains,
+        bandwidth=network.bandwidth * efficiency,
+        latency=network.latency + per_round,
     )
 
 
-def _candidates(setting: Setting, collective: str) -> Iterator[Candidate]:
-    local = setting.local
-    network = setting.network(patterns.pairs)
-    usual: Values = setting.library_takes_turns
-    nccl_names: tuple[str, ...] = ()
-    if collective == "all_reduce":
-        between = _all_reduce_between(setting, network)
-    else:
-        between = _pat_between(setting, network)
-        usual = usual | ~setting.shares_domain
-        if not np.any(setting.shares_domain):
-            nccl_names = ("PAT",)
-    yield Candidate(
+def _schedules(rates: Rates, collective: str) -> Iterator[Schedule]:
+    network = rates.network(patterns.pairs)
+    is_pat = collective != "all_reduce"
+    between = _pat_between(rates, network) if is_pat else _all_reduce_between(rates, network)
+    yield Schedule(
         inside=Stage(
             formula=between.formula,
-            ranks=np.ceil(setting.group.local_ranks),
-            bandwidth=setting.trace.slower(
-                "Rate to one partner", "B_partner", local.bandwidth, local.pair_bandwidth
-            ),
-            latency=setting.inside_step(SIMPLE),
+            ranks=np.ceil(rates.local_ranks),
+            bandwidth=np.minimum(rates.local.bandwidth, rates.local.pair_bandwidth),
+            latency=rates.inside_step(SIMPLE),
         ),
         between=between,
         sharpness=1.0,
-        fill=setting.fill("ring"),
+        fill=rates.fill("ring"),
         spine_slowdown=network.slowdown,
-        nccl_names=nccl_names,
-        usual=usual,
+        nccl_names={"PAT": ~rates.shares_domain} if is_pat else {},
+        usual=rates.runs_phases_sequentially | (is_pat & ~rates.shares_domain),
     )
 
 
 ALGORITHM = Algorithm(
     name="halving-doubling",
     collectives=("all_reduce", "all_gather", "reduce_scatter"),
-    candidates=_candidates,
-    caveat="Halving-doubling and hierarchical algorithms were not measured.",
+    schedules=_schedules,
+    caveat=Note("Halving-doubling was not measured.", "algorithm-not-measured", "algorithm"),
 )

@@ -5,36 +5,39 @@ from collections.abc import Iterator
 import numpy as np
 
 from icmodel import formulas
-from icmodel.collectives.candidate import Candidate, Stage
-from icmodel.collectives.setting import SIMPLE, Algorithm, Setting
+from icmodel.collectives.rates import SIMPLE, Rates
+from icmodel.collectives.schedule import Algorithm, Schedule, Stage
+from icmodel.core.errors import Note
 from icmodel.network import patterns
 
 
-def _candidates(setting: Setting, collective: str) -> Iterator[Candidate]:
-    network = setting.network(patterns.ring)
-    yield Candidate(
+def _schedules(rates: Rates, collective: str) -> Iterator[Schedule]:
+    network = rates.network(patterns.ring)
+    yield Schedule(
         inside=Stage(
             formula=formulas.ring_all_reduce,
-            ranks=np.ceil(setting.group.local_ranks),
-            bandwidth=setting.local.bandwidth,
-            latency=setting.inside_step(SIMPLE),
+            ranks=np.ceil(rates.local_ranks),
+            bandwidth=rates.local.bandwidth,
+            latency=rates.inside_step(SIMPLE),
         ),
         between=Stage(
             formula=formulas.ring_all_reduce,
-            ranks=setting.group.domains,
+            ranks=rates.domains,
             bandwidth=network.bandwidth,
-            latency=setting.network_step(SIMPLE, network),
+            latency=rates.network_step(SIMPLE, network),
         ),
         sharpness=1.0,
-        fill=setting.fill("ring"),
+        fill=rates.fill("ring"),
         spine_slowdown=network.slowdown,
-        usual=setting.library_takes_turns,
+        usual=rates.runs_phases_sequentially,
     )
 
 
 ALGORITHM = Algorithm(
     name="hierarchical",
     collectives=("all_reduce",),
-    candidates=_candidates,
-    caveat="Halving-doubling and hierarchical algorithms were not measured.",
+    schedules=_schedules,
+    caveat=Note(
+        "The hierarchical algorithm was not measured.", "algorithm-not-measured", "algorithm"
+    ),
 )

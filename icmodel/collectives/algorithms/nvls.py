@@ -5,65 +5,73 @@ from collections.abc import Iterator
 import numpy as np
 
 from icmodel import formulas
-from icmodel.collectives.candidate import Candidate, Stage
-from icmodel.collectives.setting import SIMPLE, Algorithm, Setting
+from icmodel.collectives.rates import SIMPLE, Rates
+from icmodel.collectives.schedule import Algorithm, Schedule, Stage
+from icmodel.core.types import Values
 from icmodel.formulas.trace import select
 from icmodel.network import patterns
 
 _HEADS = 8  # GPUs that share the reduction; more ranks do not shrink each one's part
 
 
-def has_nvls(setting: Setting) -> bool:
+def has_nvls(rates: Rates) -> bool:
     """Whether the node's switch can reduce, and is allowed to."""
-    node = setting.cluster.node
-    return node.nvls and node.topology == "switch" and setting.tuning.nvls
+    node = rates.cluster.server
+    return node.nvls and node.topology == "switch" and rates.tuning.nvls
 
 
-def in_the_switch(setting: Setting) -> Stage:
+def in_the_switch(rates: Rates) -> Stage:
     """The stage inside a domain."""
-    trace = setting.trace
-    local = setting.local
-    meaning = "NVLS's share of a ring's rate"
-    generation = setting.generation
-    efficiency = select(
-        setting.spans_domains,
-        setting.fitted(meaning, "nvls_efficiency", f"{generation} across domains", generation),
-        setting.fitted(meaning, "nvls_efficiency", generation),
-    )
-    slowness = setting.fitted("NVLS's step over LL's", "local_step_factor", "nvls")
+
+    def efficiency(*scopes: str) -> Values:
+        return rates.fitted("eta_nvls", "NVLS's share of a ring's rate", "nvls_efficiency", *scopes)
+
+    generation = rates.generation
+    across = efficiency(f"{generation} across domains", generation)
+    slowness = rates.fitted("k_nvls", "NVLS's step over LL's", "local_step_factor", "nvls")
     return Stage(
         formula=formulas.nvls_all_reduce,
-        ranks=np.minimum(setting.group.local_ranks, _HEADS),
-        bandwidth=trace.scale("Rate of NVLS", "B_nvls", local.bandwidth, efficiency),
-        latency=trace.stretch("Step of NVLS", "alpha_nvls", local.latency, slowness),
+        ranks=np.minimum(rates.local_ranks, _HEADS),
+        bandwidth=rates.local.bandwidth
+        * select(rates.spans_domains, across, efficiency(generation)),
+        latency=rates.local.latency * slowness,
     )
 
 
-def _candidates(setting: Setting, collective: str) -> Iterator[Candidate]:
-    if not has_nvls(setting):
+def _lack(rates: Rates) -> str:
+    node = rates.cluster.server
+    if not rates.tuning.nvls:
+        return "NCCL_NVLS_ENABLE=0 turns NVLS off"
+    if has_nvls(rates):
+        return "NVLS needs several GPUs in a domain, and this cluster uses one"
+    return f"NVLS needs an NVSwitch of Hopper or later, which {node.id} lacks"
+
+
+def _schedules(rates: Rates, collective: str) -> Iterator[Schedule]:
+    if not has_nvls(rates):
         return
-    network = setting.network(patterns.tree)
-    over_sockets = setting.spans_domains & setting.on_sockets
-    yield Candidate(
-        inside=in_the_switch(setting),
+    network = rates.network(patterns.tree)
+    over_sockets = rates.spans_domains & rates.on_sockets
+    yield Schedule(
+        inside=in_the_switch(rates),
         between=Stage(
             formula=formulas.tree_all_reduce,
-            ranks=setting.group.domains,
-            bandwidth=setting.tree_rate(network, "nvls_channel_GBps"),
-            latency=setting.network_step(SIMPLE, network),
+            ranks=rates.domains,
+            bandwidth=rates.tree_rate(network, "nvls_channel_GBps"),
+            latency=rates.network_step(SIMPLE, network),
         ),
-        sharpness=setting.overlap,
-        fill=setting.fill("nvls"),
+        sharpness=rates.overlap,
+        fill=rates.fill("nvls"),
         spine_slowdown=network.slowdown,
-        nccl_names=("NVLSTree",) if np.any(setting.spans_domains) else ("NVLS",),
-        usual=(setting.group.local_ranks > 2) & ~over_sockets,
-        possible=setting.shares_domain,
+        nccl_names={"NVLSTree": rates.spans_domains, "NVLS": ~rates.spans_domains},
+        usual=(rates.local_ranks > 2) & ~over_sockets,
+        possible=rates.shares_domain,
     )
 
 
 ALGORITHM = Algorithm(
     name="nvls",
     collectives=("all_reduce",),
-    candidates=_candidates,
-    needs="several GPUs on an NVSwitch of the Hopper generation or later, with NVLS on",
+    schedules=_schedules,
+    lack=_lack,
 )

@@ -4,53 +4,57 @@ from collections.abc import Iterator
 
 from icmodel import formulas
 from icmodel.collectives.algorithms import nvls
-from icmodel.collectives.candidate import Candidate, Stage
-from icmodel.collectives.setting import SIMPLE, Algorithm, Setting
+from icmodel.collectives.rates import SIMPLE, Rates
+from icmodel.collectives.schedule import Algorithm, Schedule, Stage
+from icmodel.core.errors import Note, Weight
 from icmodel.network import patterns
 
 
-def _candidates(setting: Setting, collective: str) -> Iterator[Candidate]:
-    if not (setting.transport and setting.transport.switch_reduction):
+def _schedules(rates: Rates, collective: str) -> Iterator[Schedule]:
+    if not (rates.transport and rates.transport.switch_reduction):
         return
-    if nvls.has_nvls(setting):
-        inside = nvls.in_the_switch(setting)
+    if nvls.has_nvls(rates):
+        inside = nvls.in_the_switch(rates)
     else:
         inside = Stage(
             formula=formulas.ring_all_reduce,
-            ranks=setting.group.local_ranks,
-            bandwidth=setting.local.bandwidth,
-            latency=setting.inside_step(SIMPLE),
+            ranks=rates.local_ranks,
+            bandwidth=rates.local.bandwidth,
+            latency=rates.inside_step(SIMPLE),
         )
-    network = setting.network(patterns.ring)
+    network = rates.network(patterns.ring)
     names: tuple[str, ...] = ()
-    if setting.tuning.collnet:
+    if rates.tuning.collnet:
         names += ("CollnetDirect", "CollnetChain")
-        if nvls.has_nvls(setting):
+        if nvls.has_nvls(rates):
             names += ("NVLS",)
-    yield Candidate(
+    yield Schedule(
         inside=inside,
         between=Stage(
             formula=formulas.sharp_all_reduce,
-            ranks=setting.group.domains,
-            bandwidth=setting.within_usual_channels(network.bandwidth, "sharp_channel_GBps"),
-            latency=setting.network_step(SIMPLE, network),
+            ranks=rates.domains,
+            bandwidth=rates.within_usual_channels(network.bandwidth, "sharp_channel_GBps"),
+            latency=rates.network_step(SIMPLE, network),
         ),
-        sharpness=setting.overlap,
-        fill=setting.fill("nvls"),
+        sharpness=rates.overlap,
+        fill=rates.fill("nvls"),
         spine_slowdown=network.slowdown,
-        nccl_names=names,
-        usual=setting.tuning.collnet,
-        possible=setting.spans_domains,
+        nccl_names=dict.fromkeys(names, True),
+        usual=rates.tuning.collnet,
+        possible=rates.spans_domains,
     )
 
 
 ALGORITHM = Algorithm(
     name="sharp",
     collectives=("all_reduce",),
-    candidates=_candidates,
-    needs="several nodes on InfiniBand",
-    caveat=(
+    schedules=_schedules,
+    lack=lambda rates: "SHARP needs several nodes on InfiniBand",
+    caveat=Note(
         "SHARP was measured on B200 with NDR alone. It needs NCCL's SHARP plugin and a running "
-        "aggregation manager: without them NCCL silently takes a ring or a tree."
+        "aggregation manager: without them NCCL silently takes a ring or a tree.",
+        "needs-sharp",
+        "algorithm",
+        Weight.DECISIVE,
     ),
 )

@@ -2,47 +2,42 @@
 
 from collections.abc import Iterator
 
-import numpy as np
-
 from icmodel import formulas
-from icmodel.collectives.candidate import Candidate, Stage
-from icmodel.collectives.setting import PROTOCOLS, Algorithm, Setting
+from icmodel.collectives.rates import PROTOCOLS, Rates
+from icmodel.collectives.schedule import Algorithm, Schedule, Stage
+from icmodel.formulas.trace import select
 from icmodel.network import patterns
 
 
-def _candidates(setting: Setting, collective: str) -> Iterator[Candidate]:
-    trace = setting.trace
-    group = setting.group
-    network = setting.network(patterns.tree)
-    between = setting.tree_rate(network, "tree_channel_GBps")
-    if setting.on_sockets:
-        # Sockets are bound by the host, so two nodes gain nothing on a ring.
-        share = trace.given(np.where(group.domains > 2, 1, 0.5), "the host also sends the return")
-        between = trace.scale("Rate of a tree over sockets", "B_sockets", between, share)
-    efficiency = setting.fitted("a tree's share of a ring's rate", "tree_efficiency")
-    inside = trace.scale("Rate of a tree inside", "B_tree", setting.local.bandwidth, efficiency)
+def _schedules(rates: Rates, collective: str) -> Iterator[Schedule]:
+    network = rates.network(patterns.tree)
+    between = rates.tree_rate(network, "tree_channel_GBps")
+    if rates.on_sockets:
+        # Sockets are bound by the host, which also sends the return: two nodes gain nothing.
+        between = select(rates.group.domains > 2, between, between / 2)
+    efficiency = rates.fitted("eta_tree", "a tree's share of a ring's rate", "tree_efficiency")
+    inside = rates.local.bandwidth * efficiency
     for protocol in PROTOCOLS:
-        yield Candidate(
-            protocol=protocol.name,
+        yield Schedule(
+            protocol=protocol,
             inside=Stage(
                 formula=formulas.chain_all_reduce,
-                ranks=group.local_ranks,
-                bandwidth=setting.inside_rate(protocol, inside),
-                latency=setting.inside_step(protocol),
+                ranks=rates.local_ranks,
+                bandwidth=rates.inside_rate(protocol, inside),
+                latency=rates.inside_step(protocol),
             ),
             between=Stage(
                 formula=formulas.tree_all_reduce,
-                ranks=group.domains,
-                bandwidth=setting.network_rate(protocol, between),
-                latency=setting.network_step(protocol, network),
+                ranks=rates.domains,
+                bandwidth=rates.network_rate(protocol, between),
+                latency=rates.network_step(protocol, network),
             ),
-            sharpness=setting.overlap,
-            fill=setting.fill("tree"),
+            sharpness=rates.overlap,
+            fill=rates.fill("tree"),
             spine_slowdown=network.slowdown,
-            usual=setting.spans_domains,
-            nccl_names=("Tree",),
-            protocol_is_usual=setting.allows(protocol),
+            usual=rates.spans_domains,
+            nccl_names={"Tree": True},
         )
 
 
-ALGORITHM = Algorithm(name="tree", collectives=("all_reduce",), candidates=_candidates)
+ALGORITHM = Algorithm(name="tree", collectives=("all_reduce",), schedules=_schedules)

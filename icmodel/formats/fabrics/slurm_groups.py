@@ -4,7 +4,7 @@ from collections import Counter
 from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
-from icmodel.core.display import first_few
+from icmodel.core.display import counted, first_few
 from icmodel.core.errors import InputError, shown
 from icmodel.formats.fabrics.survey import Survey, Trunk
 from icmodel.formats.host_lists import Expander
@@ -43,7 +43,7 @@ def of_blocks(blocks: Sequence[Group], sizes: Sequence[str]) -> Survey:
         raise InputError(f"The block size {shown(base)} is no number of nodes.")
     if small := [name for name, nodes in survey.ports.items() if len(nodes) < int(base)]:
         survey.caveats.append(
-            f"{len(small):,} block(s) have fewer nodes than the block size, {base}: {_some(small)}."
+            f"Below the block size of {base} nodes: {counted(len(small), 'block')}, {_some(small)}."
         )
     return survey
 
@@ -95,7 +95,7 @@ def _caveats(leaves_of_host: Counter[str]) -> list[str]:
         "are unknown."
     ]
     if several := sorted(host for host, leaves in leaves_of_host.items() if leaves > 1):
-        caveats.append(f"{len(several):,} node(s) are under several leaves: {_some(several)}.")
+        caveats.append(f"Under several leaves: {counted(len(several), 'node')}, {_some(several)}.")
     return caveats
 
 

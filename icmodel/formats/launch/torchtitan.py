@@ -89,7 +89,7 @@ def _chunks(job: Job) -> Iterator[Flag]:
         if not is_default:
             raise InputError(
                 f"torchtitan takes virtual_stages={job.virtual_stages} as layers per chunk, which "
-                "depends on the model. Pass model=, as in flags('torchtitan', model='llama3-70b')."
+                "depends on the model. Give model=, as in flags('torchtitan', model='llama3-70b')."
             )
         return
     layers = len(job.layers)

@@ -8,7 +8,7 @@ from numpy.typing import NDArray
 from typing_extensions import TypeAliasType
 
 from icmodel.core import units
-from icmodel.core.display import show
+from icmodel.core.display import counted, show
 from icmodel.core.errors import InputError, choice, flag, instance, several, shown
 from icmodel.core.inputs import Input
 from icmodel.core.operations import COLLECTIVES, bus_factor
@@ -212,7 +212,7 @@ def reading_notes(
     """The caveats of a log in any format: what it does not tell, and what went wrong in it."""
     notes = []
     if collective is None:
-        notes.append("The log does not tell which collective ran. Pass collective=.")
+        notes.append("The log does not tell which collective ran. Give collective=.")
     if ranks is None:
         notes.append("The log does not tell how many ranks ran.")
     if wrong:
@@ -221,5 +221,5 @@ def reading_notes(
         listed = ", ".join(map(str, skipped[:_MOST_LINES_NAMED]))
         if len(skipped) > _MOST_LINES_NAMED:
             listed += ", ..."
-        notes.append(f"Skipped {len(skipped):,} row(s) that were cut or garbled, at line {listed}.")
+        notes.append(f"Skipped {counted(len(skipped), 'cut or garbled row')}, at line {listed}.")
     return notes

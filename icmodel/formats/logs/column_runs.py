@@ -12,10 +12,10 @@ from icmodel.core import units
 from icmodel.core.errors import InputError, shown
 from icmodel.core.operations import bus_factor
 from icmodel.formats import spreadsheet
-from icmodel.formats.logs.base import Dialect, Hints
+from icmodel.formats.logs.base import Hints
 from icmodel.formats.logs.benchmark import POINT_TO_POINT, Benchmark, reading_notes
 from icmodel.formats.logs.context import Context, collective_named
-from icmodel.formats.logs.headers import Header
+from icmodel.formats.logs.headers import Dialect, Header
 from icmodel.formats.logs.hostnames import hosts_in, split_pair
 from icmodel.formats.logs.unfinished import Unfinished
 

@@ -3,12 +3,13 @@
 from icmodel.core.errors import InputError
 from icmodel.formats import spreadsheet
 from icmodel.formats.logs import headers, tools
-from icmodel.formats.logs.base import Dialect, Hints, Table
+from icmodel.formats.logs.base import Hints
 from icmodel.formats.logs.benchmark import Benchmark
 from icmodel.formats.logs.column_runs import QUANTITY, Row, Sheet
 from icmodel.formats.logs.context import Context
-from icmodel.formats.logs.headers import BLANKS, Header
+from icmodel.formats.logs.headers import BLANKS, Dialect, Header
 from icmodel.formats.logs.lines import Line
+from icmodel.formats.logs.scan import Table
 
 PLAIN_TOOL = "table"
 

@@ -2,9 +2,9 @@
 
 import math
 import re
+from collections.abc import Iterable
 from typing import NamedTuple
 
-from icmodel.formats.logs import tools
 from icmodel.formats.logs.hostnames import hosts_in
 
 _USUAL_COMMAND = r"_perf|_test|\.py\b"
@@ -62,9 +62,9 @@ def is_launcher(line: str) -> bool:
     return _LAUNCHER.search(line) is not None
 
 
-def launch_of(line: str) -> Launch:
-    """What a launcher's options say. Those after the program are the program's own."""
-    programs = [_USUAL_COMMAND, *(each.command for each in tools.formats() if each.command)]
+def launch_of(line: str, commands: Iterable[str]) -> Launch:
+    """What a launcher's options say. Those after one of the benchmarks' `commands` are its own."""
+    programs = [_USUAL_COMMAND, *commands]
     launcher = _LAUNCHER.search(line)
     options = re.split("|".join(programs), line[launcher.start() if launcher else 0 :])[0]
     ranks = _count(_RANKS, options)

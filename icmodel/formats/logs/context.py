@@ -5,6 +5,7 @@ from collections.abc import Iterable
 from dataclasses import dataclass, field
 
 from icmodel.formats.logs import commands, tools
+from icmodel.formats.logs.base import Remarks
 from icmodel.formats.logs.benchmark import RDMA_TESTS
 from icmodel.formats.logs.commands import Launch, Typed
 from icmodel.formats.logs.failures import Failure
@@ -54,27 +55,16 @@ def is_command(typed: Typed) -> bool:
     if not (is_run or _OPTION.search(typed.text)):
         return False
     lower = typed.text.lower()
-    named = (re.search(each.command, lower) for each in tools.formats() if each.command)
+    named = (re.search(pattern, lower) for pattern in _command_patterns())
     return any(named) or re.search(_USUAL_PROGRAM, lower) is not None
 
 
 @dataclass
-class Context:
+class Context(Remarks):
     """Everything seen since the last run ended."""
 
-    collective: str | None = None
-    tool: str | None = None  # the last that was mentioned
-    announced: str | None = None  # the last tool whose banner was seen
-    both_directions: bool = False
-    buffers: str | None = None
-    device: str | None = None  # the GPU, where no rank list names it
-    gpus: set[int] = field(default_factory=set)  # the numbers in a list of one machine's GPUs
-    is_breakdown: bool = False  # whether its table only gives parts of the one above
     ranks: dict[int, Rank] = field(default_factory=dict)
 
-    command: str = ""
-    host: str | None = None  # where the command was given
-    launch: Launch = field(default_factory=Launch)
     exported: dict[str, str] = field(default_factory=dict)  # NCCL's variables, from earlier lines
     variables: dict[str, str] = field(default_factory=dict)  # those of this command alone
     messages: Messages = field(default_factory=Messages)
@@ -152,7 +142,7 @@ class Context:
         self.both_directions = False
         self.buffers = None
         if commands.is_launcher(typed.text):
-            self.launch = commands.launch_of(typed.text)
+            self.launch = commands.launch_of(typed.text, _command_patterns())
         elif typed.is_prompted:  # otherwise it may be a line of the script that was launched
             self.launch = Launch()
 
@@ -175,6 +165,10 @@ class Context:
             settings=self.settings,
             failure=self.failure or self.warning,
         )
+
+
+def _command_patterns() -> list[str]:
+    return [each.command for each in tools.formats() if each.command]
 
 
 def _operation_of_program(lower: str) -> str | None:

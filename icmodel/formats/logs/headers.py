@@ -2,13 +2,15 @@
 
 import functools
 import re
-from collections.abc import Collection
+from collections.abc import Callable, Collection, Mapping
+from dataclasses import dataclass, field
 from typing import NamedTuple
 
 from icmodel.core import units
 from icmodel.formats import spreadsheet
 from icmodel.formats.logs import tools
-from icmodel.formats.logs.base import Dialect, Heading
+from icmodel.formats.logs.base import LogFormat
+from icmodel.formats.logs.context import Context
 
 # What a column may hold, and the names that it goes by.
 ROLES = {
@@ -60,6 +62,50 @@ _PREFIXES = (
 )
 _LAUNCHER_PREFIX = re.compile(rf"^(?:\s*(?:{'|'.join(_PREFIXES)}))+")
 _LONGEST_HEADER = 600  # characters
+
+
+class Heading(NamedTuple):
+    """What a column holds: a key of `ROLES`, and its unit if the header states one."""
+
+    role: str
+    unit: str | None = None
+
+
+@dataclass(frozen=True, kw_only=True)
+class Dialect(LogFormat):
+    """A table with named columns, by how it differs from a plain one.
+
+    A table is in this dialect if it has its `headings`, if it `recognises` the table, or if its
+    banner or a mention names the tool.
+
+    Attributes
+    ----------
+    headings : mapping of str to Heading
+        Column names of its own, in lower case. They count only in a header that has them all.
+    recognises : callable, optional
+        Whether a header, amid these lines, is this tool's.
+    blank_separated : bool
+        Whether any blanks part the cells of a row, even under a header with tabs.
+    units : mapping of str to str
+        By role, the unit that a column is in, whatever it says.
+    unit_meanings : mapping of str to str
+        What it means by a unit that it prints.
+    point_to_point_nodes : int, optional
+        The nodes of a point-to-point test whose log does not tell them.
+    times_are_latencies : bool
+        Whether a table of times, and not of bandwidths, is of one message at a time.
+    per_peer : mapping of str to str
+        The collectives whose sizes are each peer's part, each with the caveat that says so.
+    """
+
+    headings: Mapping[str, Heading] = field(default_factory=dict)
+    recognises: "Callable[[Header, Context], bool] | None" = None
+    blank_separated: bool = False
+    units: Mapping[str, str] = field(default_factory=dict)
+    unit_meanings: Mapping[str, str] = field(default_factory=dict)
+    point_to_point_nodes: int | None = None
+    times_are_latencies: bool = False
+    per_peer: Mapping[str, str] = field(default_factory=dict)
 
 
 class Column(NamedTuple):

@@ -59,7 +59,7 @@ class Timing(NamedTuple):
     is_derived: bool = False  # from the bandwidth
 
     def derived(self, size: int) -> "Timing | None":
-        """The same with the time that the bandwidth implies, unless that is rounded too far."""
+        """The figures with the time that the bandwidth implies, unless that is rounded too far."""
         if self.algbw < _LEAST_PRECISE_ALGBW * self.bandwidth_rounding:
             return None
         microseconds = size / self.algbw / 1e3

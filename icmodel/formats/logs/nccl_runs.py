@@ -93,7 +93,7 @@ def _inferred_collective(rows: Sequence[Row], ranks: int | None, header: str) ->
 
 
 def _collective_with_parts(row: Row, header: str) -> str | None:
-    """The same, among the collectives that give each rank a part of the buffer."""
+    """The likely collective, among those that give each rank a part of the buffer."""
     if row.rooted:
         return None  # gather or scatter
     if row.reduces:

@@ -9,10 +9,10 @@ from icmodel.core import files
 from icmodel.core.display import in_a_row
 from icmodel.core.errors import InputError, choice, shown
 from icmodel.formats.logs import failures, tools
-from icmodel.formats.logs.base import DocumentFormat, Hints, TextFormat, containing
+from icmodel.formats.logs.base import DocumentFormat, Hints
 from icmodel.formats.logs.benchmark import OPERATIONS, Benchmark
 from icmodel.formats.logs.lines import pieces
-from icmodel.formats.logs.scan import Scan
+from icmodel.formats.logs.scan import Scan, TextFormat, containing
 from icmodel.formats.logs.unfinished import Log, Unfinished
 
 _TIME_UNITS = ("ns", "us", "ms", "s")

@@ -1,20 +1,71 @@
 """One walk over a log's lines, which hands each to the table that it belongs to."""
 
 import re
-from collections.abc import Iterator
+from abc import ABC, abstractmethod
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass
+from typing import TYPE_CHECKING
 
 from icmodel.formats.logs import commands, environment, failures, tools
-from icmodel.formats.logs.base import Dialect, Hints, Table, TextFormat
+from icmodel.formats.logs.base import Hints, LogFormat
 from icmodel.formats.logs.benchmark import Benchmark
 from icmodel.formats.logs.context import CONTEXT_WORDS, Context, collective_named, is_command
 from icmodel.formats.logs.failures import Failure
+from icmodel.formats.logs.headers import Dialect
 from icmodel.formats.logs.lines import LONGEST_LINE, Line, pieces
 from icmodel.formats.logs.rank_lists import Rank, rank_in
 from icmodel.formats.logs.unfinished import Unfinished
 
+if TYPE_CHECKING:
+    import polars as pl
+
 _TITLE_LINES = 10
 _MESSAGE_OR_CONTINUED = r"nccl (?:info|warn)|\\$"
 _MOST_CUT_ROWS = 1  # a run that dies leaves one; more show that the text was garbled afterwards
+
+
+@dataclass(frozen=True, kw_only=True)
+class TextFormat(LogFormat):
+    """Text that is read line by line, and may stand among the output of other tools.
+
+    Attributes
+    ----------
+    may_hold : callable
+        Whether a piece of text, given as a series of one string, may hold one of its tables. It
+        must be fast, since it is all that runs on a large file that is no log. See `containing`.
+    start : callable
+        Whether a line is one that starts a table. If so, it hands a `Table` to `Scan.begin`.
+    """
+
+    may_hold: "Callable[[pl.Series], bool]"
+    start: "Callable[[Line, Scan], bool]"
+
+
+class Table(ABC):
+    """Collects the lines of a `TextFormat` until another table or run begins."""
+
+    def __init__(self) -> None:
+        self.skipped: list[int] = []  # the numbers of the lines that were cut or garbled
+        self.is_complete = False  # whether the line that ends a run was seen
+        self.unfinished: list[Unfinished] = []  # the runs that it lists without figures
+        self.refusal: str | None = None  # why it gives no run, though it is whole
+
+    @abstractmethod
+    def take(self, line: Line) -> bool:
+        """Take the line if it is surely this table's. Nothing else then sees it."""
+
+    def take_unclaimed(self, line: Line) -> bool:
+        """A second look at a line that starts no table. If it is not taken, it is context."""
+        return False
+
+    @abstractmethod
+    def benchmarks(self, context: Context, hints: Hints) -> list[Benchmark]:
+        """The runs in the finished table."""
+
+
+def containing(pattern: str) -> "Callable[[pl.Series], bool]":
+    """A `may_hold` that looks for a pattern, in any case. Polars allows no look-around in it."""
+    return lambda piece: bool(piece.str.contains(f"(?i){pattern}").item())
 
 
 class Scan:

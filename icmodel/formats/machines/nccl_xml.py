@@ -10,6 +10,7 @@ from xml.etree.ElementTree import Element, ParseError
 
 from defusedxml import DefusedXmlException, ElementTree
 
+from icmodel.core.display import counted
 from icmodel.core.errors import InputError, shown
 from icmodel.formats.machines.dump import ACTIVE, MAX_LABELS, Dump, Findings, Pair, PcieLink, Port
 from icmodel.formats.machines.vendors import AMD, NVIDIA, Vendor
@@ -236,7 +237,7 @@ def _check_symmetric(links: Counter[Pair]) -> None:
     for (a, b), count in links.items():
         if links.get((b, a)) != count:
             raise InputError(
-                f"The topology XML is asymmetric: {a} lists {count} link(s) to {b}, "
+                f"The topology XML is asymmetric: {a} lists {counted(count, 'link')} to {b}, "
                 f"which lists {links[b, a]}."
             )
 

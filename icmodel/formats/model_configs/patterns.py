@@ -4,7 +4,7 @@ from icmodel.formats.model_configs.config import Fields
 
 
 def shortened(fields: Fields) -> Fields:
-    """The same model, with `layer_types` and `ffn_types` as brief as they can be."""
+    """The model with `layer_types` and `ffn_types` as brief as they can be."""
     return fields | _layer_types(fields) | _ffn_types(fields)
 
 

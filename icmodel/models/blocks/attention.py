@@ -2,13 +2,10 @@
 
 import dataclasses
 from dataclasses import dataclass
-from typing import TYPE_CHECKING
 
 from icmodel.core.types import Values
 from icmodel.models.blocks.base import Block, Kind
-
-if TYPE_CHECKING:
-    from icmodel.models.transformer import Transformer
+from icmodel.models.shape import Shape
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -28,7 +25,7 @@ class Attention(Block):
         return self.cache_width * length
 
 
-def attention(model: "Transformer") -> Attention:
+def attention(model: Shape) -> Attention:
     """The attention of the layers without a window. `kv_rank` makes it latent."""
     return with_heads(
         model, kv_heads=model.kv_heads, head_dim=model.head_dim, keys_as_values=model.keys_as_values
@@ -36,7 +33,7 @@ def attention(model: "Transformer") -> Attention:
 
 
 def with_heads(
-    model: "Transformer", *, kv_heads: int | None, head_dim: int | None, keys_as_values: bool
+    model: Shape, *, kv_heads: int | None, head_dim: int | None, keys_as_values: bool
 ) -> Attention:
     """The model's attention with these heads, before any limit on how far it looks."""
     hidden = model.hidden

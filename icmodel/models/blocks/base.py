@@ -2,12 +2,9 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass
-from typing import TYPE_CHECKING
 
 from icmodel.core.types import Values
-
-if TYPE_CHECKING:
-    from icmodel.models.transformer import Transformer
+from icmodel.models.shape import Shape
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -43,7 +40,7 @@ class Block:
         return 0.0
 
     def next_work(self, length: Values) -> Values:
-        """The same for the one token that follows so many."""
+        """Multiply-adds with earlier tokens, for the one token that follows so many."""
         return 0.0
 
     def cached(self, length: Values) -> Values:
@@ -60,5 +57,5 @@ class Kind:
     """What a file of `blocks/` defines for each name of `layer_types` or `ffn_types`."""
 
     name: str
-    build: Callable[["Transformer"], Block]
+    build: Callable[[Shape], Block]
     needs: tuple[str, ...] = ()  # optional fields of `Transformer` that it cannot do without

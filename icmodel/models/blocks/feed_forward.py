@@ -1,18 +1,14 @@
 """Feed-forward blocks: dense, or a mixture of experts."""
 
-from typing import TYPE_CHECKING
-
 from icmodel.models.blocks.base import Block, Kind
-
-if TYPE_CHECKING:
-    from icmodel.models.transformer import Transformer
+from icmodel.models.shape import Shape
 
 
-def _matrices(model: "Transformer") -> int:
+def _matrices(model: Shape) -> int:
     return 3 if model.gated else 2
 
 
-def _of_width(model: "Transformer", width: int) -> Block:
+def _of_width(model: Shape, width: int) -> Block:
     matrices = _matrices(model)
     return Block(
         title="dense feed-forward",
@@ -23,11 +19,11 @@ def _of_width(model: "Transformer", width: int) -> Block:
     )
 
 
-def _dense(model: "Transformer") -> Block:
+def _dense(model: Shape) -> Block:
     return _of_width(model, model.dense_ffn_hidden or model.ffn_hidden)
 
 
-def _experts(model: "Transformer") -> Block:
+def _experts(model: Shape) -> Block:
     shared_width = model.shared_ffn_hidden or 0
     if model.experts == 1:
         return _of_width(model, model.ffn_hidden + shared_width)

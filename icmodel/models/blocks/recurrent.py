@@ -6,13 +6,10 @@ matrix of keys by values, and groups of heads share their queries and keys.
 
 import dataclasses
 from dataclasses import dataclass
-from typing import TYPE_CHECKING
 
 from icmodel.core.types import Values
 from icmodel.models.blocks.base import Block, Kind
-
-if TYPE_CHECKING:
-    from icmodel.models.transformer import Transformer
+from icmodel.models.shape import Shape
 
 _CONVOLUTION = 4  # tokens, in both papers' models
 _CHUNK = 64  # tokens that training takes at once. An estimate: kernels use 64 to 256.
@@ -38,7 +35,7 @@ class Recurrent(Block):
         return float(self.state)
 
 
-def _linear(model: "Transformer") -> Recurrent:
+def _linear(model: Shape) -> Recurrent:
     hidden = model.hidden
     heads = model.state_heads or 0
     groups = model.state_groups or heads
@@ -65,7 +62,7 @@ def _linear(model: "Transformer") -> Recurrent:
     )
 
 
-def _state_space(model: "Transformer") -> Recurrent:
+def _state_space(model: Shape) -> Recurrent:
     return dataclasses.replace(_linear(model), title="state-space")
 
 

@@ -1,7 +1,8 @@
 """Attention to the tokens that a small indexer picks, as in DeepSeek-V3.2."""
 
+import dataclasses
 from dataclasses import dataclass
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
 
@@ -9,9 +10,7 @@ from icmodel.core.types import Values
 from icmodel.models.blocks.attention import Attention, attention
 from icmodel.models.blocks.base import Kind
 from icmodel.models.blocks.windowed import mean_attended
-
-if TYPE_CHECKING:
-    from icmodel.models.transformer import Transformer
+from icmodel.models.shape import Shape
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -37,7 +36,7 @@ class Sparse(Attention):
         return self.index_width * length + keys_and_values * np.minimum(length, self.picked)
 
 
-def _sparse(model: "Transformer") -> Sparse:
+def _sparse(model: Shape) -> Sparse:
     whole = attention(model)
     heads = model.index_heads or 0
     width = model.index_dim or 0
@@ -46,7 +45,7 @@ def _sparse(model: "Transformer") -> Sparse:
         (model.hidden, width),
         (model.hidden, heads),
     ]
-    fields: dict[str, Any] = vars(whole) | {
+    fields: dict[str, Any] = dataclasses.asdict(whole) | {
         "title": "sparse attention",
         "weights": whole.weights + sum(rows * columns for rows, columns in matrices),
         "cache_width": whole.cache_width + width,
@@ -55,9 +54,9 @@ def _sparse(model: "Transformer") -> Sparse:
     return Sparse(**fields, index_work=heads * width, index_width=width)
 
 
-def _shared_sparse(model: "Transformer") -> Sparse:
+def _shared_sparse(model: Shape) -> Sparse:
     """A layer with no indexer, which attends to the tokens that an earlier one picked."""
-    fields: dict[str, Any] = vars(attention(model)) | {
+    fields: dict[str, Any] = dataclasses.asdict(attention(model)) | {
         "title": "sparse attention with shared picks",
         "picked": model.sparse_tokens,
     }

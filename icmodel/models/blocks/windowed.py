@@ -1,16 +1,15 @@
 """Attention to nearby tokens only: in a sliding window, or within chunks of the sequence."""
 
+import dataclasses
 from dataclasses import dataclass
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
 
 from icmodel.core.types import Values
 from icmodel.models.blocks.attention import Attention, with_heads
 from icmodel.models.blocks.base import Kind
-
-if TYPE_CHECKING:
-    from icmodel.models.transformer import Transformer
+from icmodel.models.shape import Shape
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -49,19 +48,22 @@ def mean_attended(most: int, length: Values) -> Values:
     return reach * (1 - reach / (2 * length))
 
 
-def _windowed(model: "Transformer") -> Windowed:
+def _windowed(model: Shape) -> Windowed:
     whole = with_heads(
         model,
         kv_heads=model.window_kv_heads or model.kv_heads,
         head_dim=model.window_head_dim or model.head_dim,
         keys_as_values=False,
     )
-    fields: dict[str, Any] = vars(whole) | {"title": "windowed attention", "window": model.window}
+    fields: dict[str, Any] = dataclasses.asdict(whole) | {
+        "title": "windowed attention",
+        "window": model.window,
+    }
     return Windowed(**fields)
 
 
-def _chunked(model: "Transformer") -> Chunked:
-    fields: dict[str, Any] = vars(_windowed(model)) | {"title": "chunked attention"}
+def _chunked(model: Shape) -> Chunked:
+    fields: dict[str, Any] = dataclasses.asdict(_windowed(model)) | {"title": "chunked attention"}
     return Chunked(**fields)
 
 

@@ -1,22 +1,25 @@
 """Candidate clusters for one job, side by side."""
 
-from collections.abc import Callable, Iterable, Mapping
-from dataclasses import replace
-from typing import TYPE_CHECKING, Any
+import math
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from typing import TYPE_CHECKING, Any, NamedTuple
 
-from icmodel.core import units
-from icmodel.core.errors import InputError, callback, choice, flag, instance, shown
-from icmodel.costs.ownership import ELECTRICITY, PUE, SALARY, YEARS
-from icmodel.costs.prices import PriceSource
-from icmodel.hardware.cluster import Cluster
+from icmodel.clusters.cluster import Cluster
+from icmodel.clusters.purchase import Purchase, terms_for
+from icmodel.core import tables, units
+from icmodel.core.display import show
+from icmodel.core.errors import InputError, about, callback, choice, naming
+from icmodel.costs.ownership import Terms
+from icmodel.formats import spreadsheet
 from icmodel.models.catalog import transformer
 from icmodel.models.transformer import Transformer
-from icmodel.network.fabric import Fabric
 from icmodel.studies.buying import serving_option
-from icmodel.studies.buying.option import Option, noting_unused_prices, priced_fabric, terms_for
-from icmodel.studies.buying.serving_option import ServingJob
-from icmodel.studies.buying.training_option import TrainingJob
-from icmodel.studies.candidates import named_clusters, rents_by_name
+from icmodel.studies.buying.option import Option, costs_by_name, days_by_name, noting_unused_prices
+from icmodel.studies.buying.serving_option import Search, ServingJob, ServingOption, searched
+from icmodel.studies.buying.training_option import TrainingJob, TrainingOption
+from icmodel.studies.candidates import named_candidates
+from icmodel.studies.frames import frame_of
+from icmodel.training.plan import Plan
 from icmodel.training.space import Space
 
 if TYPE_CHECKING:
@@ -24,10 +27,6 @@ if TYPE_CHECKING:
 
 _OF_TRAINING = ("seq_len", "global_batch", "tokens")
 _OF_SERVING = ("input_len", "output_len")
-_NOT_OF_JOB = (
-    *("prices", "gpu_hour_prices", "quotes_include_nics", "owned", "fabrics", "progress"),
-    *("years", "electricity", "pue", "salary", "front_end_per_node"),
-)
 
 
 def compare(
@@ -39,18 +38,8 @@ def compare(
     tokens: float | None = None,
     input_len: int | None = None,
     output_len: int | None = None,
-    prices: PriceSource = None,
-    gpu_hour_prices: Mapping[str, float] | None = None,
-    quotes_include_nics: bool = False,
-    owned: Iterable[str] = (),
-    fabrics: Mapping[str, Fabric] | None = None,
-    years: float = YEARS,
-    electricity: float = ELECTRICITY,
-    pue: float = PUE,
-    salary: float = SALARY,
-    front_end_per_node: float = 0,
     progress: Callable[[str], object] | None = None,
-    **options: object,
+    **arguments: object,
 ) -> "pl.DataFrame":
     """Each cluster's best plan or deployment, timed on the very fabric that is sized and priced.
 
@@ -71,6 +60,35 @@ def compare(
         Tokens to train on.
     input_len, output_len : int, optional
         Tokens of the mean prompt that is served, and of the mean answer.
+    progress : callable, optional
+        Called with each cluster's name in turn.
+    **arguments
+        The other parameters below. For training, also fields of `Plan` to set or hold, as in
+        `search_plans`. For serving, also other arguments of `search_deployments`, such as
+        `max_time_per_token` and `precision`.
+
+    Returns
+    -------
+    polars.DataFrame
+        A row per cluster. Where the job cannot run, its time and cost are infinite, and what is
+        unknown is null. The caveats say why, one to a line. For training:
+
+        - name, plan and caveats;
+        - step_time in seconds, and acceleration_ratio;
+        - days, with days_low and days_high for the 80% range;
+        - capital_cost (nodes and network) and network_cost in USD, and power in watts;
+        - run_cost: the run's share of purchase, electricity and network staff, in USD;
+        - pareto: whether no other cluster beats it on time and cost together;
+        - the fields of its best plan, which `Plan.from_row` reads.
+
+        For serving, a row is the cluster's first of `search_deployments`, which
+        `Deployment.from_row` reads. It also has the name, the deployment in words, the caveats,
+        capital_cost, network_cost, power and pareto. Part of a rack pays its share of the rack.
+
+        A name that a spreadsheet would run as a formula, such as "=A1", gets an apostrophe.
+
+    Other Parameters
+    ----------------
     prices : mapping, str or path, optional
         Your own prices in USD by item, or a CSV file of them.
     gpu_hour_prices : mapping of str to float, optional
@@ -94,31 +112,6 @@ def compare(
         USD per network engineer and year. Serving counts none.
     front_end_per_node : float, default 0
         USD of storage and front-end network for each node that is bought. It adds to the capital.
-    progress : callable, optional
-        Called with each cluster's name in turn.
-    **options
-        For training, fields of `Plan` to set or hold, as in `search_plans`. For serving, other
-        arguments of `search_deployments`, such as `max_time_per_token` and `precision`.
-
-    Returns
-    -------
-    polars.DataFrame
-        A row per cluster. Where the job cannot run, its time and cost are infinite, and what is
-        unknown is null. The caveats say why, one to a line. For training:
-
-        - name, plan and caveats;
-        - step_time in seconds, and acceleration_ratio;
-        - days, with days_low and days_high for the 80% range;
-        - capital_cost (nodes and network) and network_cost in USD, and power in watts;
-        - run_cost: the run's share of purchase, electricity and network staff, in USD;
-        - pareto: whether no other cluster beats it on time and cost together;
-        - the fields of its best plan, which `Plan.from_row` reads.
-
-        For serving, a row is the cluster's first of `search_deployments`, which
-        `Deployment.from_row` reads. It also has the name, the deployment in words, the caveats,
-        capital_cost, network_cost, power and pareto. Part of a rack pays its share of the rack.
-
-        A name that a spreadsheet would run as a formula, such as "=A1", gets an apostrophe.
 
     Examples
     --------
@@ -133,92 +126,69 @@ def compare(
     >>> ic.compare("llama3-70b", servers, **load).filter("pareto")["name"].to_list()
     ['NVLink']
     """
-    from icmodel.studies.buying.comparison_frame import as_frame
-
-    assessed = assess_all(
-        model,
-        clusters,
-        seq_len=seq_len,
-        global_batch=global_batch,
-        tokens=tokens,
-        input_len=input_len,
-        output_len=output_len,
-        prices=prices,
-        gpu_hour_prices=gpu_hour_prices,
-        quotes_include_nics=quotes_include_nics,
-        owned=owned,
-        fabrics=fabrics,
-        years=years,
-        electricity=electricity,
-        pue=pue,
-        salary=salary,
-        front_end_per_node=front_end_per_node,
-        progress=progress,
-        **options,
-    )
-    return as_frame(assessed)
+    lengths = {
+        "seq_len": seq_len,
+        "global_batch": global_batch,
+        "tokens": tokens,
+        "input_len": input_len,
+        "output_len": output_len,
+    }
+    return as_frame(assess_all(model, clusters, progress=progress, **lengths, **arguments))
 
 
-def assess_all(
-    model: Transformer | str, clusters: Mapping[str, Cluster], **arguments: Any
-) -> list[Option]:
-    """An option per cluster, from the arguments of `compare`."""
-    not_of_job = {name: arguments.pop(name) for name in _NOT_OF_JOB if name in arguments}
-    return assess(_job(transformer(model), arguments), clusters, **not_of_job)
+def assess_all(model: Transformer | str, clusters: object, **arguments: Any) -> list[Option]:
+    """An option per cluster, from the arguments of `compare`. The job runs on at least one."""
+    options = assess(model, clusters, **arguments)
+    if all(option.problem for option in options):
+        is_serving = isinstance(options[0], ServingOption)
+        raise none_runs(options if is_serving else options[:1])  # each has its nearest deployment
+    return options
 
 
 def assess(
-    job: TrainingJob | ServingJob,
-    clusters: Mapping[str, Cluster],
+    model: Transformer | str,
+    clusters: object,
     *,
-    gpu_hour_prices: Mapping[str, float] | None = None,
-    quotes_include_nics: bool = False,
-    owned: Iterable[str] = (),
-    fabrics: Mapping[str, Fabric] | None = None,
-    progress: Callable[[str], object] | None = None,
-    **money: Any,
+    progress: object = None,
+    search: Search = searched,
+    **arguments: Any,
 ) -> list[Option]:
-    """An option per cluster, on at least one of which the job runs. `money` is for `terms_for`."""
-    clusters = named_clusters(clusters)
-    terms = terms_for(clusters.values(), **money)
-    if isinstance(job, ServingJob) and terms.salary not in (0, SALARY):
-        raise InputError("salary: a comparison for serving counts no staff. Leave it out.")
-    progress = callback(progress, "progress")
-    owned_names = _owned(owned, clusters)
-    rents = rents_by_name(gpu_hour_prices, clusters)
-    given_fabrics = {} if fabrics is None else instance(fabrics, dict, "fabrics")
-    fabric_by_name = {
-        choice(name, clusters, "fabrics"): fabric for name, fabric in given_fabrics.items()
-    }
-    includes_cards = flag(quotes_include_nics, "quotes_include_nics")
+    """The one place where the keywords of `compare` become candidates, terms and a job."""
+
+    def taken(names: Iterable[str]) -> dict[str, Any]:
+        return {name: arguments.pop(name) for name in names if name in arguments}
+
+    candidates = named_candidates(clusters, **taken(("owned", "fabrics", "gpu_hour_prices")))
+    money = taken(Terms.__dataclass_fields__)
+    terms = terms_for([each.cluster for each in candidates.values()], **money)
+    job = _job(transformer(model), arguments, search)
+    report = callback(progress, "progress")
+
+    fabrics = []
+    for name, candidate in candidates.items():
+        with naming(name):
+            fabrics.append(Purchase(candidate=candidate, terms=terms).fabric)
+            if fabrics[-1] and fabrics[-1].problem:
+                raise InputError(fabrics[-1].problem)
+    terms = noting_unused_prices(terms, fabrics)
     options: list[Option] = []
-    for name, cluster in clusters.items():
-        if progress:
-            progress(name)
-        try:
-            fabric = priced_fabric(
-                cluster, fabric_by_name.get(name), terms.prices, quotes_include_nics=includes_cards
-            )
-            untimed = Option(
-                name=name,
-                given=cluster,
-                cluster=_on_its_fabric(cluster, fabric),
-                fabric=None if name in rents else fabric,
-                owned=name in owned_names,
-                gpu_hour_price=rents.get(name),
-                terms=terms,
-            )
-            options.append(job.on(untimed))
-        except InputError as error:
-            raise InputError(f"{name}: {error}") from None
-    if all(option.problem for option in options):
-        told = options if isinstance(job, ServingJob) else options[:1]  # each has its own nearest
-        raise InputError(" ".join(f"{option.name}: {option.problem}" for option in told))
-    terms = noting_unused_prices(terms, [option.fabric for option in options])
-    return [replace(option, terms=terms) for option in options]
+    for name, candidate in candidates.items():
+        if report:
+            report(name)
+        with naming(name):
+            options.append(job.option(name, candidate, terms))
+    return options
 
 
-def _job(model: Transformer, arguments: Mapping[str, Any]) -> TrainingJob | ServingJob:
+def none_runs(options: Sequence[Option]) -> InputError:
+    """The refusal of a job that runs on none of these options."""
+    reasons = [about(option.name, option.problem) for option in options if option.problem]
+    return InputError(" ".join(reasons), reasons[0].code, reasons[0].field)
+
+
+def _job(
+    model: Transformer, arguments: Mapping[str, Any], search: Search
+) -> TrainingJob | ServingJob:
     """The kind of job follows from the lengths that are given."""
     lengths = (*_OF_TRAINING, *_OF_SERVING)
     given = {name: arguments[name] for name in lengths if arguments.get(name) is not None}
@@ -226,7 +196,7 @@ def _job(model: Transformer, arguments: Mapping[str, Any]) -> TrainingJob | Serv
     if tuple(given) == _OF_TRAINING:
         return TrainingJob(
             space=Space(model, given["seq_len"], given["global_batch"], options),
-            tokens=units.scalar(given["tokens"], "number", "tokens", positive=True),
+            tokens=units.scalar(given["tokens"], "count", "tokens", positive=True),
         )
     if tuple(given) != _OF_SERVING:
         raise InputError(
@@ -237,20 +207,140 @@ def _job(model: Transformer, arguments: Mapping[str, Any]) -> TrainingJob | Serv
         choice(name, serving_option.SETTINGS, "Argument for serving"): value
         for name, value in options.items()
     }
-    return ServingJob(model=model, settings=given | settings)
+    return ServingJob(model=model, settings=given | settings, search=search)
 
 
-def _owned(owned: object, clusters: Mapping[str, Cluster]) -> set[str]:
-    if owned is None or isinstance(owned, str):
-        owned = [] if owned is None else [owned]
-    if isinstance(owned, Mapping):
-        owned = [name for name, is_owned in owned.items() if flag(is_owned, f"owned[{name!r}]")]
-    if not isinstance(owned, Iterable) or getattr(owned, "ndim", None) == 0:
-        raise InputError(f"owned must list names of clusters, not {shown(owned)}.")
-    return {choice(name, clusters, "owned") for name in owned}
+PLAN_COLUMNS = tuple(Plan.__dataclass_fields__)
+_MONEY_COLUMNS: dict[str, Any] = {"capital_cost": float, "network_cost": float, "power": float}
+_TRAINING_COLUMNS: dict[str, Any] = {
+    "name": str,
+    "step_time": float,
+    "acceleration_ratio": float,
+    "days": float,
+    "days_low": float,
+    "days_high": float,
+    **_MONEY_COLUMNS,
+    "run_cost": float,
+    "pareto": bool,
+    "plan": str,
+    "caveats": list[str],
+    **dict.fromkeys(PLAN_COLUMNS),
+}
+_SERVING_COLUMNS: dict[str, Any] = {
+    "name": str,
+    "tokens_per_second": float,
+    "tokens_per_second_per_gpu": float,
+    "time_per_token": float,
+    "time_to_first_token": float,
+    **_MONEY_COLUMNS,
+    "cost_per_million_tokens": float,
+    "pareto": bool,
+    "deployment": str,
+    "caveats": list[str],
+}
 
 
-def _on_its_fabric(cluster: Cluster, fabric: Fabric | None) -> Cluster:
-    if fabric is None:
-        return cluster
-    return fabric.attach(cluster).replace(failed_uplinks=cluster.failed_uplinks)
+# What a candidate that cannot do the job shows, so that sorting puts it last.
+_NEVER = dict.fromkeys(("step_time", "days", "days_low", "days_high", "run_cost"), math.inf)
+_NEVER |= dict.fromkeys(("time_per_token", "time_to_first_token"), math.inf)
+_NEVER |= {"cost_per_million_tokens": math.inf, "acceleration_ratio": 0.0}
+_NEVER |= {"tokens_per_second": 0.0, "tokens_per_second_per_gpu": 0.0}
+
+
+def as_frame(options: Sequence[Option]) -> "pl.DataFrame":
+    """The frame that `compare` returns, which sorts and writes as it is."""
+    import polars as pl
+
+    table = as_table(options)
+    runs = pl.Series([option.days is not None for option in options])
+    return table.with_columns(
+        *(
+            pl.when(runs).then(pl.col(name)).otherwise(never).alias(name)
+            for name, never in _NEVER.items()
+            if name in table.columns
+        ),
+        name=pl.Series([spreadsheet.as_text(option.name) for option in options]),
+        caveats=pl.Series([spreadsheet.as_text("\n".join(each)) for each in table["caveats"]]),
+    )
+
+
+def as_table(options: Sequence[Option]) -> "pl.DataFrame":
+    """A row for each option, with its name as given, and null where the job cannot run."""
+    front = _pareto_front(days_by_name(options), costs_by_name(options))
+    rows = [
+        {
+            "name": option.name,
+            "capital_cost": option.capital_cost,
+            "network_cost": option.network_cost,
+            "power": option.power,
+            "pareto": option.name in front,
+            "caveats": [*_ties(option, options), *option.caveats],
+            **_job_cells(option),
+        }
+        for option in options
+    ]
+    columns = _TRAINING_COLUMNS
+    if isinstance(options[0], ServingOption):
+        of_search = {name: None for row in rows for name in row if name not in _SERVING_COLUMNS}
+        columns = _SERVING_COLUMNS | of_search
+    return frame_of(rows, **columns)
+
+
+def _job_cells(option: Option) -> dict[str, Any]:
+    """The cells that depend on the job; none if it cannot run on the option."""
+    if isinstance(option, ServingOption) and option.found is not None:
+        return option.found.row(0, named=True) | {"deployment": option.setup}
+    if isinstance(option, TrainingOption) and option.step and option.run:
+        days_low, days_high = option.run.days_range
+        return {
+            "step_time": option.step.time,
+            "acceleration_ratio": option.step.acceleration_ratio,
+            "days": option.days,
+            "days_low": days_low,
+            "days_high": days_high,
+            "run_cost": option.run_cost,
+            "plan": option.setup,
+            **{name: getattr(option.step.plan, name) for name in PLAN_COLUMNS},
+        }
+    return {}
+
+
+def _ties(option: Option, options: Sequence[Option]) -> list[str]:
+    """A caveat on the others whose time is within the model's error on sources left out.
+
+    On the same GPU most of that error is common to both, and cancels.
+    """
+    if option.days is None:
+        return []
+    regime = "inference" if isinstance(option, ServingOption) else "training"
+    error = tables.rows("fitted/ranges")[regime]["mean_error"]
+    gpu = option.cluster.gpu
+    tied = [
+        other.name
+        for other in options
+        if other.days is not None
+        and other.cluster.gpu != gpu
+        and max(other.days, option.days) < min(other.days, option.days) * (1 + error)
+    ]
+    within = f"Its time is within the model's error ({show(error, 'share')})"
+    return [f"{within} of: {', '.join(tied)}."] if tied else []
+
+
+class _Outcome(NamedTuple):
+    """The two figures on which options are ranked."""
+
+    days: float
+    cost: float
+
+    def beats(self, other: "_Outcome") -> bool:
+        return self != other and self.days <= other.days and self.cost <= other.cost
+
+
+def _pareto_front(days: Mapping[str, float], costs: Mapping[str, float]) -> set[str]:
+    """The priced options that no other beats."""
+    outcomes = {name: _Outcome(days[name], cost) for name, cost in costs.items()}
+    return {
+        name
+        for name, outcome in outcomes.items()
+        if not any(other.beats(outcome) for other in outcomes.values())
+    }

@@ -43,7 +43,7 @@ class Driver(NamedTuple):
     sentence: str | None
 
 
-class Field:
+class Contenders:
     """Candidates with their days and USD. One whose cost is infinite is never the cheapest."""
 
     def __init__(self, names: Sequence[str], days: Values, costs: Values) -> None:
@@ -52,18 +52,20 @@ class Field:
         self._costs = costs
 
     @classmethod
-    def of(cls, options: Sequence[Option]) -> "Field":
-        """Those on which the job runs, as predicted."""
+    def of(cls, options: Sequence[Option]) -> "Contenders":
+        """The options on which the job runs, as predicted."""
         timed = [option for option in options if option.days is not None]
         costs = [np.inf if option.run_cost is None else option.run_cost for option in timed]
         days = [option.days for option in timed]
         return cls([option.name for option in timed], np.array(days), np.array(costs))
 
-    def at_middle(self, inputs: Sequence[Uncertain]) -> "Field":
-        """Those that meet their targets with these inputs at the middle of their ranges."""
+    def at_middle(self, inputs: Sequence[Uncertain]) -> "Contenders":
+        """The candidates that meet their targets with these inputs at their middle."""
         days, costs = self.outcomes({each: each.middle for each in inputs}, 1)
         meets = np.isfinite(days[:, 0])
-        return Field(list(itertools.compress(self.names, meets)), days[meets, 0], costs[meets, 0])
+        return Contenders(
+            list(itertools.compress(self.names, meets)), days[meets, 0], costs[meets, 0]
+        )
 
     def cost(self, name: str) -> float:
         """A candidate's USD, which are infinite if it is not among these."""
@@ -71,7 +73,7 @@ class Field:
 
     @property
     def cheapest(self) -> str:
-        """The name of that candidate."""
+        """The name of the cheapest candidate."""
         return self.names[int(np.argmin(self._costs))]
 
     @property
@@ -95,7 +97,7 @@ class Field:
         return np.where(misses, np.inf, days), np.where(misses, np.inf, days * daily)
 
     def chances(self, inputs: Sequence[Uncertain], seed: int) -> Chances:
-        """Those of the candidates, with every input drawn."""
+        """The candidates' chances, with every input drawn."""
         random = np.random.default_rng(seed)
         days, costs = self.outcomes({each: each.drawn(random, _DRAWS) for each in inputs}, _DRAWS)
         can_tell = self.priced >= min(2, len(self.names))
@@ -108,7 +110,7 @@ class Field:
         )
 
     def drivers(self, inputs: Sequence[Uncertain]) -> list[Driver]:
-        """Those that can change the winner within their range first, and then by their swing."""
+        """The inputs: first those that can change the winner in their range, then by swing."""
         if self.priced < 2:
             return []
         found = [self._driver(each) for each in inputs]

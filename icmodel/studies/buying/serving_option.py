@@ -6,18 +6,20 @@ rack, and no engineers are counted.
 
 import functools
 from collections.abc import Callable, Mapping
-from dataclasses import dataclass, replace
+from dataclasses import asdict, dataclass, replace
 from typing import TYPE_CHECKING, Any, TypeAlias
 
+from icmodel.clusters.cluster import Cluster
+from icmodel.clusters.purchase import Candidate
+from icmodel.core.errors import InputError, Note
 from icmodel.core.units import DAY
-from icmodel.costs.servers import Servers, as_share_of_racks
-from icmodel.hardware.cluster import Cluster
+from icmodel.costs.ownership import Terms
 from icmodel.models.transformer import Transformer
 from icmodel.serving.deployment import Deployment, describe_deployment
 from icmodel.serving.inference import Inference, inference
 from icmodel.serving.load import Requests, Targets
 from icmodel.serving.retuning import Retuning
-from icmodel.serving.search import NoDeployment, search_deployments
+from icmodel.serving.search import NoDeployment, search_deployments, with_costs
 from icmodel.studies.buying.option import Option
 
 if TYPE_CHECKING:
@@ -37,16 +39,16 @@ SETTINGS = (
     "disaggregated",
 )
 
-Search: TypeAlias = Callable[..., "pl.DataFrame | str"]
+Search: TypeAlias = Callable[..., "pl.DataFrame | Note"]
 """A function like `searched`, which may remember its answers."""
 
 
-def searched(model: Transformer, cluster: Cluster, **job: Any) -> "pl.DataFrame | str":
+def searched(model: Transformer, cluster: Cluster, **job: Any) -> "pl.DataFrame | Note":
     """The frame of `search_deployments` without a price, or the reason why there is none."""
     try:
         return search_deployments(model, cluster, gpu_hour_price=0, **job)
     except NoDeployment as reason:
-        return str(reason)
+        return reason.note
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -72,63 +74,70 @@ class ServingJob:
             given.get("max_time_per_token"), given.get("max_time_to_first_token")
         )
 
-    def on(self, untimed: Option) -> "ServingOption":
+    def option(self, name: str, candidate: Candidate, terms: Terms) -> "ServingOption":
         """The candidate with its best deployment."""
-        option = ServingOption(**vars(untimed), job=self)
-        found = self.search(self.model, untimed.cluster, **self.settings)
-        if isinstance(found, str):
-            return replace(option, problem=found)
-        served = inference(
-            self.model,
-            untimed.cluster,
-            Deployment.from_row(found[0]),
-            batch=found["batch"][0],
-            **vars(self.requests),
+        if terms.salary not in (0, Terms.salary):
+            raise InputError(
+                "salary: a comparison for serving counts no staff. Leave it out.", field="salary"
+            )
+        option = ServingOption(
+            name=name, candidate=candidate, terms=terms, is_part_of_fleet=True, job=self
         )
+        found = self.search(self.model, option.cluster, **self.settings)
+        if isinstance(found, Note):
+            return replace(option, problem=found)
         days = PRICED_TOKENS / found["tokens_per_second"][0] / DAY
-        return replace(option, days=days, found=found, served=served)
+        return replace(option, days=days, found=with_costs(found, option.gpu_hour_cost))
 
 
 @dataclass(frozen=True, eq=False, kw_only=True)
 class ServingOption(Option):
-    """`found` is the search's frame, and `served` its first row. Both are None if it has none."""
+    """`found` is the frame of `search_deployments`; None if no deployment meets the targets."""
 
     job: ServingJob
     found: "pl.DataFrame | None" = None
-    served: Inference | None = None
+
+    @functools.cached_property
+    def served(self) -> Inference | None:
+        """The best deployment at work."""
+        return None if self.found is None else self.serving(self.found[0])
+
+    @functools.cached_property
+    def at_any_speed(self) -> "pl.DataFrame | Note":
+        """The search's frame without the target per token, or the reason why there is none."""
+        settings = dict(self.job.settings)
+        settings.pop("max_time_per_token", None)
+        found = self.job.search(self.job.model, self.cluster, **settings)
+        return found if isinstance(found, Note) else with_costs(found, self.gpu_hour_cost)
+
+    def serving(self, row: "pl.DataFrame") -> Inference:
+        """The deployment in one row of a search, at work."""
+        deployment = Deployment.from_row(row)
+        requests = asdict(self.job.requests)
+        return inference(
+            self.job.model, self.cluster, deployment, batch=row["batch"][0], **requests
+        )
 
     @property
     def setup(self) -> str | None:
-        """Its best deployment."""
+        """The best deployment, in a few words."""
         return describe_deployment(self.served.deployment) if self.served else None
 
     @property
-    def job_caveats(self) -> tuple[str, ...]:
-        """Those of that deployment."""
+    def job_caveats(self) -> tuple[Note, ...]:
+        """The caveats of the best deployment."""
         return self.served.caveats if self.served else ()
-
-    @property
-    def servers(self) -> Servers:
-        """What its nodes cost and draw, without the rest of their racks."""
-        return as_share_of_racks(super().servers)
-
-    @property
-    def staff(self) -> float:
-        """None are counted."""
-        return 0
 
     @functools.cached_property
     def retuning(self) -> Retuning | None:
-        """Its deployments, to be tried under other assumptions."""
+        """The deployments, to be tried under other assumptions."""
         if self.found is None:
             return None
         rows = self.found.to_dicts()
         if self.job.settings.get("max_time_per_token") is not None:
             # Splits that are too slow as predicted may be the best on a faster GPU.
-            settings = dict(self.job.settings)
-            del settings["max_time_per_token"]
-            slower = self.job.search(self.job.model, self.cluster, **settings)
-            rows += [] if isinstance(slower, str) else slower.to_dicts()
+            slower = self.at_any_speed
+            rows += [] if isinstance(slower, Note) else slower.to_dicts()
         return Retuning(
             model=self.job.model,
             cluster=self.cluster,

@@ -3,13 +3,14 @@
 from collections.abc import Callable
 from typing import TYPE_CHECKING, Any
 
+import numpy as np
+
+from icmodel.clusters.cluster import Cluster, as_cluster, scaled
 from icmodel.core import units
+from icmodel.core.crossing import crossing
 from icmodel.core.display import show
 from icmodel.core.errors import InputError
-from icmodel.hardware.cluster import Cluster, as_cluster, layout, scaled
-from icmodel.hardware.switches import radix
 from icmodel.models.transformer import Transformer
-from icmodel.network.spine import spine
 from icmodel.studies.buying.comparison import assess_all
 from icmodel.studies.buying.option import Option
 from icmodel.training.plan import Plan
@@ -30,8 +31,7 @@ _UPGRADES: dict[str, dict[str, float]] = {
     "Halve the latency": {"scale_up_latency": 0.5, "network_latency": 0.5, "launch_time": 0.5},
 }
 _ANY_TOKENS = 1e12  # the length of a run cancels out of a premium
-_USUAL_TARGET = 0.9
-_RATIO_TOLERANCE = 1e-4  # of an oversubscription that is searched for
+USUAL_TARGET = 0.9  # the acceleration ratio that a spine must keep
 
 
 def upgrades(
@@ -162,7 +162,7 @@ def max_oversubscription(
     *,
     seq_len: int,
     global_batch: int,
-    target: float = _USUAL_TARGET,
+    target: float = USUAL_TARGET,
     slowdown: float | None = None,
     **options: object,
 ) -> float:
@@ -203,7 +203,7 @@ def max_oversubscription(
     non_blocking = as_cluster(cluster).replace(oversubscription=1)
     space = Space(model, seq_len, global_batch, options)
     target = units.share(target, "target", positive=True)
-    if slowdown is not None and target != _USUAL_TARGET:
+    if slowdown is not None and target != USUAL_TARGET:
         raise InputError("Give target or slowdown, not both.")
     if slowdown is not None:
         slowdown = units.share(slowdown, "slowdown", positive=True)
@@ -226,13 +226,14 @@ def tolerated_oversubscription(
     model: Transformer, cluster: Cluster, plan: Plan, goal: Goal
 ) -> float:
     """The most leaf oversubscription at which a plan's step meets the goal."""
-    from scipy.optimize import brentq
-
-    parts = layout(cluster)
     non_blocking = cluster.replace(oversubscription=1)
-    if parts.network is None or parts.switch is None or not spine(non_blocking).tiers:
-        raise InputError("cluster: it fits under one leaf, so it has no spine to oversubscribe.")
-    per_leaf = cluster.endpoints_per_leaf or radix(parts.switch, parts.network) // 2
+    if not (non_blocking.fabric and non_blocking.crosses_spine):
+        raise InputError(
+            "cluster: it fits under one leaf, so it has no spine to oversubscribe.",
+            "no-spine",
+            "cluster",
+        )
+    per_leaf = non_blocking.fabric.sizing.downlinks
 
     def step_at(ratio: float) -> TrainingStep:
         thinned = cluster.replace(endpoints_per_leaf=per_leaf, oversubscription=ratio)
@@ -244,8 +245,5 @@ def tolerated_oversubscription(
             "target is out of reach: even at 1:1 the acceleration ratio is "
             f"{show(best.acceleration_ratio)}. Lower it."
         )
-    if goal(step_at(per_leaf)) >= 0:
-        return float(per_leaf)
-    root = brentq(lambda ratio: goal(step_at(ratio)), 1, per_leaf, xtol=_RATIO_TOLERANCE)
-    on_the_safe_side = float(root) - 2 * _RATIO_TOLERANCE
-    return max(1.0, on_the_safe_side)
+    margin = np.vectorize(lambda ratio: goal(step_at(float(ratio))), otypes=[float])
+    return float(crossing(margin, good=1, bad=per_leaf))

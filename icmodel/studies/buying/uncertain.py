@@ -1,22 +1,30 @@
-"""An uncertain input of a comparison, and how it moves each candidate's time and cost.
+"""The uncertain inputs of a comparison, and how they move each candidate's time and cost.
 
 An input that several candidates share is one input, so its error cancels between them.
 """
 
 import math
 from collections import defaultdict
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from typing import NamedTuple, TypeVar
 
 import numpy as np
 
+from icmodel.clusters.cluster import USUAL_QUEUE_PAIRS, Cluster, scaled
 from icmodel.core import tables, units
+from icmodel.core.constants import Constants, fitted, left_out_fits
 from icmodel.core.display import show
-from icmodel.core.errors import InputError
+from icmodel.core.errors import InputError, choice, instance
 from icmodel.core.types import Values
-from icmodel.hardware.cluster import Cluster, layout
+from icmodel.core.units import DAY, HOUR, YEAR
+from icmodel.costs.prices import Price
 from icmodel.hardware.links import transport_of
+from icmodel.serving.retuning import Retuning
+from icmodel.studies.buying.option import Option
+from icmodel.studies.buying.serving_option import ServingOption
+from icmodel.studies.buying.training_option import TrainingOption
+from icmodel.training.step import TrainingStep, retimed
 
 Ranges = Mapping[str, tuple[float, float]]  # by an id of `uncertain.csv`, or by a priced item
 Timed = TypeVar("Timed")  # what a candidate is timed again from
@@ -61,7 +69,7 @@ class Uncertain:
         return self.usual if math.isclose(median, self.usual, rel_tol=0.01) else median
 
     def about_its_middle(self) -> "Uncertain":
-        """The same input, with its middle as its usual value."""
+        """A copy of the input with its middle as its usual value."""
         times = {
             name: Response(each.values, np.divide(each.slowdowns, each.at(self.middle)).tolist())
             for name, each in self.times.items()
@@ -77,8 +85,29 @@ class Uncertain:
         return np.exp(random.uniform(np.log(self.low), np.log(self.high), draws))
 
 
+def uncertain_inputs(options: Sequence[Option], ranges: Ranges) -> list[Uncertain]:
+    """All that is drawn, and moves some candidate."""
+    steps = {x.name: x.step for x in options if isinstance(x, TrainingOption) and x.step}
+    retunings = {x.name: x.retuning for x in options if isinstance(x, ServingOption) and x.retuning}
+    of_time = _training_inputs(steps, ranges) if steps else _serving_inputs(retunings, ranges)
+    inputs = [*of_time, *_cost_inputs(options, ranges)]
+    return [each for each in inputs if each.times or each.daily_costs]
+
+
+def checked_ranges(given: object, options: Sequence[Option]) -> Ranges:
+    """The listed ranges, and over them the user's."""
+    ranges = listed_ranges()
+    items = [each.cluster.server.id for each in options if each.candidate.gpu_hour_price is None]
+    items += [line.item for each in options if each.fabric for line in each.fabric.bill.lines]
+    known = list(dict.fromkeys([*ranges, *items]))
+    for name, ends in ({} if given is None else instance(given, dict, "ranges")).items():
+        key = choice(name, known, "ranges")
+        ranges[key] = checked_ends(key, ends, f"ranges[{key!r}]")
+    return ranges
+
+
 def listed_ranges() -> dict[str, tuple[float, float]]:
-    """Those of `data/uncertain.csv`."""
+    """The ranges of `data/uncertain.csv`."""
     return {key: (row["low"], row["high"]) for key, row in tables.rows("uncertain").items()}
 
 
@@ -110,7 +139,7 @@ def checked_ends(key: str, ends: object, name: str) -> tuple[float, float]:
     return low, high
 
 
-def of_time(
+def _of_time(
     name: str,
     timed: Mapping[str, Timed],
     slowdowns: Callable[[Timed, Sequence[float]], Sequence[float]],
@@ -134,7 +163,7 @@ def of_time(
     )
 
 
-def of_fits(model: str, slowdowns: Mapping[str, Values]) -> Uncertain:
+def _of_fits(model: str, slowdowns: Mapping[str, Values]) -> Uncertain:
     """A model's constants as fitted without one source. The full fit is number 0."""
     count = len(next(iter(slowdowns.values())))
     return Uncertain(
@@ -148,21 +177,276 @@ def of_fits(model: str, slowdowns: Mapping[str, Values]) -> Uncertain:
     )
 
 
-def by_gpu(clusters: Mapping[str, Cluster]) -> Iterator[tuple[str, list[str]]]:
+def _by_gpu(clusters: Mapping[str, Cluster]) -> Iterator[tuple[str, list[str]]]:
     """The input of each kind of GPU's speed, and the names of the clusters that it moves."""
     names = defaultdict(list)
     for name, cluster in clusters.items():
-        names[layout(cluster).node.accelerator.id].append(name)
+        names[cluster.gpu.id].append(name)
     for gpu, own in names.items():
         yield f"the speed of {gpu}", own
 
 
-def by_transport(clusters: Mapping[str, Cluster]) -> Iterator[tuple[str, list[str]]]:
-    """The same for the bandwidth of each transport that is in use."""
+def _by_transport(clusters: Mapping[str, Cluster]) -> Iterator[tuple[str, list[str]]]:
+    """The input of each transport's bandwidth, and the names of the clusters that it moves."""
     names = defaultdict(list)
     for name, cluster in clusters.items():
-        parts = layout(cluster)
-        if parts.network and parts.domains > 1:
-            names[transport_of(parts.network).name].append(name)
+        if cluster.fabric:
+            names[transport_of(cluster.fabric.link).name].append(name)
     for transport, own in names.items():
         yield f"the bandwidth of {transport}", own
+
+
+Steps = Mapping[str, TrainingStep]  # by the candidate's name
+
+_OVERLAPS = ("overlap", "tensor_overlap", "expert_overlap")  # of the fitted constants
+_MOST_OVERLAP = 0.95
+
+
+def _training_inputs(steps: Steps, ranges: Ranges) -> list[Uncertain]:
+    """The model's constants, overlap, routing, placement, and the speeds of GPUs and networks."""
+    networked = {name: step for name, step in steps.items() if step.cluster.domains > 1}
+    return [
+        *_fits(steps),
+        _overlap(steps, ranges),
+        _queue_pairs(networked, ranges),
+        _scattering(networked, ranges),
+        *_speeds(steps, ranges),
+    ]
+
+
+def _at_each(
+    time_at: Callable[[TrainingStep, float], Values],
+) -> Callable[[TrainingStep, Sequence[float]], list[float]]:
+    """A step's slowdowns at some values, from its seconds at one."""
+    return lambda step, values: [time_at(step, value) / step.time for value in values]
+
+
+def _fits(steps: Steps) -> Iterator[Uncertain]:
+    for model in ("collectives", "training"):
+        fits = left_out_fits(model)
+        count = len(next(iter(fits.values.values())))
+        slowdowns = {
+            name: np.broadcast_to(retimed(step, constants={model: fits}) / step.time, count)
+            for name, step in steps.items()
+        }
+        yield _of_fits(model, slowdowns)
+
+
+def _overlap(steps: Steps, ranges: Ranges) -> Uncertain:
+    def time_at(step: TrainingStep, factor: float) -> Values:
+        values = {
+            (name, scope): min(value * factor, _MOST_OVERLAP) if name in _OVERLAPS else value
+            for (name, scope), value in fitted("training").values.items()
+        }
+        return retimed(step, constants={"training": Constants(values)})
+
+    not_given = {name: step for name, step in steps.items() if step.plan.overlap is None}
+    name = "the overlap of traffic with compute"
+    return _of_time(name, not_given, _at_each(time_at), usual=1, ranges=ranges, key="overlap")
+
+
+def _queue_pairs(steps: Steps, ranges: Ranges) -> Uncertain:
+    def time_at(step: TrainingStep, pairs: float) -> Values:
+        return retimed(step, step.cluster.replace(queue_pairs=max(round(pairs), 1)))
+
+    hashed = {
+        name: step
+        for name, step in steps.items()
+        if step.cluster.uses_ecmp and step.cluster.queue_pairs is None
+    }
+    name = "the number of queue pairs under ECMP"
+    return _of_time(
+        name,
+        hashed,
+        _at_each(time_at),
+        usual=USUAL_QUEUE_PAIRS,
+        ranges=ranges,
+        key="queue_pairs",
+        kind="number",
+        unit="",
+    )
+
+
+def _scattering(steps: Steps, ranges: Ranges) -> Uncertain:
+    times = {
+        name: Response(
+            [0, 1], [1, retimed(step, step.cluster.replace(placement="scattered")) / step.time]
+        )
+        for name, step in steps.items()
+        if step.cluster.placement == "packed"
+    }
+    low, high = ranges["scattering"]
+    name = "the share of the job that is scattered over the fabric"
+    return Uncertain(
+        name=name, range_key="scattering", kind="share", usual=0, low=low, high=high, times=times
+    )
+
+
+def _speeds(steps: Steps, ranges: Ranges) -> Iterator[Uncertain]:
+    """The model's error on a kind of GPU is taken to move the whole step."""
+
+    def on_gpu(step: TrainingStep, speed: float) -> Values:
+        return step.time / speed
+
+    def on_network(step: TrainingStep, speed: float) -> Values:
+        return retimed(step, scaled(step.cluster, network_bandwidth=speed))
+
+    clusters = {name: step.cluster for name, step in steps.items()}
+    for groups, time_at, key in (
+        (_by_gpu(clusters), on_gpu, "gpu_speed"),
+        (_by_transport(clusters), on_network, "network_speed"),
+    ):
+        for name, names in groups:
+            own = {each: steps[each] for each in names}
+            yield _of_time(name, own, _at_each(time_at), usual=1, ranges=ranges, key=key)
+
+
+_SPEED_STEPS = 20  # since throughput at a target can fall steeply
+
+
+def _serving_inputs(retunings: Mapping[str, Retuning], ranges: Ranges) -> Iterator[Uncertain]:
+    """The model's constants, and the speeds of GPUs and networks."""
+    usual = {each: each.tokens_per_second() for each in retunings.values()}
+
+    def slowdown(retuning: Retuning, tokens_per_second: Values) -> Values:
+        at_first = usual[retuning]
+        if not at_first:  # it meets the targets only at the very batch that the search found
+            return np.ones_like(tokens_per_second)
+        return at_first / np.maximum(tokens_per_second, at_first / OUT_OF_REACH)
+
+    def on_gpu(retuning: Retuning, speeds: Sequence[float]) -> Values:
+        return slowdown(retuning, retuning.tokens_per_second(speed=np.array(speeds)))
+
+    def on_network(retuning: Retuning, speeds: Sequence[float]) -> Values:
+        clusters = [scaled(retuning.cluster, network_bandwidth=speed) for speed in speeds]
+        served = [retuning.tokens_per_second(cluster=cluster) for cluster in clusters]
+        return slowdown(retuning, np.array(served))
+
+    fits = left_out_fits("inference")
+    yield _of_fits(
+        "serving",
+        {
+            name: slowdown(each, each.tokens_per_second(fits=fits))
+            for name, each in retunings.items()
+        },
+    )
+    clusters = {name: each.cluster for name, each in retunings.items()}
+    for name, names in _by_gpu(clusters):
+        own = {each: retunings[each] for each in names}
+        yield _of_time(
+            name, own, on_gpu, usual=1, ranges=ranges, key="gpu_speed", steps=_SPEED_STEPS
+        )
+    for name, names in _by_transport(clusters):
+        own = {each: retunings[each] for each in names}
+        yield _of_time(name, own, on_network, usual=1, ranges=ranges, key="network_speed", steps=1)
+
+
+_RANGE_OF_STATUS = {"estimate": "estimated_price", "list": "listed_price"}
+_FAR = 100  # times a price, or that much less: a range so far off is in another unit
+
+
+class _Paid(NamedTuple):
+    """Something that candidates pay for."""
+
+    name: str
+    item: str | None  # its key in the ranges, if it can have one
+    price: Price
+
+
+def _cost_inputs(options: Sequence[Option], ranges: Ranges) -> list[Uncertain]:
+    """The prices and head counts of the candidates that have a cost."""
+    priced = [option for option in options if option.run_cost is not None]
+    return [*_prices(priced, ranges), *_staff(priced, ranges)]
+
+
+def _prices(options: Sequence[Option], ranges: Ranges) -> Iterator[Uncertain]:
+    """One for each price. The user's own stay, unless they give a range."""
+    bought = {option.cluster.server.id for option in options if not option.is_rented}
+    per_day: dict[_Paid, dict[str, float]] = defaultdict(dict)
+    for option in options:
+        for paid, daily in _payments(option, bought):
+            of_paid = per_day[paid]
+            of_paid[option.name] = of_paid.get(option.name, 0.0) + daily
+    for paid, daily_costs in per_day.items():
+        has_other_price = sum(other.name == paid.name for other in per_day) > 1
+        whose = f" for {' and '.join(daily_costs)}" if has_other_price else ""
+        low, high = _ends(paid, ranges)
+        if high:
+            yield Uncertain(
+                name=paid.name + whose,
+                range_key=_range_key(paid, ranges),
+                kind="money",
+                usual=paid.price.usd or 0.0,
+                low=low,
+                high=high,
+                daily_costs=daily_costs,
+            )
+
+
+def _range_key(paid: _Paid, ranges: Ranges) -> str | None:
+    """The item's own range, or else that of its price's status. A user's price has none."""
+    return paid.item if paid.item in ranges else _RANGE_OF_STATUS.get(paid.price.status)
+
+
+def _ends(paid: _Paid, ranges: Ranges) -> tuple[float, float]:
+    """The least and the most USD that are drawn."""
+    usd = paid.price.usd or 0.0
+    key = _range_key(paid, ranges)
+    if key is None:
+        return usd, usd
+    low, high = ranges[key]
+    if key != paid.item:
+        return usd * low, usd * high
+    if usd and (high < usd / _FAR or low > usd * _FAR):
+        raise InputError(
+            f"ranges[{paid.item!r}] is far from {paid.name}, which is {show(usd, 'money')}. "
+            "Give an item's range in USD, and not as factors."
+        )
+    return low, high
+
+
+def _payments(option: Option, bought: Collection[str]) -> Iterator[tuple[_Paid, float]]:
+    """Each thing that is paid for, and the USD a day that a dollar on its price adds.
+
+    The range of a node that is `bought` by any candidate is that of its purchase, never its rent.
+    """
+    servers = option.servers
+    cluster = option.cluster
+    node = cluster.server.id
+    if (usd := option.candidate.gpu_hour_price) is not None:
+        rent = servers.price._replace(usd=usd)
+        name = f"the rent of {option.name} per GPU and hour"
+        yield _Paid(name, None, rent), cluster.gpus * DAY / HOUR
+        return
+    if option.is_rented:
+        item = None if node in bought else node
+        yield _Paid(f"the hourly price of {node}", item, servers.price), cluster.nodes * DAY / HOUR
+        return
+    days_of_service = option.terms.years * YEAR / DAY
+    nodes_paid = cluster.nodes / servers.share_in_use
+    if servers.price.usd and servers.capital_cost:  # a server with fewer cards costs less
+        nodes_paid = servers.capital_cost / servers.price.usd
+    yield _Paid(f"the price of {node}", node, servers.price), nodes_paid / days_of_service
+    for line in option.fabric.bill.lines if option.fabric and not option.candidate.owned else ():
+        paid = _Paid(f"the price of {line.item}", line.item, line.price)
+        yield paid, line.quantity / days_of_service
+
+
+def _staff(options: Sequence[Option], ranges: Ranges) -> Iterator[Uncertain]:
+    daily_costs: dict[tuple[str, float], dict[str, float]] = defaultdict(dict)
+    for option in options:
+        if option.fabric and option.staff:
+            transport = transport_of(option.fabric.link)
+            wage = option.terms.salary * DAY / YEAR
+            daily_costs[transport.name, option.staff][option.name] = wage
+    for (name, staff), daily in daily_costs.items():
+        low, high = np.multiply(staff, ranges["staff"])
+        yield Uncertain(
+            name=f"the number of engineers for {name}",
+            range_key="staff",
+            kind="number",
+            usual=staff,
+            low=low,
+            high=high,
+            daily_costs=daily,
+        )

@@ -6,20 +6,20 @@ from dataclasses import KW_ONLY, dataclass, field
 from typing import Any
 
 from icmodel.charts.names import name_of, sentence_case
-from icmodel.core.display import counted, show
-from icmodel.core.errors import choice
-from icmodel.core.inputs import given_fields
-from icmodel.hardware import parts
-from icmodel.hardware.calibration import Calibration
-from icmodel.hardware.cluster import (
+from icmodel.clusters.cluster import (
     MAX_NODES,
     PLACEMENTS,
     Cluster,
     as_cluster,
-    layout,
+    comes_with,
     load_cluster,
 )
-from icmodel.hardware.resolution import FABRIC_KINDS
+from icmodel.core.display import counted, show
+from icmodel.core.errors import InputError
+from icmodel.core.inputs import given_fields
+from icmodel.hardware.calibration import Calibration
+from icmodel.hardware.links import link
+from icmodel.network.sizing import FABRIC_KINDS
 from icmodel.widgets._kit import hardware
 from icmodel.widgets._kit.fields import (
     Choice,
@@ -37,8 +37,6 @@ NODE_COUNTS = (1, 2, 3, 4, 8, 16, 32, 64, 128, 256, 512, 1024, 2048, 4096)
 SAVED = Files("Saved cluster", hint="Paste a cluster's TOML", more=True)
 
 _STAND_IN_NETWORK = "ib-hdr"  # for several nodes of a kind that has no network of its own
-_OF_THE_NETWORK = ("switch", "endpoints_per_leaf", "endpoints_per_pod")
-_OF_THE_NODE = ("gpus_per_node", "domain_gpus")
 
 
 @dataclass
@@ -60,29 +58,36 @@ LOADED = Loaded()
 
 
 def _networks(own: Settings) -> Options:
-    node = layout(own["cluster"]).node
+    node = own["cluster"].server
+    networks = hardware.link_options("network")
+    if node.fixed_network:
+        networks = {
+            label: key for label, key in networks.items() if comes_with(node, link(key), ports=1)
+        }
     if node.network:
-        return {f"{name_of(node.network)} (standard)": None} | hardware.link_options("network")
-    unneeded = {"None": None} if layout(own["cluster"]).domains == 1 else {}
-    return unneeded | hardware.link_options("network")
+        return {f"{name_of(node.network)} (standard)": None} | networks
+    unneeded = {"None": None} if own["cluster"].domains == 1 else {}
+    return unneeded | networks
 
 
 def _switches(own: Settings) -> Options:
-    network = layout(own["cluster"]).network
+    network = own["cluster"].link
     return hardware.switch_options(network) if network else {"None": None}
 
 
 def _or_standard(name: str, options: Sequence[str]) -> Any:
     def offered(own: Settings) -> Options:
-        standard = getattr(layout(dataclasses.replace(own["cluster"], **{name: None})), name)
+        standard = getattr(dataclasses.replace(own["cluster"], **{name: None}).resolved, name)
         return {f"{sentence_case(name_of(standard))} (standard)": None} | named(options)
 
     return offered
 
 
 def _count(label: str, name: str) -> Typed:
+    """A box that, while it is empty, shows the cluster's property of this name."""
+
     def resolved(own: Settings) -> str:
-        return f"{getattr(layout(own['cluster']), name):,}"
+        return f"{getattr(own['cluster'], name):,}"
 
     return Typed(label, "count", blank=resolved, most=MAX_NODES, more=True)
 
@@ -93,9 +98,9 @@ def _controls() -> dict[str, Field]:
         "node": hardware.node_choice(),
         "nodes": Typed("Nodes", "count", NODE_COUNTS, most=MAX_NODES),
         "network": Choice("Network", _networks, check=hardware.check_network),
-        "nics_per_node": _count("NIC ports per node", "nics_per_node"),
-        "gpus_per_node": _count("GPUs used per node", "gpus_per_node"),
-        "domain_gpus": _count("GPUs per domain", "domain_gpus"),
+        "nics_per_node": _count("NIC ports per node", "ports_per_node"),
+        "gpus_per_node": _count("GPUs used per node", "ranks_per_node"),
+        "domain_gpus": _count("GPUs per domain", "ranks_per_domain"),
         "oversubscription": Typed("Oversubscription", "ratio", hardware.RATIOS, more=True),
         "placement": Choice("Placement", named(PLACEMENTS), more=True),
         "switch": Choice("Switch", _switches, check=hardware.check_switch, more=True),
@@ -110,10 +115,25 @@ _FABRIC = ("oversubscription", "placement", "switch", "fabric_kind", "routing")
 def _with_planned_fabric(saved: Cluster, planned: Cluster) -> Cluster:
     """`saved`, with those of the plan's choices of a fabric that it leaves open."""
     names = ["oversubscription", "placement"]
-    if (saved.node, layout(saved).network) == (planned.node, layout(planned).network):
+    if (saved.node, saved.link) == (planned.node, planned.link):
         names += ["switch", "fabric_kind", "routing"]
     open_ones = set(names) - set(given_fields(saved))
     return dataclasses.replace(saved, **{name: getattr(planned, name) for name in open_ones})
+
+
+def _facts(cluster: Cluster) -> dict[str, str]:
+    """What the fields that can follow from others come to, in words."""
+    facts = {"gpus_per_node": f"{cluster.ranks_per_node:,}"}
+    filled = cluster.resolved
+    if cluster.link:
+        facts |= {
+            "network": name_of(cluster.link),
+            "nics_per_node": f"{cluster.ports_per_node:,}",
+            "switch": name_of(filled.switch),
+            "fabric_kind": name_of(filled.fabric_kind),
+            "routing": name_of(filled.routing),
+        }
+    return facts
 
 
 @dataclass(eq=False)
@@ -154,13 +174,32 @@ class ClusterField(Field):
         """Whether the explorer has an answer for this saved cluster's hardware."""
         return True
 
-    def changed(self, cluster: Cluster, changes: Mapping[str, Any]) -> Cluster:
-        """The cluster with some fields given as keyword arguments."""
-        checked = {}
-        for key, argument in changes.items():
-            name = choice(key, Cluster.__dataclass_fields__, "Keyword")
-            checked[name] = self._parts[name].checked(argument) if name in self._parts else argument
-        return self._remembered(cluster.replace(**checked))
+    def keywords(self, name: str) -> Sequence[str]:
+        """The cluster, and each of its fields."""
+        return (name, *Cluster.__dataclass_fields__)
+
+    def taken(self, name: str, value: Cluster, given: Mapping[str, Any]) -> Cluster:
+        """The cluster that is given or the present one, with any fields that are given."""
+        cluster = self.checked(given[name]) if name in given else value
+        changes = {
+            key: self._parts[key].checked(argument) if key in self._parts else argument
+            for key, argument in given.items()
+            if key != name
+        }
+        return self._remembered(cluster.replace(**changes)) if changes else cluster
+
+    def consequences(self, before: Cluster, after: Cluster, part: str) -> str:
+        """The settings that followed from another node, network or size."""
+        name = part.partition("/")[0]
+        if name not in ("node", "network", "nodes"):
+            return ""
+        earlier = _facts(before)
+        followed = [
+            f"{self._parts[key].label} is now {words}."
+            for key, words in _facts(after).items()
+            if key != name and words != earlier.get(key)
+        ]
+        return " ".join(followed)
 
     def following(self, cluster: Cluster) -> Cluster:
         """The notebook's saved cluster at this one's size; or, once it is removed, the earlier.
@@ -178,8 +217,8 @@ class ClusterField(Field):
             # A benchmark's few ranks per node are its size, not its hardware.
             model = dataclasses.replace(model, gpus_per_node=None, domain_gpus=None)
         network = model.network
-        if layout(model).network is None and cluster.nodes > 1:
-            network = hardware.check_network(layout(cluster).network or _STAND_IN_NETWORK)
+        if model.link is None and cluster.nodes > 1:
+            network = hardware.check_network(cluster.link or _STAND_IN_NETWORK)
         model = dataclasses.replace(model, nodes=cluster.nodes, network=network)
         return self._remembered(_with_planned_fabric(model, cluster))
 
@@ -199,7 +238,7 @@ class ClusterField(Field):
         return rows
 
     def edited(self, value: Cluster, part: str, entry: Any, settings: Settings) -> Cluster:
-        """The cluster after a change, without what suited only its old node or network."""
+        """The cluster after an entry, with what follows from it by `Cluster.replace`."""
         name = part.partition("/")[0]
         if name == "saved":
             LOADED.enter(entry)
@@ -208,20 +247,17 @@ class ClusterField(Field):
             return self.following(value)
         before = self._entries(value)[name]
         after = self._parts[name].edited(before, "", entry, {"cluster": value})
-        fields = {each.name: getattr(value, each.name) for each in dataclasses.fields(value)}
-        fields[name] = after
-        if name == "node":
-            fields |= dict.fromkeys(_OF_THE_NODE)
-        elif name == "gpus_per_node":
-            fields["domain_gpus"] = None
-        node = parts.node(fields["node"])
-        if fields["network"] is None and node.network is None and fields["nodes"] > 1:
-            fields["network"] = hardware.check_network(layout(value).network or _STAND_IN_NETWORK)
-        network = hardware.check_network(fields["network"] or node.network or _STAND_IN_NETWORK)
-        if network != hardware.check_network(layout(value).network or _STAND_IN_NETWORK):
-            fields |= dict.fromkeys(_OF_THE_NETWORK)
+        try:
+            changed = value.replace(**{name: after})
+        except InputError as error:
+            if error.note.code != "no-network" or name == "network":
+                raise
+            changed = value.replace(**{name: after}, network=_STAND_IN_NETWORK)
+        if self._memory.calibrated is None:
+            return changed
+        fields = {each.name: getattr(changed, each.name) for each in dataclasses.fields(changed)}
         del fields["calibration"]
-        return (self._memory.calibrated or value).replace(**fields)
+        return self._memory.calibrated.replace(**fields)
 
     def labels(self, name: str) -> dict[str, str]:
         """The labels of all of its controls."""
@@ -236,11 +272,10 @@ class ClusterField(Field):
         return {name: part.checked(getattr(cluster, name)) for name, part in self._parts.items()}
 
     def _shown(self, cluster: Cluster) -> dict[str, Field]:
-        found = layout(cluster)
         hidden = set(self.without)
-        if not found.node.domain_gpus:
+        if not cluster.server.domain_gpus:
             hidden.add("domain_gpus")
-        if found.network is None:
+        if cluster.link is None:
             hidden |= {"nics_per_node", *_FABRIC}
         return {name: part for name, part in self._parts.items() if name not in hidden}
 

@@ -78,7 +78,9 @@ class Explorer(anywidget.AnyWidget):
         self._slow = slow
         self._tab = tab
         self._is_changed = False  # on the page, so that the code of its cell no longer gives it
-        given = {key: arguments[key] for key in fields} | arguments.get("cluster_fields", {})
+        keywords = [key for name, field in fields.items() for key in field.keywords(name)]
+        given = {key: arguments[key] for key in keywords if key in arguments}
+        given |= arguments.get("cluster_fields", {})
         # A field may remember things, such as the user's own parts, so each form gets its own.
         self._start: Callable[[], Form] = lambda: Form(copy.deepcopy(dict(fields)), given)
         self._form = self._start()
@@ -113,15 +115,9 @@ class Explorer(anywidget.AnyWidget):
     @property
     def code(self) -> str:
         """An expression that rebuilds the explorer as it stands, with icmodel imported as `ic`."""
-        arguments = self._form.arguments
-        source = str(call(f"ic.widgets.{self._name}", **arguments))
+        source = str(call(f"ic.widgets.{self._name}", **self._form.arguments))
         for pin in self._pins:
-            changes = {
-                name: each for name, each in pin.arguments.items() if each != arguments[name]
-            }
-            if changes:  # or a preset would fill these anew
-                changes |= {name: pin.arguments[name] for name in self._form.filled_names}
-            source += call(".pin", **changes)
+            source += call(".pin", **self._form.changes_to(pin.arguments))
         return source
 
     def set(self, **changes: object) -> Self:
@@ -160,12 +156,15 @@ class Explorer(anywidget.AnyWidget):
         if form.refusals:
             return None, " ".join(refusal.message for refusal in form.refusals.values())
         token = _AT_WORK.set(self)
+        form.as_answered = {}
         try:
-            return self._view_of(**form.settings), ""
+            view = self._view_of(**form.settings)
         except InputError as error:
-            return None, str(error)
+            return None, error.note
         finally:
             _AT_WORK.reset(token)
+        form.as_answered = dict(view.settled)
+        return view, ""
 
     def _controls(self) -> dict[str, Any]:
         rows = [
@@ -296,9 +295,10 @@ class Explorer(anywidget.AnyWidget):
             self._form.follow_loaded_cluster()
         self._show()
         for other in others:
-            other._follow_loaded_cluster()  # noqa: SLF001
+            other.follow_loaded_cluster()
 
-    def _follow_loaded_cluster(self) -> None:
+    def follow_loaded_cluster(self) -> None:
+        """Take up the cluster file that another explorer of the notebook has loaded."""
         with self._lock:
             if self._form.follow_loaded_cluster():
                 self._answer = None

@@ -6,7 +6,7 @@ the values, by the names of its keyword arguments.
 
 import math
 from collections.abc import Callable, Iterable, Mapping, Sequence
-from dataclasses import KW_ONLY, dataclass, replace
+from dataclasses import KW_ONLY, dataclass, field, replace
 from typing import Any, TypeAlias
 
 from icmodel.charts.names import name_of, sentence_case
@@ -53,6 +53,22 @@ class Field:
     def checked(self, argument: Any) -> Any:
         """The value for a keyword argument."""
         raise NotImplementedError
+
+    def keywords(self, name: str) -> Sequence[str]:
+        """The explorer's keywords that belong to the field with this name."""
+        return (name,)
+
+    def taken(self, name: str, value: Any, given: Mapping[str, Any]) -> Any:
+        """The value after some of those keywords were given. At first, `value` is None."""
+        return self.checked(given[name])
+
+    def arguments(self, name: str, value: Any, settings: Settings) -> dict[str, object]:
+        """The keyword arguments that give this value."""
+        return {name: self.argument(value, settings)}
+
+    def consequences(self, before: Any, after: Any, part: str) -> str:
+        """What else an entry in one of its rows has changed, in sentences."""
+        return ""
 
     def rows(self, value: Any, settings: Settings) -> list[Row]:
         """What the page shows for a value."""
@@ -142,9 +158,7 @@ class Choice(Field):
     options: Options | Callable[[Settings], Options]
     _: KW_ONLY
     check: Callable[[Any], Any] | None = None
-
-    def __post_init__(self) -> None:
-        object.__setattr__(self, "_own", {})
+    _own: dict[str, Any] = field(default_factory=dict, init=False)
 
     def checked(self, argument: Any) -> Any:
         """The option's value. Where the options depend on other settings, the model checks it."""
@@ -156,7 +170,7 @@ class Choice(Field):
             value = self.check(argument)
             if not isinstance(value, str) or (fixed and value not in fixed.values()):
                 label = name_of(value)
-                vars(self)["_own"][label if isinstance(value, str) else f"{label} (yours)"] = value
+                self._own[label if isinstance(value, str) else f"{label} (yours)"] = value
             return value
         if callable(self.options):
             return argument
@@ -185,7 +199,7 @@ class Choice(Field):
 
     def _offered(self, settings: Settings) -> dict[str, Any]:
         listed = self.options(settings) if callable(self.options) else self.options
-        return {**listed, **vars(self)["_own"]}
+        return {**listed, **self._own}
 
 
 def _is_same(first: Any, second: Any) -> bool:
@@ -269,6 +283,6 @@ def rows_of_parts(
     """The rows of a field that is made of others. Each row's `part` starts with its own field's."""
     return [
         replace(row, part=f"{name}/{row.part}", more=more or row.more)
-        for name, field in fields.items()
-        for row in field.rows(values[name], settings)
+        for name, part in fields.items()
+        for row in part.rows(values[name], settings)
     ]

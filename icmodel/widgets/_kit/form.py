@@ -5,8 +5,6 @@ from collections.abc import Mapping, Sequence
 from typing import Any, NamedTuple
 
 from icmodel.core.errors import InputError, choice
-from icmodel.hardware.cluster import Cluster
-from icmodel.widgets._kit.cluster import ClusterField
 from icmodel.widgets._kit.fields import SUCH_AS, Field, Preset, Row
 from icmodel.widgets._kit.files import with_refused
 
@@ -25,6 +23,7 @@ class Form:
         self.fields = dict(fields)
         self.values: dict[str, Any] = {}
         self.refusals: dict[str, Refusal] = {}
+        self.as_answered: dict[str, Any] = {}  # values that the answer used in place of these
         self.notice = ""
         self.set(arguments)
 
@@ -37,12 +36,23 @@ class Form:
     def arguments(self) -> dict[str, object]:
         """The keyword arguments that give these settings."""
         settings = self.settings
-        return {name: self.fields[name].argument(each, settings) for name, each in settings.items()}
+        found: dict[str, object] = {}
+        for name, value in settings.items():
+            found |= self.fields[name].arguments(name, value, settings)
+        return found
 
-    @property
-    def filled_names(self) -> list[str]:
-        """The fields that follow a preset."""
-        return [key for name in self._presets for key in self._filled(name, self.values)]
+    def changes_to(self, arguments: Mapping[str, object]) -> dict[str, object]:
+        """Of another state's `arguments`, those that `set` needs to get there from this one."""
+        own = self.arguments
+        differing = {key for key in own if arguments[key] != own[key]}
+        if not differing:
+            return {}
+        # A preset would fill its fields anew, and one keyword of a field may reset its others.
+        differing |= {key for name in self._presets for key in self._filled(name, self.values)}
+        for name, field in self.fields.items():
+            if differing.intersection(field.keywords(name)):
+                differing.update(field.keywords(name))
+        return {key: arguments[key] for key in own if key in differing}
 
     @property
     def labels(self) -> dict[str, str]:
@@ -59,27 +69,28 @@ class Form:
 
     def set(self, arguments: Mapping[str, Any]) -> None:
         """Take keyword arguments. If one is refused, nothing changes."""
-        takes_cluster_fields = isinstance(self.fields.get("cluster"), ClusterField)
-        known = [*self.fields, *(Cluster.__dataclass_fields__ if takes_cluster_fields else ())]
-        given = {choice(key, known, "Keyword"): each for key, each in arguments.items()}
+        owners = {key: name for name, field in self.fields.items() for key in field.keywords(name)}
+        owners |= {name: name for name in self.fields}
+        given = {choice(key, owners, "Keyword"): each for key, each in arguments.items()}
         presets = [name for name in self._presets if given.get(name) is not None]
         values = dict(self.values)
         blanks = []
-        for name in (name for name in self.fields if name in given):
+        for name, field in self.fields.items():
+            own = {key: each for key, each in given.items() if owners[key] == name}
             try:
-                values[name] = self.fields[name].checked(given[name])
+                if own:
+                    values[name] = field.taken(name, values.get(name), own)
             except InputError:
-                if given[name] is not None or not presets:
+                if own != {name: None} or not presets:
                     raise
                 blanks.append(name)
-        if of_cluster := {key: each for key, each in given.items() if key not in self.fields}:
-            values["cluster"] = self.fields["cluster"].changed(values["cluster"], of_cluster)  # type: ignore[attr-defined]
         for name in presets:
             filled = self._filled(name, values)
             values |= {key: each for key, each in filled.items() if given.get(key) is None}
         for name in blanks:
             values[name] = self.fields[name].checked(values.get(name))
         self.values = values
+        self.as_answered = {}
         self.refusals.clear()
         self.notice = ""
         self._follow_presets([key for key, each in given.items() if each is not None])
@@ -111,9 +122,10 @@ class Form:
     def rows(self) -> list[tuple[str, Row]]:
         """Every row with its key. A refused entry stands in place of its row's value."""
         found = []
+        shown = self.values | self.as_answered
         for name, field in self.fields.items():
             is_refused = any(key.startswith(f"{name}:") for key in self.refusals)
-            for row in field.rows(self.values[name], self.values):
+            for row in field.rows(shown[name], shown):
                 key = f"{name}:{row.part}"
                 if row.type == "note" and is_refused:  # it tells of the value before
                     continue
@@ -155,12 +167,14 @@ class Form:
     def _apply(self, key: str, entry: Any) -> None:
         name, _, part = key.partition(":")
         try:
-            value = self.fields[name].edited(self.values[name], part, entry, self.values)
+            before = self.as_answered.pop(name, self.values[name])
+            value = self.fields[name].edited(before, part, entry, self.values)
             changed = self.values | {name: value}
             self.values = changed | self._filled(name, changed)
         except InputError as error:
             self.refusals[key] = Refusal(entry, str(error))
         else:
+            self.notice = self.fields[name].consequences(before, value, part) or self.notice
             self._settle([name])
 
     def _settle(self, entered: Sequence[str]) -> None:

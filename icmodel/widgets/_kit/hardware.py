@@ -4,11 +4,12 @@ from collections.abc import Callable, Container
 from typing import Any
 
 from icmodel.charts.names import link_label, name_of
+from icmodel.clusters.cluster import Cluster
 from icmodel.core import tables
-from icmodel.core.errors import InputError
 from icmodel.hardware import parts, switches
 from icmodel.hardware.links import Link, as_link, as_network
-from icmodel.widgets._kit.fields import Choice, named
+from icmodel.network.sizing import FABRIC_KINDS, usual_rails
+from icmodel.widgets._kit.fields import Choice, Preset, Settings, Typed, named, powers
 
 RATIOS = (1, 1.5, 2, 3, 4, 7, 15)  # the stops of an oversubscription
 
@@ -39,14 +40,32 @@ def link_options(*kinds: str) -> dict[str, str]:
 def switch_options(network: str | Link) -> dict[str, str | None]:
     """The switches that can carry a network, starting with its standard one as None."""
     link = as_network(network, "network")
-    options: dict[str, str | None] = {f"{name_of(switches.usual_switch(link))} (standard)": None}
-    for key in tables.rows("switches"):
-        try:
-            switches.radix(switches.switch(key), link)
-        except InputError:
-            continue
-        options[name_of(key)] = key
-    return options
+    able = [key for key in tables.rows("switches") if switches.carries(switches.switch(key), link)]
+    standard: dict[str, str | None] = {f"{name_of(switches.usual_switch(link))} (standard)": None}
+    return standard | {name_of(key): key for key in able}
+
+
+def rails_preset(link_field: str) -> Preset:
+    """A list of servers that fills in `rails` with their ports on the link in another field."""
+
+    def fill(node: str, settings: Settings) -> dict[str, int]:
+        return {"rails": Cluster(node, network=settings[link_field]).ports_per_node}
+
+    return Preset("Node", named(tables.rows("nodes")), fill)
+
+
+def rails_box(link_field: str) -> Typed:
+    """The box for a node's ports, which while it is empty shows those of a server of 8 GPUs."""
+
+    def usual(settings: Settings) -> str:
+        return f"{usual_rails(as_network(settings[link_field], link_field)):,}"
+
+    return Typed("Rails (NIC ports per node)", "count", powers(0, 8), blank=usual, most=10_000_000)
+
+
+def fabric_kind_choice() -> Choice:
+    """A list of the kinds of fabric, starting with that which a cluster would have."""
+    return Choice("Fabric", {"As for a cluster": None} | named(FABRIC_KINDS))
 
 
 def node_choice(label: str = "Node", *, more: bool = False) -> Choice:

@@ -26,7 +26,7 @@ class _Memory:
 
 @dataclass(frozen=True, eq=False)
 class Model(Field):
-    """Its value is a `Transformer`, and its keyword argument whatever `ic.transformer` takes."""
+    """A list of models. Its keyword argument is whatever `ic.transformer` takes."""
 
     label: str = "Model"
     _memory: _Memory = field(default_factory=_Memory, init=False)

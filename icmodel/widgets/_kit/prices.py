@@ -10,8 +10,9 @@ from icmodel.charts.names import in_words, name_of
 from icmodel.core import tables
 from icmodel.core.display import first_few
 from icmodel.core.errors import InputError, folded
-from icmodel.costs.materials import UNLISTED_OPTICS
-from icmodel.costs.prices import Price, Prices, as_prices, item_id
+from icmodel.costs.bill import UNLISTED_OPTICS
+from icmodel.costs.prices import Price, Prices, item_id
+from icmodel.formats.price_list import as_prices
 from icmodel.widgets._kit import typed
 from icmodel.widgets._kit.fields import Field, Row, Settings, Typed, rows_of_parts
 from icmodel.widgets._kit.files import File, Files
@@ -21,7 +22,7 @@ _MOST_NAMED = 5
 _LIST = Files("Your price list", hint="item,price_usd\nqm9700,25000")
 
 
-class Quotes(NamedTuple):
+class PriceEntries(NamedTuple):
     """The user's price list, if any, and the prices that they typed, which outrank it."""
 
     files: tuple[File, ...]
@@ -56,7 +57,7 @@ class Quotes(NamedTuple):
 class PricesField(Field):
     """A box for the price of each item in use, and the user's price list.
 
-    Its value is a `Quotes`, and its keyword argument a mapping from items to prices, a price list,
+    Its value is a `PriceEntries`. Its keyword is a mapping from items to prices, a price list,
     or a list of both. `items` gives the ids or parts in use, each with the price that it carries if
     it is a node or a switch; it must not raise. The boxes are folded with `more`, the list always.
     """
@@ -65,8 +66,8 @@ class PricesField(Field):
     _: KW_ONLY
     items: Callable[[Settings], Mapping[str, float | None]]
 
-    def checked(self, argument: Any) -> Quotes:
-        """The quotes."""
+    def checked(self, argument: Any) -> PriceEntries:
+        """The list, and the prices by item."""
         files: tuple[File, ...] = ()
         by_item: dict[str, float] = {}
         for source in argument if isinstance(argument, list | tuple) else [argument]:
@@ -79,15 +80,15 @@ class PricesField(Field):
                 files = _LIST.checked({"Your table": source.write_csv()})
             elif source is not None:
                 files = _LIST.checked(source)
-        return Quotes(files, by_item)
+        return PriceEntries(files, by_item)
 
-    def rows(self, value: Quotes, settings: Settings) -> list[Row]:
+    def rows(self, value: PriceEntries, settings: Settings) -> list[Row]:
         """A box per item, which when empty shows the price that is used, and the list."""
         items = self.items(settings)
         try:
             listed = value.listed(items)
-        except ValueError as refusal:  # the view reports it too, but may be out of sight
-            listed = Prices(unused=(str(refusal),))
+        except InputError as refusal:  # the view reports it too, but may be out of sight
+            listed = Prices(unused=(refusal.note,))
         boxes = {item: _box(item, listed.of(item, carried)) for item, carried in items.items()}
         entries = {item: value.by_item.get(folded(item)) for item in items}
         return [
@@ -96,7 +97,9 @@ class PricesField(Field):
             *_note_on_unused(value, listed, items),
         ]
 
-    def edited(self, value: Quotes, part: str, entry: Any, settings: Settings) -> Quotes:
+    def edited(
+        self, value: PriceEntries, part: str, entry: Any, settings: Settings
+    ) -> PriceEntries:
         """The quotes after a price was typed or the list changed."""
         item = part.removesuffix("/")
         if not item:
@@ -105,7 +108,7 @@ class PricesField(Field):
         others = {key: each for key, each in value.by_item.items() if key != folded(item)}
         return value._replace(by_item=others if usd is None else others | {folded(item): usd})
 
-    def argument(self, value: Quotes, settings: Settings) -> object:
+    def argument(self, value: PriceEntries, settings: Settings) -> object:
         """The prices that are in use, or the list's path and those that were typed."""
         items = self.items(settings)
         typed_in = value._replace(files=()).plain(items)
@@ -121,7 +124,7 @@ class PricesField(Field):
         return {name: _LIST.label}
 
 
-def _note_on_unused(quotes: Quotes, listed: Prices, items: Iterable[str]) -> list[Row]:
+def _note_on_unused(quotes: PriceEntries, listed: Prices, items: Iterable[str]) -> list[Row]:
     """Which of the user's prices do not count. `listed` holds those of the price list."""
     in_use = {folded(item) for item in items}
     sentences = []
@@ -143,5 +146,6 @@ def _note_on_unused(quotes: Quotes, listed: Prices, items: Iterable[str]) -> lis
 def _box(item: str, standing: Price | None) -> Typed:
     usd = standing.usd if standing else None
     hint = "no price" if usd is None else typed.write(usd, "money")
-    per_hour = ", an hour" if item in tables.rows("instances") else ""
-    return Typed(f"Price of {name_of(item)}{per_hour}", "money", blank=hint, least=0)
+    if item in tables.rows("instances"):
+        return Typed(f"Price of {name_of(item)}, an hour", "money per hour", blank=hint, least=0)
+    return Typed(f"Price of {name_of(item)}", "money", blank=hint, least=0)

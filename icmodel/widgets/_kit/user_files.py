@@ -1,9 +1,9 @@
 """What the explorers that read the user's files share."""
 
-import contextlib
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
+from contextlib import AbstractContextManager
 
-from icmodel.core.errors import InputError
+from icmodel.core import errors
 from icmodel.widgets._kit.files import File
 
 
@@ -12,13 +12,9 @@ def quoted(name: str) -> str:
     return "`" + name.replace("`", "'") + "`"
 
 
-@contextlib.contextmanager
-def naming(name: str) -> Iterator[None]:
+def naming(name: str) -> AbstractContextManager[None]:
     """Start any refusal with the name of the file, or of the part of it, that is being read."""
-    try:
-        yield
-    except InputError as error:
-        raise InputError(f"{quoted(name)}: {error}") from None
+    return errors.naming(quoted(name))
 
 
 def example_note(found: Sequence[File], example: str) -> str:

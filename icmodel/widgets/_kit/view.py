@@ -37,9 +37,11 @@ class View:
     sources: Mapping[str, str] = field(default_factory=dict)  # citations, by what they are for
     downloads: Sequence[Download] = ()
     own_names: Sequence[str] = ()  # that the user gave to things, and that are never reworded
+    # Values of fields that the answer settled for itself, which the controls then show.
+    settled: Mapping[str, object] = field(default_factory=dict)
     alarming: bool = False  # the answer is a warning, such as a degraded cluster
 
     @property
     def chart(self) -> Spec | None:
-        """Its plots as one Vega-Lite specification, without pins."""
+        """The plots as one Vega-Lite specification, without pins."""
         return chart_of(self.plots, {})

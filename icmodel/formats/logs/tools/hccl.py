@@ -1,9 +1,8 @@
 """Huawei's hccl_test: `data_size(Bytes) | avg_time(us) | alg_bandwidth(GB/s) | check_result`."""
 
-from icmodel.formats.logs.base import Dialect
 from icmodel.formats.logs.columns import named_dialect
 from icmodel.formats.logs.context import Context
-from icmodel.formats.logs.headers import Header
+from icmodel.formats.logs.headers import Dialect, Header
 
 
 def _recognises(header: Header, context: Context) -> bool:

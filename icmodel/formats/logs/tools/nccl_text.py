@@ -3,14 +3,14 @@
 import re
 from typing import NamedTuple
 
-from icmodel.formats.logs.base import Hints, Table, TextFormat, containing
+from icmodel.formats.logs.base import Hints
 from icmodel.formats.logs.benchmark import Benchmark
 from icmodel.formats.logs.columns import ColumnTable
 from icmodel.formats.logs.context import Context
 from icmodel.formats.logs.lines import Line
 from icmodel.formats.logs.nccl_rows import ANY_TYPE, Row, RowStart, find_row, parse_row
 from icmodel.formats.logs.nccl_runs import TOOL, benchmark_of
-from icmodel.formats.logs.scan import Scan
+from icmodel.formats.logs.scan import Scan, Table, TextFormat, containing
 
 _TYPE_WORDS = ("float", "half", "double", "int8", "int32", "int64", " int ", "f8e", "fp8", " char ")
 _GAP = r'(?:[ \t,;|"]|\[\d+\])+'

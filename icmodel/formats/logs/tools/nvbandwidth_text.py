@@ -3,13 +3,13 @@
 import re
 
 from icmodel.formats.logs import nvbandwidth_cases as cases
-from icmodel.formats.logs.base import Hints, Table, TextFormat, containing
+from icmodel.formats.logs.base import Hints
 from icmodel.formats.logs.benchmark import Benchmark
 from icmodel.formats.logs.context import Context
 from icmodel.formats.logs.headers import without_prefix
 from icmodel.formats.logs.lines import Line
 from icmodel.formats.logs.matrices import Matrix, plain_text
-from icmodel.formats.logs.scan import Scan
+from icmodel.formats.logs.scan import Scan, Table, TextFormat, containing
 
 _FIRST_WORDS = ("multinode", "host", "device", "all", "one")  # of the test cases' names
 _RUNNING = re.compile(rf"\brunning ((?:{'|'.join(_FIRST_WORDS)})_\w*_(?:ce|sm|tma|copy))\.?$")

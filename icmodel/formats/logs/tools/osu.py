@@ -2,8 +2,8 @@
 
 import re
 
-from icmodel.formats.logs.base import Dialect
-from icmodel.formats.logs.context import Context
+from icmodel.formats.logs.base import Remarks
+from icmodel.formats.logs.headers import Dialect
 
 _PER_PEER_NOTE = "OSU's sizes are each peer's part, not the whole buffer."
 
@@ -16,7 +16,7 @@ _BUFFER_ARGUMENTS = re.compile(r"\s([dhm])[dh]?\s+([dhm])[dh]?(?:\s|$)")
 _ACCELERATOR = re.compile(r"\s(?:-d ?|--accelerator[ =])(?:cuda|rocm|openacc|sycl)")
 
 
-def _note(line: str, context: Context) -> None:
+def _note(line: str, context: Remarks) -> None:
     """Note the memory that the command, the title or the line under it names."""
     lower = line.lower()
     if ends := _BUFFER_BANNER.search(lower):

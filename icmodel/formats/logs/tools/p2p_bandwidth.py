@@ -2,12 +2,12 @@
 
 import re
 
-from icmodel.formats.logs.base import Hints, Table, TextFormat, containing
+from icmodel.formats.logs.base import Hints
 from icmodel.formats.logs.benchmark import Benchmark
 from icmodel.formats.logs.context import Context
 from icmodel.formats.logs.lines import Line
 from icmodel.formats.logs.matrices import Matrix, Pair, benchmark_of, plain_text
-from icmodel.formats.logs.scan import Scan
+from icmodel.formats.logs.scan import Scan, Table, TextFormat, containing
 
 TOOL = "p2pBandwidthLatencyTest"
 

@@ -3,9 +3,9 @@
 import itertools
 import re
 
-from icmodel.formats.logs.base import Dialect
+from icmodel.formats.logs.base import Remarks
 from icmodel.formats.logs.commands import Launch
-from icmodel.formats.logs.context import Context
+from icmodel.formats.logs.headers import Dialect
 
 _COMMAND = r"ib_(?:write|read|send)_(?:bw|lat)"
 _KIND = r"(?:_imm)? +(?:bidirectional +)?(?:post list +)?(?:bw|lat)"
@@ -26,7 +26,7 @@ _HOST = re.compile(r"[A-Za-z][\w.-]*|\d+(?:\.\d+){3}|[\da-f]*:[\da-f:]+")
 _LOOPBACK = re.compile(r"localhost|127\.[\d.]+|::1|0\.0\.0\.0")
 
 
-def _note(line: str, context: Context) -> None:
+def _note(line: str, context: Remarks) -> None:
     """Note the memory, the GPU, the directions and the peer that a line names."""
     lower = line.lower()
     if context.command and line.endswith(context.command) and (found := _ARGUMENTS.search(line)):
@@ -40,7 +40,7 @@ def _note(line: str, context: Context) -> None:
         context.buffers = "device"
 
 
-def _note_arguments(arguments: list[str], context: Context) -> None:
+def _note_arguments(arguments: list[str], context: Remarks) -> None:
     may_hide_options = any(
         argument.lstrip('"').startswith("$") and _may_stand_alone(before)
         for before, argument in itertools.pairwise(["", *arguments])

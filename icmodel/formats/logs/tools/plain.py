@@ -8,11 +8,10 @@ from collections.abc import Iterable
 from typing import TYPE_CHECKING
 
 from icmodel.formats.logs import headers
-from icmodel.formats.logs.base import TextFormat
 from icmodel.formats.logs.columns import PLAIN_TOOL, ColumnTable, recognising_dialects
 from icmodel.formats.logs.headers import BLANKS, Header
 from icmodel.formats.logs.lines import Line
-from icmodel.formats.logs.scan import Scan
+from icmodel.formats.logs.scan import Scan, TextFormat
 
 if TYPE_CHECKING:
     import polars as pl

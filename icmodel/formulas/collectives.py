@@ -1,11 +1,35 @@
 """Collective algorithms. `size` is the whole buffer, as in nccl-tests."""
 
+from collections.abc import Callable
+from typing import NamedTuple
+
 from icmodel.core.types import Values
-from icmodel.formulas.closed_form import ceil, floor, formula, log2, minimum, norm, sqrt
+from icmodel.formulas.closed_form import Formula, ceil, floor, formula, log2, minimum, norm, sqrt
 
 
-@formula("T", "time")
-def ring_all_gather(size: Values, ranks: Values, bandwidth: Values, latency: Values) -> Values:
+class Cost(NamedTuple):
+    """What an algorithm asks of each rank."""
+
+    steps: Values  # each of which takes one latency
+    volume: Values  # the bytes that it sends for each byte of the buffer
+
+
+class AlphaBeta(Formula[...]):
+    """An algorithm's time in the latency-bandwidth model, from its `cost` for so many ranks."""
+
+    def __init__(self, cost: Callable[[Values], Cost]) -> None:
+        def time(size: Values, ranks: Values, bandwidth: Values, latency: Values) -> Values:
+            steps, volume = cost(ranks)
+            return steps * latency + volume * size / bandwidth
+
+        time.__name__ = time.__qualname__ = cost.__name__
+        time.__doc__ = cost.__doc__
+        super().__init__(time, "T", "time")
+        self.cost = cost
+
+
+@AlphaBeta
+def ring_all_gather(ranks: Values) -> Cost:
     """All-gather or reduce-scatter round a ring: each rank passes on every other rank's part.
 
     References
@@ -18,11 +42,11 @@ def ring_all_gather(size: Values, ranks: Values, bandwidth: Values, latency: Val
     >>> ring_all_gather("8 GB", 8, "1 GB/s", 0)
     7.0
     """
-    return (ranks - 1) * (latency + size / (ranks * bandwidth))
+    return Cost(steps=ranks - 1, volume=(ranks - 1) / ranks)
 
 
-@formula("T", "time")
-def ring_all_reduce(size: Values, ranks: Values, bandwidth: Values, latency: Values) -> Values:
+@AlphaBeta
+def ring_all_reduce(ranks: Values) -> Cost:
     """All-reduce round a ring: a reduce-scatter, then an all-gather.
 
     References
@@ -35,11 +59,11 @@ def ring_all_reduce(size: Values, ranks: Values, bandwidth: Values, latency: Val
     >>> ring_all_reduce("8 GB", 8, "1 GB/s", "0.5 s")
     21.0
     """
-    return ring_all_gather.unchecked(size, ranks, bandwidth, latency) * 2
+    return Cost(steps=2 * (ranks - 1), volume=2 * (ranks - 1) / ranks)
 
 
-@formula("T", "time")
-def chain_broadcast(size: Values, ranks: Values, bandwidth: Values, latency: Values) -> Values:
+@AlphaBeta
+def chain_broadcast(ranks: Values) -> Cost:
     """Broadcast or reduce, pipelined along a chain.
 
     References
@@ -51,11 +75,11 @@ def chain_broadcast(size: Values, ranks: Values, bandwidth: Values, latency: Val
     >>> chain_broadcast("8 GB", 4, "1 GB/s", "1 s")
     11.0
     """
-    return (ranks - 1) * latency + minimum(ranks - 1, 1) * size / bandwidth
+    return Cost(steps=ranks - 1, volume=minimum(ranks - 1, 1))
 
 
-@formula("T", "time")
-def chain_all_reduce(size: Values, ranks: Values, bandwidth: Values, latency: Values) -> Values:
+@AlphaBeta
+def chain_all_reduce(ranks: Values) -> Cost:
     """All-reduce up a chain and back down: the part of NCCL's tree that lies inside a node.
 
     References
@@ -67,11 +91,11 @@ def chain_all_reduce(size: Values, ranks: Values, bandwidth: Values, latency: Va
     >>> chain_all_reduce("8 GB", 4, "1 GB/s", "1 s")
     22.0
     """
-    return 2 * chain_broadcast.unchecked(size, ranks, bandwidth, latency)
+    return Cost(steps=2 * (ranks - 1), volume=2 * minimum(ranks - 1, 1))
 
 
-@formula("T", "time")
-def tree_all_reduce(size: Values, ranks: Values, bandwidth: Values, latency: Values) -> Values:
+@AlphaBeta
+def tree_all_reduce(ranks: Values) -> Cost:
     """All-reduce on a double binary tree. Two ranks send the buffer once; more send it twice.
 
     References
@@ -83,11 +107,11 @@ def tree_all_reduce(size: Values, ranks: Values, bandwidth: Values, latency: Val
     >>> tree_all_reduce("8 GB", 8, "1 GB/s", "1 s"), tree_all_reduce("8 GB", 2, "1 GB/s", "1 s")
     (22.0, 10.0)
     """
-    return 2 * ceil(log2(ranks)) * latency + minimum(ranks - 1, 2) * size / bandwidth
+    return Cost(steps=2 * ceil(log2(ranks)), volume=minimum(ranks - 1, 2))
 
 
-@formula("T", "time")
-def doubling_all_gather(size: Values, ranks: Values, bandwidth: Values, latency: Values) -> Values:
+@AlphaBeta
+def doubling_all_gather(ranks: Values) -> Cost:
     """All-gather or reduce-scatter in logarithmically many steps, as Bruck's and NCCL's PAT do.
 
     References
@@ -100,13 +124,11 @@ def doubling_all_gather(size: Values, ranks: Values, bandwidth: Values, latency:
     >>> doubling_all_gather("8 GB", 8, "1 GB/s", "1 s")
     10.0
     """
-    return ceil(log2(ranks)) * latency + (ranks - 1) * size / (ranks * bandwidth)
+    return Cost(steps=ceil(log2(ranks)), volume=(ranks - 1) / ranks)
 
 
-@formula("T", "time")
-def halving_doubling_all_reduce(
-    size: Values, ranks: Values, bandwidth: Values, latency: Values
-) -> Values:
+@AlphaBeta
+def halving_doubling_all_reduce(ranks: Values) -> Cost:
     """Rabenseifner's all-reduce. Ranks beyond a power of two hand over their whole buffer first.
 
     References
@@ -120,12 +142,12 @@ def halving_doubling_all_reduce(
     20.0
     """
     rounds = floor(log2(ranks))
-    leftover = (ceil(log2(ranks)) - rounds) * (latency + size / bandwidth)
-    return 2 * (rounds * latency + (1 - 1 / 2**rounds) * size / bandwidth + leftover)
+    handover = ceil(log2(ranks)) - rounds
+    return Cost(steps=2 * (rounds + handover), volume=2 * (1 - 1 / 2**rounds + handover))
 
 
-@formula("T", "time")
-def nvls_all_reduce(size: Values, ranks: Values, bandwidth: Values, latency: Values) -> Values:
+@AlphaBeta
+def nvls_all_reduce(ranks: Values) -> Cost:
     """All-reduce in the NVSwitch: a GPU sends its buffer once, then its own part of the sum.
 
     References
@@ -137,11 +159,12 @@ def nvls_all_reduce(size: Values, ranks: Values, bandwidth: Values, latency: Val
     >>> nvls_all_reduce("8 GB", 8, "1 GB/s", "1 s")
     11.0
     """
-    return minimum(ranks - 1, 1) * (2 * latency + (size + size / ranks) / bandwidth)
+    sends = minimum(ranks - 1, 1)
+    return Cost(steps=2 * sends, volume=sends * (1 + 1 / ranks))
 
 
-@formula("T", "time")
-def sharp_all_reduce(size: Values, ranks: Values, bandwidth: Values, latency: Values) -> Values:
+@AlphaBeta
+def sharp_all_reduce(ranks: Values) -> Cost:
     """All-reduce in InfiniBand switches: the buffer goes up once while the sum comes down.
 
     Examples
@@ -149,11 +172,12 @@ def sharp_all_reduce(size: Values, ranks: Values, bandwidth: Values, latency: Va
     >>> sharp_all_reduce("8 GB", 1024, "1 GB/s", "1 s")
     10.0
     """
-    return minimum(ranks - 1, 1) * (2 * latency + size / bandwidth)
+    sends = minimum(ranks - 1, 1)
+    return Cost(steps=2 * sends, volume=sends)
 
 
-@formula("T", "time")
-def direct_all_to_all(size: Values, ranks: Values, bandwidth: Values, latency: Values) -> Values:
+@AlphaBeta
+def direct_all_to_all(ranks: Values) -> Cost:
     """All-to-all with every part sent at once: all but a rank's own part leaves it.
 
     Examples
@@ -161,7 +185,7 @@ def direct_all_to_all(size: Values, ranks: Values, bandwidth: Values, latency: V
     >>> direct_all_to_all("8 GB", 8, "1 GB/s", "1 s")
     8.0
     """
-    return minimum(ranks - 1, 1) * latency + (ranks - 1) * size / (ranks * bandwidth)
+    return Cost(steps=minimum(ranks - 1, 1), volume=(ranks - 1) / ranks)
 
 
 @formula("W", "time")

@@ -1,23 +1,23 @@
 """Data-parallel training: one gradient all-reduce per step."""
 
 from dataclasses import dataclass
+from typing import NamedTuple
 
 import numpy as np
 
 from icmodel import formulas
+from icmodel.clusters.cluster import Cluster, as_cluster, describe, with_any_network
 from icmodel.collectives.kernel import collective_time
-from icmodel.collectives.machine import Machine
-from icmodel.collectives.predict import Collective, all_reduce, time_through
+from icmodel.collectives.predict import Collective, all_reduce
+from icmodel.collectives.rates import Rates
 from icmodel.core import tables, units
+from icmodel.core.crossing import crossing
 from icmodel.core.display import show
-from icmodel.core.errors import InputError, choice
+from icmodel.core.errors import InputError, Note, choice
 from icmodel.core.results import Result
-from icmodel.core.types import Floats, Labels, Share, Size, Time, Values
-from icmodel.formulas import arithmetic
-from icmodel.formulas.closed_form import formula
+from icmodel.core.types import Count, Floats, Labels, Share, Size, Time, Values
 from icmodel.formulas.explanation import Explanation
 from icmodel.formulas.trace import SILENT, Recorder, Trace
-from icmodel.hardware.cluster import Cluster, as_cluster, describe, layout
 from icmodel.hardware.links import Link
 
 # The data rates of a port, in bytes/s, between which `required_bandwidth` looks.
@@ -25,10 +25,9 @@ _SLOWEST = 1.0
 _UNLIMITED = 1e18
 
 
-@formula("R", "share")
-def compute_share(compute_time: Values, duration: Values) -> Values:
-    """The share of a step that is compute."""
-    return compute_time / duration
+class _Step(NamedTuple):
+    time: Values
+    ratio: Values
 
 
 @dataclass(frozen=True, repr=False, eq=False)
@@ -51,46 +50,54 @@ class DataParallel(Result):
 
     overlap: Floats
     all_reduce: Collective
-    _compute_alone: Values  # these two are one GPU's, were it alone
+    _compute_alone: Values  # seconds on one GPU, were it alone
     _input_alone: Values
-    _sharers: int  # the GPUs among which that work is shared out
+    _sharers: Values  # the GPUs among which that work is shared out
 
     @property
     def compute_time(self) -> Floats:
         """Seconds of each GPU's compute."""
-        return _floats(self._each("Compute", "T_compute", self._compute_alone, SILENT))
+        return units.floats(self._compute_alone / self._sharers)
 
     @property
     def input_time(self) -> Floats:
         """Seconds of each GPU's data loading."""
-        return _floats(self._each("Data loading", "T_input", self._input_alone, SILENT))
+        return units.floats(self._input_alone / self._sharers)
 
     @property
     def time(self) -> Floats:
         """Seconds per step."""
-        _, time = self._ratio_and_time(self.all_reduce.time, SILENT)
-        return _floats(time)
+        return units.floats(self._model(SILENT).time)
 
     @property
     def speedup(self) -> Floats:
         """Throughput over that of one GPU which never waits for its data."""
-        return self.all_reduce.cluster.gpus * self.acceleration_ratio
+        return self.all_reduce.gpus * self.acceleration_ratio
 
     @property
     def acceleration_ratio(self) -> Floats:
         """The share of a step that is compute, not exposed communication or a wait for data."""
-        ratio, _ = self._ratio_and_time(self.all_reduce.time, SILENT)
-        return _floats(ratio)
+        return units.floats(self._model(SILENT).ratio)
+
+    @property
+    def breakdown(self) -> dict[str, Floats]:
+        """Seconds of "compute", exposed "communication" and the wait for "data loading"."""
+        waiting = np.maximum(self.time - self.compute_time, 0.0)
+        waits_for_data = self.input_time >= self.time
+        return {
+            "compute": self.compute_time,
+            "communication": units.floats(np.where(waits_for_data, 0.0, waiting)),
+            "data loading": units.floats(np.where(waits_for_data, waiting, 0.0)),
+        }
 
     @property
     def bottleneck(self) -> Labels:
         """The largest part of the step: "compute", "communication" or "data loading"."""
         busy = np.where(self.acceleration_ratio < 0.5, "communication", "compute")
-        found: Labels = units.plain(np.where(self.input_time >= self.time, "data loading", busy))
-        return found
+        return units.labels(np.where(self.input_time >= self.time, "data loading", busy))
 
     @property
-    def caveats(self) -> tuple[str, ...]:
+    def caveats(self) -> tuple[Note, ...]:
         """Where this goes beyond what was measured."""
         return self.all_reduce.caveats
 
@@ -106,38 +113,33 @@ class DataParallel(Result):
         --------
         >>> step = ic.data_parallel("14 GB", "0.8 s", ic.Cluster("dgx-h100", nodes=4))
         >>> [each.title for each in step.explain().steps[-3:]]
-        ['Time of the all_reduce', 'Step time', 'Acceleration ratio']
+        ['Time of the all-reduce', 'Step time', 'Acceleration ratio']
         """
         trace = Recorder()
-        ratio, time = self._ratio_and_time(time_through(self.all_reduce, trace), trace)
+        time, ratio = self._model(trace)
         conclusion = (
             f"A step takes {show(time, 'time')}, and its largest part is {show(self.bottleneck)}."
         )
         return trace.explanation(conclusion, self.time, ratio, time)
 
-    def _each(self, what: str, symbol: str, alone: Values, trace: Trace) -> Values:
-        if self._sharers == 1:
-            return alone
-        return trace(
-            f"{what} per GPU",
-            arithmetic.divided_time,
-            symbol=symbol,
-            duration=trace.given(alone, f"{what.lower()} on one GPU alone"),
-            divisor=trace.given(self._sharers, "GPUs that share the work"),
-        )
-
-    def _ratio_and_time(self, communication: Values, trace: Trace) -> tuple[Values, Values]:
-        compute = self._each("Compute", "T_compute", self._compute_alone, trace)
-        time = trace(
-            "Step time",
-            formulas.step_time,
-            compute_time=compute,
-            communication_time=communication,
-            overlap=self.overlap,
-            input_time=self._each("Data loading", "T_input", self._input_alone, trace),
-        )
-        ratio = trace("Acceleration ratio", compute_share, compute_time=compute, duration=time)
-        return ratio, time
+    def _model(self, trace: Trace) -> _Step:
+        sharers = trace.factor(self._sharers, "GPUs that share the work", "p_share")
+        alone = trace.given(self._compute_alone, "compute on one GPU", "T_compute", "time")
+        step = {
+            "compute_time": alone / sharers,
+            "communication_time": self.all_reduce.time_through(trace),
+            "overlap": self.overlap,
+        }
+        loading = 0.0
+        if np.any(self._input_alone):
+            meaning = "data loading on one GPU"
+            loading = trace.given(self._input_alone, meaning, "T_input", "time") / sharers
+        time = trace("Step time", formulas.step_time, input_time=loading, **step)
+        ratio = trace("Acceleration ratio", formulas.acceleration_ratio, **step)
+        if np.any(self._input_alone):
+            fed = np.minimum(ratio, step["compute_time"] / time)
+            ratio = trace.step("Acceleration ratio with data loading", "R_fed", "share", fed)
+        return _Step(time, ratio)
 
     def _title(self) -> str:
         return f"Data-parallel step on {describe(self.all_reduce.cluster)}"
@@ -151,16 +153,12 @@ class DataParallel(Result):
         ]
 
 
-def _floats(values: Values) -> Floats:
-    found: Floats = units.plain(values)
-    return found
-
-
 def data_parallel(
     gradient_size: Size,
     compute_time: Time,
     cluster: Cluster,
     *,
+    nodes: Count | None = None,
     overlap: Share = 0,
     input_time: Time = 0,
     scaling: str = "weak",
@@ -175,6 +173,8 @@ def data_parallel(
         Seconds of compute per step, on one GPU alone.
     cluster : Cluster
         The GPUs, each with a copy of the model.
+    nodes : Count, optional
+        Numbers of nodes to try in place of the cluster's. They broadcast with the other arrays.
     overlap : Share, default 0
         The share of the communication that compute can hide.
     input_time : Time, default 0
@@ -192,22 +192,26 @@ def data_parallel(
     >>> ic.data_parallel("1 GB", "100 ms", ic.Cluster("dgx-h100", gpus_per_node=1)).speedup
     1.0
     """
-    gpus = as_cluster(cluster).gpus
     shares_the_work = choice(scaling, ("weak", "strong"), "scaling") == "strong"
     units.refuse_parameter_count(gradient_size, "gradient_size")
     size = units.quantity(gradient_size, "size", "gradient_size")
     compute = units.quantity(compute_time, "time", "compute_time", positive=True)
     loading = units.quantity(input_time, "time", "input_time")
     hidden = units.fraction(overlap, "overlap")
+    gradients = all_reduce(size, cluster, nodes=nodes)
     units.broadcastable(
-        gradient_size=size, compute_time=compute, input_time=loading, overlap=hidden
+        gradient_size=size,
+        compute_time=compute,
+        input_time=loading,
+        overlap=hidden,
+        nodes=gradients.nodes,
     )
     return DataParallel(
         hidden,
-        all_reduce(size, cluster),
+        gradients,
         _compute_alone=compute,
         _input_alone=loading,
-        _sharers=gpus if shares_the_work else 1,
+        _sharers=gradients.gpus if shares_the_work else 1,
     )
 
 
@@ -251,37 +255,36 @@ def required_bandwidth(
     >>> ic.required_bandwidth("16 GB", "1 s", cluster, overlap=1) < exposed
     True
     """
-    from scipy.optimize.elementwise import find_root
-
+    cluster = as_cluster(cluster)
     units.refuse_parameter_count(gradient_size, "gradient_size")
     size = units.quantity(gradient_size, "size", "gradient_size")
     budget = formulas.communication_budget(compute_time, target, overlap)
     units.broadcastable(gradient_size=size, compute_time=budget)
-    parts = layout(cluster)
-    if parts.network is None or parts.domains == 1:
+    if cluster.link is None or cluster.domains == 1:
         raise InputError(
-            f"cluster: {describe(cluster)} sends nothing over a network. Give it more nodes."
+            f"cluster: {describe(cluster)} sends nothing over a network. Give it more nodes.",
+            "no-network",
+            "cluster",
         )
-    _check_within_reach(size, budget, cluster, parts.network)
+    _check_within_reach(size, budget, cluster, cluster.link)
 
     # Time is nearly linear in the seconds per byte, so the search takes few steps.
-    def excess(per_byte: Values, size: Values, budget: Values) -> Values:
-        return _time_at(1 / per_byte, size, cluster) / budget - 1
+    def spare(per_byte: Values, size: Values, budget: Values) -> Values:
+        return 1 - _time_at(1 / per_byte, size, cluster) / budget
 
-    bracket = (1 / _UNLIMITED, 1 / _SLOWEST)
-    root = find_root(excess, bracket, args=(size, budget), tolerances={"fatol": 1e-12})
-    port_rate = np.where(root.success, 1 / root.x, _SLOWEST)  # or even the slowest will do
-    return _floats(np.where(size > 0, port_rate * parts.nics_per_node, 0.0))
+    port_rate = 1 / crossing(spare, good=1 / _UNLIMITED, bad=1 / _SLOWEST, args=(size, budget))
+    return units.floats(np.where(size > 0, port_rate * cluster.ports_per_node, 0.0))
 
 
 def _time_at(port_bandwidth: Values, size: Values, cluster: Cluster) -> Values:
-    machine = Machine(cluster, port_bandwidth=port_bandwidth)
-    return collective_time(machine, "all_reduce", size, machine.whole())
+    rates = Rates(cluster, port_bandwidth=port_bandwidth)
+    return collective_time(rates, "all_reduce", size)
 
 
 def limit_at_any_rate(size: float, cluster: Cluster, network: Link) -> str:
     """What would limit an all-reduce of `size` bytes if the network were infinitely fast."""
-    ideal = cluster.replace(network=network.replace(bandwidth=_UNLIMITED), switch=None)
+    unlimited = network.replace(bandwidth=_UNLIMITED)
+    ideal = with_any_network(cluster).replace(network=unlimited, switch=None)
     return str(all_reduce(size, ideal).bottleneck)
 
 
@@ -296,7 +299,9 @@ def _check_within_reach(size: Values, budget: Values, cluster: Cluster, network:
         f"target is out of reach: it allows {show(allowed.flat[worst], 'time')} of all-reduce, "
         f"which takes {show(shortest.flat[worst], 'time')} even on infinitely fast links. "
         f"The limit is: {limit_at_any_rate(sizes.flat[worst], cluster, network)}. "
-        "Lower the target, overlap more, or compute longer per step."
+        "Lower the target, overlap more, or compute longer per step.",
+        "out-of-reach",
+        "target",
     )
 
 
@@ -304,5 +309,5 @@ def preset(name: str, cluster: Cluster) -> tuple[float, float]:
     """Gradient size and compute time of a row of `table("workloads")` on this cluster's GPUs."""
     row = tables.row("workloads", name, "workload")
     forward_flop = row["forward_GFLOP_per_sample"] * 1e9 * row["batch_per_gpu"]
-    sustained_flops = layout(cluster).node.accelerator.flops * row["mfu"]
+    sustained_flops = cluster.gpu.flops * row["mfu"]
     return row["gradient_MB"] * 1e6, 3 * forward_flop / sustained_flops

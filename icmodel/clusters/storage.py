@@ -1,11 +1,13 @@
 """The TOML file that holds a cluster: nested inputs out and in, whatever their classes."""
 
+import dataclasses
 import os
 import tomllib
 from collections.abc import Mapping
 from typing import Any
 
 from icmodel.core import files
+from icmodel.core.display import in_a_row
 from icmodel.core.errors import InputError, choice
 from icmodel.core.inputs import Input, given_fields
 
@@ -38,14 +40,19 @@ def save(cluster: Input, path: str | os.PathLike[str]) -> None:
     files.write_text(target, as_toml(cluster))
 
 
-def load(source: files.Source, classes: Mapping[str, type[Input]]) -> Any:
-    """The cluster in a file. `classes` gives the class of each table by its name."""
+def load(
+    source: files.Source, kind: type[Input], classes: Mapping[str, type[Input]]
+) -> dict[str, Any]:
+    """The fields of the cluster in a file. `classes` gives the class of each table within it."""
     try:
-        return _from_table("cluster", _cluster_table(source), classes)
+        fields = _fields("cluster", _cluster_table(source), kind, classes)
     except RecursionError:
         raise InputError(
             "The cluster file's tables are nested too deeply to be a cluster."
         ) from None
+    if "node" not in fields:
+        raise InputError("[cluster] is incomplete: it names no node.")
+    return fields
 
 
 def _as_table(value: Input) -> dict[str, Any]:
@@ -55,18 +62,27 @@ def _as_table(value: Input) -> dict[str, Any]:
     }
 
 
-def _from_table(name: str, table: dict[str, Any], classes: Mapping[str, type[Input]]) -> Input:
-    if name not in classes:
-        raise InputError(f"{name} takes a value, not a table.")
-    kind = classes[name]
+def _fields(
+    name: str, table: dict[str, Any], kind: type[Input], classes: Mapping[str, type[Input]]
+) -> dict[str, Any]:
     fields = {}
     for key, value in table.items():
         field = choice(key, kind.__dataclass_fields__, f"Key in [{name}]")
         fields[field] = _from_table(field, value, classes) if isinstance(value, dict) else value
-    try:
-        return kind(**fields)
-    except TypeError as error:
-        raise InputError(f"[{name}] is incomplete: {str(error).partition('() ')[2]}.") from None
+    return fields
+
+
+def _from_table(name: str, table: dict[str, Any], classes: Mapping[str, type[Input]]) -> Input:
+    if name not in classes:
+        raise InputError(f"{name} takes a value, not a table.")
+    kind = classes[name]
+    fields = _fields(name, table, kind, classes)
+    required = [
+        each.name for each in dataclasses.fields(kind) if each.default is dataclasses.MISSING
+    ]
+    if missing := [field for field in required if field not in fields]:
+        raise InputError(f"[{name}] is incomplete. Add {in_a_row(missing)}.", "incomplete", name)
+    return kind(**fields)
 
 
 def _cluster_table(source: files.Source) -> dict[str, Any]:

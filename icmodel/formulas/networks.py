@@ -1,10 +1,31 @@
-"""Fabrics and transports."""
+"""Networks: cuts, paths, buffers, windows, and flows on uplinks."""
 
+import math
+
+import numpy as np
+
+from icmodel.core.tables import GBPS
 from icmodel.core.types import Values
-from icmodel.formulas import spending
-from icmodel.formulas.closed_form import ceil, floor, formula, minimum
+from icmodel.core.units import KIB
+from icmodel.formulas.closed_form import (
+    ceil,
+    floor,
+    formula,
+    is_symbolic,
+    maximum,
+    minimum,
+    quotient,
+    sqrt,
+)
 
 SIGNAL_SPEED = 198_000_000  # m/s in cable, as in SONiC's buffer_headroom_mellanox.lua
+_MATHIS = 1.22  # TCP's window in packets, times the root of the loss rate
+
+# NVIDIA Spectrum-4, from SONiC's buffer_headroom_mellanox.lua and asic_table.j2.
+_PORT_MTU = 9216
+_MAC_PHY_BYTES = 0.8 * KIB
+_QUANTUM_BYTES = 64
+_TILE_BYTES_PER_GBPS = 15
 
 
 @formula("o", "number")
@@ -146,21 +167,75 @@ def window_limit(bandwidth: Values, window: Values, round_trip: Values) -> Value
     return minimum(bandwidth, window / round_trip)
 
 
-@formula("K_total", "money")
-def ownership_cost(
-    capital_cost: Values,
-    power: Values,
-    pue: Values,
-    electricity: Values,
-    staff_cost: Values,
-    years: Values,
-) -> Values:
-    """Purchase, electricity and staff over the years of service, with no discounting.
+@formula("S_tcp", "size")
+def congestion_window(window: Values, payload: Values, loss_rate: Values) -> Values:
+    """What stays in flight when each loss halves the window, as in TCP.
 
-    Examples
-    --------
-    >>> round(ownership_cost(1000, 1000, 1, 0.1, 0, 1))
-    1877
+    References
+    ----------
+    Mathis et al., 1997.
     """
-    yearly_electricity = spending.electricity_bill.unchecked(power, pue, electricity, years=1)
-    return capital_cost + years * (yearly_electricity + staff_cost)
+    return minimum(window, quotient(_MATHIS * payload, sqrt(loss_rate)))
+
+
+@formula("S_response", "size")
+def pause_response(pause_quanta: Values, bandwidth: Values) -> Values:
+    """What a Spectrum-4 switch receives while the far end reacts to its pause frame.
+
+    References
+    ----------
+    SONiC, sonic-swss, ``cfgmgr/buffer_headroom_mellanox.lua``.
+    """
+    between_tiles = _TILE_BYTES_PER_GBPS * (bandwidth / GBPS)
+    return _PORT_MTU + _MAC_PHY_BYTES + _QUANTUM_BYTES * pause_quanta + between_tiles
+
+
+@formula("eta", "share")
+def even_throughput(crossing_flows: Values, uplinks: Values) -> Values:
+    """The rate of line-rate flows that load all uplinks equally."""
+    return uplinks / maximum(crossing_flows, uplinks)
+
+
+@formula("eta", "share")
+def split_ecmp_throughput(flows: Values, uplinks: Values, queue_pairs: Values) -> Values:
+    """Mean rate of line-rate flows whose queue pairs are each hashed onto an uplink.
+
+    An uplink is full once it holds as many queue pairs as one flow has.
+    """
+    idle_share = _binomial_shortfall(flows * queue_pairs, 1 / uplinks, queue_pairs)
+    return minimum(1, uplinks * (1 - idle_share) / flows)
+
+
+@formula("eta_mean", "share")
+def mean_throughput(flows: Values, crossing_flows: Values, throughput: Values) -> Values:
+    """The mean over the flows that cross the uplinks and the others, which run at line rate."""
+    local_flows = flows - crossing_flows
+    return (crossing_flows * throughput + local_flows) / flows
+
+
+@formula("eta_slowest", "share")
+def slowest_flow(busiest_load: Values, queue_pairs: Values) -> Values:
+    """A flow goes no faster than its queue pair on the busiest uplink."""
+    return queue_pairs / maximum(busiest_load, queue_pairs)
+
+
+def _binomial_shortfall(trials: Values, chance: Values, level: Values) -> Values:
+    """The expected share of `level` by which a binomial variable falls short of it."""
+    if not is_symbolic(trials, chance, level):
+        return np.vectorize(_shortfall_in_logarithms)(trials, chance, level)
+    import sympy
+
+    hits = sympy.Symbol("j")
+    likelihood = sympy.binomial(trials, hits) * chance**hits * (1 - chance) ** (trials - hits)
+    return sympy.Sum(likelihood * (1 - hits / level), (hits, 0, level - 1))
+
+
+def _shortfall_in_logarithms(trials: float, chance: float, level: float) -> float:
+    """The shortfall for numbers, whose binomial coefficients would overflow."""
+    if chance == 1:
+        return max(0.0, 1 - trials / level)
+    hits = np.arange(level)
+    growth_of_ways = np.where(hits > 0, (trials - hits + 1) / np.maximum(hits, 1), 1)
+    log_ways = np.cumsum(np.log(growth_of_ways))
+    log_each_way = hits * math.log(chance) + (trials - hits) * math.log1p(-chance)
+    return float(np.sum(np.exp(log_ways + log_each_way) * (1 - hits / level)))

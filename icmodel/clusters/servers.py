@@ -3,16 +3,13 @@
 import math
 from dataclasses import dataclass, replace
 
+from icmodel.clusters.cluster import Cluster
 from icmodel.core import tables
 from icmodel.core.display import show
-from icmodel.core.errors import InputError, folded
+from icmodel.core.errors import InputError, Note, Weight, folded
 from icmodel.costs.prices import Price, Prices
 from icmodel.hardware.cards import usual_card
-from icmodel.hardware.cluster import Cluster, layout
 from icmodel.hardware.parts import Node, is_card
-from icmodel.hardware.resolution import Layout
-
-_BY_THE_RACK = "bought by the rack"
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -24,21 +21,21 @@ class Servers:
     share_in_use: float = 1.0  # of the nodes that are bought
     rent: float | None  # USD an hour; zero for nodes that are bought
     power: float | None  # watts; a rented node's is part of its rent, and None
-    caveats: tuple[str, ...]
+    caveats: tuple[Note, ...]
 
 
 def servers_of(cluster: Cluster, prices: Prices) -> Servers:
     """The cost and power of a cluster's nodes, without its network."""
-    parts = layout(cluster)
-    return _rented(parts, prices) if parts.node.rented else _bought(parts, prices)
+    return _rented(cluster, prices) if cluster.server.rented else _bought(cluster, prices)
 
 
 def as_share_of_racks(servers: Servers) -> Servers:
-    """The same nodes, where the rest of their racks is paid for by other work."""
+    """Nodes for which the rest of their racks is paid for by other work."""
     if servers.share_in_use == 1:
         return servers
-    notes = [note for note in servers.caveats if _BY_THE_RACK not in note]
-    notes.append("Part of a rack pays its share of the rack's price: the rest serves too.")
+    notes = [note for note in servers.caveats if note.code != "whole-racks"]
+    text = "Part of a rack pays its share of the rack's price: the rest serves too."
+    notes.append(Note(text, "share-of-rack"))
     cost = servers.capital_cost
     return replace(
         servers,
@@ -50,9 +47,9 @@ def as_share_of_racks(servers: Servers) -> Servers:
 
 def rented_at(cluster: Cluster, gpu_hour_price: float) -> Servers:
     """A cluster's nodes at the user's own rent, which covers their network and power."""
-    of_node = gpu_hour_price * layout(cluster).gpus_per_node
+    of_node = gpu_hour_price * cluster.ranks_per_node
     return Servers(
-        price=Price(usd=of_node, date=None, status="user", source="your rent"),
+        price=Price.of_user(of_node, "your rent"),
         capital_cost=0.0,
         rent=of_node * cluster.nodes,
         power=None,
@@ -89,12 +86,11 @@ def _hourly_price(node: Node, prices: Prices, item: str) -> Price:
 
 def usual_cards(cluster: Cluster) -> dict[str, int]:
     """The network cards that come with a cluster's servers, by id: its own, if none are usual."""
-    parts = layout(cluster)
-    node = parts.node
+    node = cluster.server
     if node.network and node.nics:
-        return {usual_card(node.network).id: node.nics * parts.nodes}
-    if parts.network:
-        return {usual_card(parts.network).id: parts.nics_per_node * parts.nodes}
+        return {usual_card(node.network).id: node.nics * cluster.nodes}
+    if cluster.link:
+        return {usual_card(cluster.link).id: cluster.ports_per_node * cluster.nodes}
     return {}
 
 
@@ -115,45 +111,51 @@ def without_cards(quote: Price, server: Node, prices: Prices) -> Price:
     return quote._replace(usd=quote.usd - cards_usd, source=source)
 
 
-def _rented(cluster: Layout, prices: Prices) -> Servers:
-    node = cluster.node
+def _rented(cluster: Cluster, prices: Prices) -> Servers:
+    node = cluster.server
     price = price_of(node, prices)
     if price.usd is None:
         rent = None
-        remedy = "Give it hourly_price=." if node.id in tables.rows("nodes") else "Pass prices=."
-        note = f"No hourly price is known for {node.id}, so there is no run cost. {remedy}"
+        field = "hourly_price" if node.id in tables.rows("nodes") else "prices"
+        text = f"No hourly price is known for {node.id}, so there is no cost. Give one in {field}=."
+        note = Note(text, "no-price", field, Weight.DECISIVE)
     else:
         rent = price.usd * cluster.nodes
         basis = f", its price on demand of {price.date}" if price.status == "list" else ""
-        note = (
+        note = Note(
             f"{node.id} is rented at {show(price.usd, 'money')} an hour{basis}, "
-            "with its network and power."
+            "with its network and power.",
+            "rented",
         )
     return Servers(price=price, capital_cost=0.0, rent=rent, power=None, caveats=(note,))
 
 
-def _bought(cluster: Layout, prices: Prices) -> Servers:
-    node = cluster.node
+def _bought(cluster: Cluster, prices: Prices) -> Servers:
+    node = cluster.server
     price = price_of(node, prices)
     notes = []
     if price.usd is None:
-        notes.append(f"No price is known for {node.id}, so there is no total. Pass prices=.")
+        text = f"No price is known for {node.id}, so there is no total. Give one in prices=."
+        notes.append(Note(text, "no-price", "prices", Weight.DECISIVE))
     elif price.status == "estimate":
-        notes.append(f"The price of {node.id} is an estimate, dated {price.date}.")
+        text = f"The price of {node.id} is an estimate, dated {price.date}."
+        notes.append(Note(text, "estimated-price", "prices"))
 
     nodes_bought = _with_whole_racks(cluster)
     if nodes_bought > cluster.nodes:
-        notes.append(
-            f"{node.id} is {_BY_THE_RACK}, so the price is that of {nodes_bought:,} nodes. "
+        text = (
+            f"{node.id} is bought by the rack, so the price is that of {nodes_bought:,} nodes. "
             f"The power is that of the {cluster.nodes:,} in use."
         )
+        notes.append(Note(text, "whole-racks", "nodes", Weight.DECISIVE))
 
-    filled = cluster.gpus_per_node / node.gpus if is_card(node.accelerator) else 1.0
+    filled = cluster.ranks_per_node / node.gpus if is_card(node.accelerator) else 1.0
     if filled != 1 and price.usd is not None:
-        notes.append(
+        text = (
             f"The price and power of {node.id} are for {node.gpus} cards, and are taken in "
-            f"proportion for {cluster.gpus_per_node}."
+            f"proportion for {cluster.ranks_per_node}."
         )
+        notes.append(Note(text, "fewer-cards", "gpus_per_node"))
     return Servers(
         price=price,
         capital_cost=None if price.usd is None else price.usd * filled * nodes_bought,
@@ -164,11 +166,11 @@ def _bought(cluster: Layout, prices: Prices) -> Servers:
     )
 
 
-def _with_whole_racks(cluster: Layout) -> int:
+def _with_whole_racks(cluster: Cluster) -> int:
     """The nodes of the fewest racks that hold the cluster's domains. One that fits spans no two."""
-    node = cluster.node
+    node = cluster.server
     nodes_per_rack = node.rack_nodes or 1
-    nodes_per_domain = cluster.domain_gpus // cluster.gpus_per_node
+    nodes_per_domain = cluster.ranks_per_domain // cluster.ranks_per_node
     left_over = nodes_per_rack % nodes_per_domain if nodes_per_domain <= nodes_per_rack else 0
     used_per_rack = nodes_per_rack - left_over
     return math.ceil(cluster.nodes / used_per_rack) * nodes_per_rack

@@ -1,0 +1,1 @@
+"""Any job: data-parallel scaling, and a job that is known by its measured step."""
