@@ -192,7 +192,13 @@ def test_the_controls_make_the_deployment():
 
 def test_a_deployment_says_what_limits_it():
     # Two H100 need over half a second for a prompt of 16,384 tokens, whose answer has only 32.
-    starved = {"prefill_replicas": 1, "prefill_tp": 2, "input_len": 16384, "output_len": 32}
+    starved = {
+        "tp": 8,
+        "prefill_replicas": 1,
+        "prefill_tp": 2,
+        "input_len": 16384,
+        "output_len": 32,
+    }
     assert "prefill pool limits" in ic.widgets.serving_deployment(**starved, **JOB).message
     # 10,000 requests of 2,048 tokens at 328 kB a token are 6.7 TB.
     assert "KV cache is full" in ic.widgets.serving_deployment(batch=10_000).message
