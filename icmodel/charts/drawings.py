@@ -3,12 +3,23 @@
 import itertools
 import math
 from collections.abc import Sequence
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
+import altair as alt
 import numpy as np
 
+from icmodel.charts.figure import (
+    COLOURS,
+    WIDTH,
+    Figure,
+    Row,
+    Source,
+    colour,
+    titled,
+    tooltip,
+    top_legend,
+)
 from icmodel.charts.names import name_of
-from icmodel.charts.spec import COLOURS, WIDTH, Spec, colour, framed, layer, tooltip
 from icmodel.core.display import counted, show
 from icmodel.formats.machines.dump import link_count
 from icmodel.network.fabric import Fabric
@@ -24,13 +35,6 @@ _TIER_HEIGHT = 58
 _TOP_TIER_Y = 12
 _ENDPOINT_DROP = 34  # below the leaves
 _ENDPOINT_OFFSETS = (-11, 0, 11)  # of the three that stand for a leaf's endpoints
-_SWITCH_MARK = {
-    "type": "point",
-    "shape": "M-1,-0.5H1V0.5H-1Z",
-    "size": 1500,
-    "filled": True,
-    "opacity": 1,
-}
 
 # A machine's devices.
 _WIDEST_CELL = 46
@@ -62,7 +66,7 @@ class _Tier(NamedTuple):
     uplinks: str = ""
 
 
-def fabric(network: Fabric) -> Spec:
+def fabric(network: Fabric) -> Figure:
     """The tiers of a network; of one plane or rail, where it has several."""
     plane = network.plane
     planes = network.sizing.copies
@@ -74,10 +78,11 @@ def fabric(network: Fabric) -> Spec:
     title = f"{network.title} of {name_of(network.link)}"
     at_most = "" if plane.leaves * plane.down == plane.endpoints else "up to "
     endpoints = f"{at_most}{plane.down} endpoints per leaf"
-    chart = _draw_tiers(tiers[: plane.tiers], pods=plane.pods, endpoints=endpoints, title=title)
-    if planes > 1:
-        chart["title"] = {"text": title, "subtitle": f"One of {planes:,} planes or rails"}
-    return chart
+    subtitle = f"One of {planes:,} planes or rails" if planes > 1 else ""
+    data = _tier_rows(tiers[: plane.tiers], pods=plane.pods, endpoints=endpoints)
+    return Figure(
+        _draw_tiers, (tuple(tier.name for tier in tiers[: plane.tiers]), title, subtitle), data
+    )
 
 
 def _leaf_tier(leaves: int, uplinks: int, network: Fabric) -> _Tier:
@@ -85,9 +90,9 @@ def _leaf_tier(leaves: int, uplinks: int, network: Fabric) -> _Tier:
     return _Tier("leaf", leaves, uplinks=caption)
 
 
-def _draw_tiers(tiers: Sequence[_Tier], *, pods: int, endpoints: str, title: str) -> Spec:
+def _tier_rows(tiers: Sequence[_Tier], *, pods: int, endpoints: str) -> dict[str, list[Row]]:
     """Switch tiers from the leaves up, with captions on the left."""
-    heights = [_TOP_TIER_Y + _TIER_HEIGHT * above for above in reversed(range(len(tiers)))]
+    heights = [_tier_y(above) for above in reversed(range(len(tiers)))]
     slots = [_slots(tier.switches, y) for tier, y in zip(tiers, heights, strict=True)]
     switches = [[slot for slot in row if slot["index"] != _GAP] for row in slots]
     gaps = [slot | {"text": "..."} for row in slots for slot in row if slot["index"] == _GAP]
@@ -110,20 +115,38 @@ def _draw_tiers(tiers: Sequence[_Tier], *, pods: int, endpoints: str, title: str
         for tier, y in zip(tiers[:-1], heights[:-1], strict=True)
     ]
 
-    by_tier = colour([tier.name for tier in tiers], legend=False)
-    layers = [
-        _lines(downlinks + _switch_links(tiers, switches, pods)),
-        marks(endpoint_dots, {"type": "circle", "size": 36, "color": "#555", "opacity": 1}),
-        marks(boxes, _SWITCH_MARK, color=by_tier),
-        _text(boxes, color="white"),
-        _text(gaps, fontSize=18),
-        _text(headings, align="right", fontWeight="bold"),
-        _text(uplink_captions, align="right", color="#555"),
-    ]
-    return canvas(layers, width=_TIERS_WIDTH, height=heights[0] + _ENDPOINT_DROP + 8, title=title)
+    return {
+        "links": downlinks + _switch_links(tiers, switches, pods),
+        "endpoints": endpoint_dots,
+        "switches": boxes,
+        "gaps": gaps,
+        "headings": headings,
+        "uplinks": uplink_captions,
+    }
 
 
-def _slots(switches: int, y: float) -> list[Spec]:
+def _tier_y(tiers_above: int) -> int:
+    return _TOP_TIER_Y + _TIER_HEIGHT * tiers_above
+
+
+def _draw_tiers(source: Source, names: Sequence[str], title: str, subtitle: str) -> Any:
+    switches = in_pixels(source("switches"))
+    box = switches.mark_point(shape="M-1,-0.5H1V0.5H-1Z", size=1500, filled=True, opacity=1)
+    chart = alt.layer(
+        wires(source("links")),
+        in_pixels(source("endpoints")).mark_circle(size=36, color="#555", opacity=1),
+        box.encode(color=colour(names, legend=False)),
+        written(source("switches"), color="white"),
+        written(source("gaps"), fontSize=18),
+        written(source("headings"), align="right", fontWeight="bold"),
+        written(source("uplinks"), align="right", color="#555"),
+        width=_TIERS_WIDTH,
+        height=_tier_y(len(names) - 1) + _ENDPOINT_DROP + 8,
+    )
+    return titled(chart, title, subtitle)
+
+
+def _slots(switches: int, y: float) -> list[Row]:
     """Where a tier's boxes go, each with the index of its switch or with `_GAP`."""
     if switches <= _MOST_BOXES:
         indices = list(range(switches))
@@ -136,7 +159,7 @@ def _slots(switches: int, y: float) -> list[Spec]:
     ]
 
 
-def _downlinks(leaves: Sequence[Spec]) -> list[Spec]:
+def _downlinks(leaves: Sequence[Row]) -> list[Row]:
     """Lines that fan out below each leaf."""
     return [
         _line(
@@ -148,10 +171,10 @@ def _downlinks(leaves: Sequence[Spec]) -> list[Spec]:
     ]
 
 
-def _switch_links(tiers: Sequence[_Tier], switches: Sequence[list[Spec]], pods: int) -> list[Spec]:
+def _switch_links(tiers: Sequence[_Tier], switches: Sequence[list[Row]], pods: int) -> list[Row]:
     """Lines between the tiers' boxes. Leaves reach only the spines of their own pod."""
 
-    def share_a_pod(leaf: Spec, spine: Spec) -> bool:
+    def share_a_pod(leaf: Row, spine: Row) -> bool:
         leaf_tier, spine_tier, *_ = tiers
         pod_of_leaf: int = leaf["index"] // math.ceil(leaf_tier.switches / pods)
         pod_of_spine: int = spine["index"] * pods // spine_tier.switches
@@ -166,11 +189,11 @@ def _switch_links(tiers: Sequence[_Tier], switches: Sequence[list[Spec]], pods: 
     return links
 
 
-def heat_map(machine: Topology) -> Spec:
+def heat_map(machine: Topology) -> Figure:
     """A cell for each pair of devices, named by their direct path and shaded by its bandwidth."""
     labels = dict(zip(machine.devices, machine.labels, strict=True))
     linked = {frozenset(pair) for pair in machine.direct_links}
-    cells: list[Spec] = []
+    cells: list[Row] = []
     for sender, receiver in itertools.permutations(machine.devices, 2):
         relation = machine.relation(sender, receiver)
         is_relayed = link_count(relation) and frozenset((sender, receiver)) not in linked
@@ -185,58 +208,43 @@ def heat_map(machine: Topology) -> Spec:
                 "by the best path": show(machine.bandwidth(sender, receiver), "bandwidth"),
             }
         )
-    tips = tooltip("from", "to", "bandwidth", "by the best path")
-    cell = {"type": "rect", "stroke": "#e8e8e8", "strokeWidth": 0.5}
-    layers: list[Spec] = [{"mark": cell, "encoding": {"color": _shades(cells), "tooltip": tips}}]
-    devices = max(len(labels), 1)
-    cell_width = min(_WIDEST_CELL, WIDTH / devices)
-    if cell_width >= _NARROWEST_CELL_WITH_TEXT:
-        small_text = {"type": "text", "fontSize": 9, "color": _ON_A_CELL}
-        layers.append({"mark": small_text, "encoding": {"text": {"field": "text"}}})
-    in_device_order = {
-        "type": "nominal",
-        "sort": list(labels.values()),
-        "axis": {"labelOverlap": True},
-    }
-    chart = {
-        "data": {"values": cells},
-        "width": {"step": cell_width},
-        "height": {"step": min(_TALLEST_CELL, _TALLEST_HEAT_MAP / devices)},
-        "encoding": {
-            "x": {"field": "to", "title": "To", **in_device_order},
-            "y": {"field": "from", "title": "From", **in_device_order},
-        },
-        "layer": layers,
-    }
-    return framed(chart)
-
-
-def _shades(cells: Sequence[Spec]) -> Spec:
-    """A shade for each bandwidth, in even steps from the lightest for the slowest.
-
-    On a linear scale, all PCIe paths would look alike beside a scale-up link.
-    """
     slowest_first = sorted(cells, key=lambda cell: cell["GB/s"])
-    levels = list(dict.fromkeys(cell["bandwidth"] for cell in slowest_first))
+    levels = tuple(dict.fromkeys(cell["bandwidth"] for cell in slowest_first))
+    return Figure(_draw_heat_map, (tuple(labels.values()), levels), {"cells": cells})
+
+
+def _draw_heat_map(source: Source, devices: Sequence[str], levels: Sequence[str]) -> Any:
+    """Shades go in even steps, since on a linear scale all PCIe paths would look alike."""
     darkness = np.linspace(1, 0, len(levels))[::-1]
-    colours = [_LIGHTEST_CELL + share * (_DARKEST_CELL - _LIGHTEST_CELL) for share in darkness]
-    return {
-        "field": "bandwidth",
-        "type": "ordinal",
-        "scale": {
-            "domain": levels,
-            "range": ["#{:02x}{:02x}{:02x}".format(*map(int, rgb)) for rgb in colours],
-        },
-        "legend": {
-            "title": "Bandwidth of a direct copy",
-            "titleLimit": 300,
-            "columns": 5,
-            "symbolType": "square",
-        },
-    }
+    shades = [_LIGHTEST_CELL + share * (_DARKEST_CELL - _LIGHTEST_CELL) for share in darkness]
+    by_bandwidth = alt.Color(
+        "bandwidth:O",
+        scale=alt.Scale(
+            domain=list(levels),
+            range=["#{:02x}{:02x}{:02x}".format(*map(int, rgb)) for rgb in shades],
+        ),
+        legend=top_legend(
+            title="Bandwidth of a direct copy", titleLimit=300, columns=5, symbolType="square"
+        ),
+    )
+    in_order: dict[str, Any] = {"sort": list(devices), "axis": alt.Axis(labelOverlap=True)}
+    grid = source("cells").encode(
+        x=alt.X("to:N", title="To", **in_order), y=alt.Y("from:N", title="From", **in_order)
+    )
+    layers = [
+        grid.mark_rect(stroke="#e8e8e8", strokeWidth=0.5).encode(
+            color=by_bandwidth, tooltip=tooltip("from", "to", "bandwidth", "by the best path")
+        )
+    ]
+    count = max(len(devices), 1)
+    cell_width = min(_WIDEST_CELL, WIDTH / count)
+    if cell_width >= _NARROWEST_CELL_WITH_TEXT:
+        layers.append(grid.mark_text(fontSize=9, color=_ON_A_CELL).encode(text="text:N"))
+    cell_height = min(_TALLEST_CELL, _TALLEST_HEAT_MAP / count)
+    return alt.layer(*layers, width=alt.Step(cell_width), height=alt.Step(cell_height))
 
 
-def islands(machine: Topology, chosen: Sequence[int] = (), busy: Sequence[int] = ()) -> Spec:
+def islands(machine: Topology, chosen: Sequence[int] = (), busy: Sequence[int] = ()) -> Figure:
     """Each island as a ring of devices with their direct links."""
     links = machine.direct_links
     spots, height = _rings(machine.islands)
@@ -249,21 +257,24 @@ def islands(machine: Topology, chosen: Sequence[int] = (), busy: Sequence[int] =
         {"x": spot.x, "y": spot.y, "text": str(device), "series": states.get(device, "free")}
         for device, spot in spots.items()
     ]
-    by_state = {
-        "field": "series",
-        "type": "nominal",
-        "scale": {"domain": list(_STATE_COLOURS), "range": list(_STATE_COLOURS.values())},
-        "legend": {"symbolSize": 120, "columns": len(_STATE_COLOURS)},
-    }
-    dot = {"type": "circle", "size": _DEVICE_DIAMETER**2, "opacity": 1}
-    layers = [
-        _lines(link_rows, strokeWidth={"field": "width", "type": "quantitative", "scale": None}),
-        marks(device_rows, dot, color=by_state),
-        _text(device_rows, color="white"),
-    ]
-    return canvas(
-        layers, width=_RINGS_WIDTH, height=height, title="Islands and their scale-up links"
+    return Figure(_draw_islands, (height,), {"links": link_rows, "devices": device_rows})
+
+
+def _draw_islands(source: Source, height: int) -> Any:
+    by_state = alt.Color(
+        "series:N",
+        scale=alt.Scale(domain=list(_STATE_COLOURS), range=list(_STATE_COLOURS.values())),
+        legend=top_legend(symbolSize=120, columns=len(_STATE_COLOURS)),
     )
+    dots = in_pixels(source("devices")).mark_circle(size=_DEVICE_DIAMETER**2, opacity=1)
+    chart = alt.layer(
+        wires(source("links")).encode(strokeWidth=alt.StrokeWidth("width:Q", scale=None)),
+        dots.encode(color=by_state),
+        written(source("devices"), color="white"),
+        width=_RINGS_WIDTH,
+        height=height,
+    )
+    return titled(chart, "Islands and their scale-up links")
 
 
 def _rings(groups: Sequence[Sequence[int]]) -> tuple[dict[int, _Point], int]:
@@ -294,35 +305,30 @@ def _rings(groups: Sequence[Sequence[int]]) -> tuple[dict[int, _Point], int]:
     return spots, round(row_height * rows)
 
 
-def _line(start: _Point, end: _Point) -> Spec:
-    """A row for `_lines`."""
+def _line(start: _Point, end: _Point) -> Row:
+    """A row for `wires`."""
     return {"x": start.x, "y": start.y, "x2": end.x, "y2": end.y}
 
 
-def _caption(text: str, y: float) -> Spec:
-    """A row for `_text`, left of the canvas."""
+def _caption(text: str, y: float) -> Row:
+    """A row for `written`, left of the canvas."""
     return {"x": _CAPTIONS_RIGHT, "y": y, "text": text}
 
 
-def marks(rows: list[Spec], mark: Spec, **channels: object) -> Spec:
-    """A layer with a mark at each row's x and y."""
-    in_pixels = {"type": "quantitative", "scale": None, "axis": None}
-    place = {"x": {"field": "x", **in_pixels}, "y": {"field": "y", **in_pixels}}
-    return layer(rows, mark, place | channels)
+def in_pixels(chart: alt.Chart) -> alt.Chart:
+    """A layer whose marks stand at each row's x and y."""
+    return chart.encode(
+        x=alt.X("x:Q", scale=None, axis=None), y=alt.Y("y:Q", scale=None, axis=None)
+    )
 
 
-def _lines(rows: list[Spec], **channels: Spec) -> Spec:
-    """A layer of grey lines."""
-    grey_rule = {"type": "rule", "color": "#a8a8a8"}
-    return marks(rows, grey_rule, x2={"field": "x2"}, y2={"field": "y2"}, **channels)
+def wires(chart: alt.Chart, **style: Any) -> Any:
+    """A layer of lines from each row's x and y to its x2 and y2, grey unless they are styled."""
+    style.setdefault("color", "#a8a8a8")
+    return in_pixels(chart).mark_rule(**style).encode(x2="x2:Q", y2="y2:Q")
 
 
-def _text(rows: list[Spec], **style: object) -> Spec:
-    """A layer that writes each row's "text"."""
-    return marks(rows, {"type": "text", "fontSize": 11, **style}, text={"field": "text"})
-
-
-def canvas(layers: Sequence[Spec], *, width: int, height: int, title: str) -> Spec:
-    """A whole chart of the layers that have anything to draw."""
-    drawn = [each for each in layers if each["data"]["values"]]
-    return framed({"width": width, "height": height, "layer": drawn}, title)
+def written(chart: alt.Chart, field: str = "text", **style: Any) -> Any:
+    """A layer that writes a field of each row."""
+    style.setdefault("fontSize", 11)
+    return in_pixels(chart).mark_text(**style).encode(text=f"{field}:N")

@@ -101,20 +101,22 @@ def in_words(text: str, labels: Mapping[str, str], own_names: Iterable[str] = ()
     >>> in_words("roce-100 beats roce-400.", {}, own_names=["roce-100"])
     'roce-100 beats RoCE 400G.'
     """
+    field = as_note(text).field
     at_risk = [name for name in own_names if _reworded(name, labels) != name]
     if not at_risk:
-        return _reworded(text, labels)
+        return _reworded(text, labels, field)
     any_name = "|".join(map(re.escape, sorted(at_risk, key=len, reverse=True)))
     pieces = re.split(rf"(?<![\w-])({any_name})(?![\w-])", text)
-    pieces[::2] = [_reworded(between, labels) for between in pieces[::2]]
+    pieces[::2] = [_reworded(between, labels, field) for between in pieces[::2]]
     return "".join(pieces)
 
 
-def _reworded(text: str, labels: Mapping[str, str]) -> str:
+def _reworded(text: str, labels: Mapping[str, str], field: str | None = None) -> str:
     def replacement(match: re.Match[str]) -> str:
         word = match[0]
         argument = word.removesuffix("=")
-        starts_a_refusal = match.start() == 0 and word == argument
+        is_its_field = word == field and text.startswith(":", match.end())
+        starts_a_refusal = (match.start() == 0 and word == argument) or is_its_field
         is_argument = word.endswith("=") or "_" in word or starts_a_refusal
         if argument in labels and is_argument:
             if starts_a_refusal:

@@ -1,23 +1,24 @@
-"""The charts that users call: specifications as Altair objects, and the report."""
+"""The charts that users call: Altair charts, and the report."""
 
-import json
-import re
 from collections.abc import Mapping, Sequence
 from typing import Any
 
 import altair as alt
 import polars as pl
 
-from icmodel.charts import drawings, measured, plots
+from icmodel.charts import drawings, vega
 from icmodel.charts._report.page import page
-from icmodel.charts.spec import Spec
+from icmodel.charts.basic import Plot
+from icmodel.charts.comparisons import CostAgainstTime
+from icmodel.charts.figure import Figure
+from icmodel.charts.results import SIZES, plot_of, step_bars
 from icmodel.clusters.cluster import Cluster
+from icmodel.collectives import predict
 from icmodel.core import units
 from icmodel.core.errors import InputError, instance, several
 from icmodel.diagnosis.result import Diagnosis
 from icmodel.models.transformer import Transformer
 from icmodel.network.fabric import Fabric
-from icmodel.network.spine_leaf import SpineLeaf
 from icmodel.studies.buying.comparison import assess_all
 from icmodel.studies.buying.decision import decide
 from icmodel.studies.buying.option import with_used_prices_only
@@ -25,15 +26,16 @@ from icmodel.studies.buying.tradeoffs import USUAL_TARGET
 from icmodel.topology.topology import Topology
 from icmodel.training.step import TrainingStep
 
-# Altair writes a chart's JSON into a script element unescaped, and these end or prolong one.
-_SCRIPT_MARKUP = re.compile(r"<(?=/script|!--)", re.IGNORECASE)
-_WORD_JOINER = "\u2060"  # shows as nothing
+
+def chart_of(result: object) -> alt.LayerChart:
+    """What a result's `plot` returns."""
+    return _chart(plot_of(result))
 
 
-def _chart(spec: Spec) -> alt.LayerChart:
-    """The chart, with its text made harmless. Doing so in the data survives `|` and `save`."""
-    harmless, changes = _SCRIPT_MARKUP.subn(f"<{_WORD_JOINER}", json.dumps(spec, default=str))
-    return alt.LayerChart.from_dict(json.loads(harmless) if changes else spec)
+def _chart(plot: Plot) -> alt.LayerChart:
+    vega.draw_offline()
+    chart: alt.LayerChart = (plot if isinstance(plot, Figure) else plot.figure({})).chart()
+    return chart
 
 
 def bus_bandwidth(
@@ -61,7 +63,7 @@ def bus_bandwidth(
     >>> [layer["mark"]["type"] for layer in chart.to_dict()["layer"]]  # the range, then the curve
     ['area', 'line']
     """
-    return _chart(plots.bus_bandwidth(collective, cluster, algorithm=algorithm))
+    return predict.collective(collective, SIZES, cluster, algorithm=algorithm).plot()
 
 
 def diagnosis(result: Diagnosis) -> alt.LayerChart:
@@ -85,10 +87,10 @@ def diagnosis(result: Diagnosis) -> alt.LayerChart:
     >>> dots.data.to_dict()["values"][0]["value"]
     '1 GiB: 120 GB/s'
     """
-    return _chart(measured.diagnosis(instance(result, Diagnosis, "result")))
+    return instance(result, Diagnosis, "result").plot()
 
 
-def fabric(network: SpineLeaf | Fabric) -> alt.LayerChart:
+def fabric(network: Fabric) -> alt.LayerChart:
     """A drawing of the tiers, shortened so that it stays readable at any size.
 
     Parameters
@@ -106,9 +108,7 @@ def fabric(network: SpineLeaf | Fabric) -> alt.LayerChart:
     >>> ic.charts.fabric(ic.design_fabric(2048, "qm9700")).to_dict()["title"]
     '2-tier rail-optimized fabric for 2,048 endpoints of InfiniBand NDR'
     """
-    if not isinstance(network, SpineLeaf):
-        instance(network, Fabric, "network")
-    return _chart(drawings.fabric(network))
+    return instance(network, Fabric, "network").plot()
 
 
 def breakdown(steps: TrainingStep | Mapping[str, TrainingStep]) -> alt.LayerChart:
@@ -134,7 +134,7 @@ def breakdown(steps: TrainingStep | Mapping[str, TrainingStep]) -> alt.LayerChar
     """
     named = steps if isinstance(steps, Mapping) else {"step": steps}
     checked = {name: instance(step, TrainingStep, "steps") for name, step in named.items()}
-    return _chart(plots.breakdown(checked))
+    return _chart(step_bars(checked))
 
 
 def heat_map(machine: Topology) -> alt.LayerChart:
@@ -217,7 +217,7 @@ def cost_against_time(comparison: pl.DataFrame) -> alt.LayerChart:
         raise InputError("comparison must be the frame that icmodel.compare returns.")
     if "days" not in comparison.columns:
         raise InputError("comparison is for serving, and has no days. Draw it with charts.report.")
-    return _chart(plots.cost_against_time(comparison))
+    return _chart(CostAgainstTime(comparison))
 
 
 def report(

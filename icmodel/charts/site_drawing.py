@@ -2,9 +2,12 @@
 
 from collections import defaultdict
 from collections.abc import Collection, Iterator, Mapping, Sequence
+from typing import Any
 
-from icmodel.charts.drawings import canvas, marks
-from icmodel.charts.spec import COLOURS, WIDTH, Spec, tooltip
+import altair as alt
+
+from icmodel.charts.drawings import in_pixels, wires, written
+from icmodel.charts.figure import COLOURS, WIDTH, Figure, Row, Source, titled, tooltip, top_legend
 from icmodel.core.display import counted
 from icmodel.network.site_fabric import SiteFabric
 from icmodel.network.site_uplinks import ShortSwitch, SwitchGraph
@@ -15,14 +18,13 @@ _CANVAS_WIDTH = WIDTH - 20
 _CANVAS_HEIGHT = 96  # from the top tier to the lowest
 _LONGEST_LABEL = 48  # pixels, as is the next
 _LABEL_HEIGHT = 11
-_BOX = {"type": "square", "size": 64, "opacity": 1}
 _SOUND = "as its peers"
 _SHORT = "short of uplinks"
 _SLOW = "has a slow link"
 _STATE_COLOURS = {_SOUND: COLOURS[0], _SHORT: COLOURS[1], _SLOW: COLOURS[4]}
 
 
-def site_fabric(fabric: SiteFabric) -> Spec:
+def site_fabric(fabric: SiteFabric) -> Figure:
     """The switches in tiers with their links, and dashes where links are missing."""
     graph = fabric.graph
     short = fabric.short_switches
@@ -34,32 +36,50 @@ def site_fabric(fabric: SiteFabric) -> Spec:
         box["links to switches"] = graph.links[name].total()
         box["endpoints"] = fabric.endpoints_per_leaf.get(name, 0)
 
-    shown_states = [state for state in _STATE_COLOURS if state in {_SOUND, *states.values()}]
-    top_pitch = next(iter(boxes.values()))["pitch"]
-    top_labels = _LABEL_HEIGHT if top_pitch >= _LONGEST_LABEL else _LONGEST_LABEL
-    legend = {"columns": len(shown_states), "offset": top_labels + _LABEL_HEIGHT}
-    by_state = {
-        "field": "series",
-        "type": "nominal",
-        "scale": {"domain": shown_states, "range": [_STATE_COLOURS[each] for each in shown_states]},
-        "legend": legend if states else None,
-    }
-    to_far_end = {"x2": {"field": "x2"}, "y2": {"field": "y2"}}
-    wire = {"type": "rule", "color": "#a8a8a8", "strokeWidth": 0.5, "opacity": 0.6}
-    gap = {"type": "rule", "color": COLOURS[1], "strokeWidth": 1.5, "strokeDash": [4, 2]}
-    tips = tooltip("switch", "links to switches", "endpoints")
-    layers = [
-        marks(list(_links(graph, boxes)), wire, **to_far_end),
-        marks(list(_gaps(short, boxes)), gap, **to_far_end),
-        marks(list(boxes.values()), _BOX, color=by_state, tooltip=tips),
-        *_labels(list(boxes.values())),
-    ]
     notes = ["Dashes are missing links."] if short else []
     if len(boxes) < len(graph.levels):
         notes.append(f"{len(boxes):,} of {len(graph.levels):,} are drawn, any with faults first.")
-    height = round(max(box["y"] for box in boxes.values())) + 4
-    chart = canvas(layers, width=_CANVAS_WIDTH, height=height, title="")
-    return chart | {"title": {"text": _title(fabric), "subtitle": " ".join(notes)}}
+    lowest = max(box["y"] for box in boxes.values())
+    data = {
+        "links": list(_links(graph, boxes)),
+        "gaps": list(_gaps(short, boxes)),
+        "switches": list(boxes.values()),
+        "lowest": [box for box in boxes.values() if box["y"] == lowest],
+        "highest": [box for box in boxes.values() if box["y"] == 0 < lowest],
+    }
+    pitches = (data["lowest"][0]["pitch"], data["switches"][0]["pitch"])
+    shown_states = tuple(state for state in _STATE_COLOURS if state in {_SOUND, *states.values()})
+    shape = (shown_states, pitches, round(lowest) + 4, _title(fabric), " ".join(notes))
+    return Figure(_draw, shape, data)
+
+
+def _draw(
+    source: Source,
+    states: Sequence[str],
+    pitches: tuple[float, float],
+    height: int,
+    title: str,
+    subtitle: str,
+) -> Any:
+    lowest_pitch, top_pitch = pitches
+    top_labels = _LABEL_HEIGHT if top_pitch >= _LONGEST_LABEL else _LONGEST_LABEL
+    legend = top_legend(columns=len(states), offset=top_labels + _LABEL_HEIGHT)
+    by_state = alt.Color(
+        "series:N",
+        scale=alt.Scale(domain=list(states), range=[_STATE_COLOURS[each] for each in states]),
+        legend=legend if len(states) > 1 else None,
+    )
+    boxes = in_pixels(source("switches")).mark_square(size=64, opacity=1)
+    chart = alt.layer(
+        wires(source("links"), strokeWidth=0.5, opacity=0.6),
+        wires(source("gaps"), color=COLOURS[1], strokeWidth=1.5, strokeDash=[4, 2]),
+        boxes.encode(color=by_state, tooltip=tooltip("switch", "links to switches", "endpoints")),
+        _names(source("lowest"), lowest_pitch, side=1),
+        _names(source("highest"), top_pitch, side=-1),
+        width=_CANVAS_WIDTH,
+        height=height,
+    )
+    return titled(chart, title, subtitle)
 
 
 def _title(fabric: SiteFabric) -> str:
@@ -74,7 +94,7 @@ def _title(fabric: SiteFabric) -> str:
     return " under ".join(tiers)
 
 
-def _boxes(graph: SwitchGraph, *, first: Collection[str]) -> dict[str, Spec]:
+def _boxes(graph: SwitchGraph, *, first: Collection[str]) -> dict[str, Row]:
     """The place of each switch that is drawn. Of too many in a tier, the `first` are kept."""
     tiers = defaultdict(list)
     for name, level in sorted(graph.levels.items()):
@@ -96,7 +116,7 @@ def _boxes(graph: SwitchGraph, *, first: Collection[str]) -> dict[str, Spec]:
     return boxes
 
 
-def _links(graph: SwitchGraph, boxes: Mapping[str, Spec]) -> Iterator[Spec]:
+def _links(graph: SwitchGraph, boxes: Mapping[str, Row]) -> Iterator[Row]:
     """A line for each pair of drawn switches that links join."""
     for name, box in boxes.items():
         for other in graph.links[name]:
@@ -104,7 +124,7 @@ def _links(graph: SwitchGraph, boxes: Mapping[str, Spec]) -> Iterator[Spec]:
                 yield _line(box, boxes[other])
 
 
-def _gaps(short: Sequence[ShortSwitch], boxes: Mapping[str, Spec]) -> Iterator[Spec]:
+def _gaps(short: Sequence[ShortSwitch], boxes: Mapping[str, Row]) -> Iterator[Row]:
     """A line for each pair of drawn switches that lacks links."""
     for each in short:
         for other in each.short_to:
@@ -112,21 +132,16 @@ def _gaps(short: Sequence[ShortSwitch], boxes: Mapping[str, Spec]) -> Iterator[S
                 yield _line(boxes[each.switch], boxes[other])
 
 
-def _line(start: Spec, end: Spec) -> Spec:
+def _line(start: Row, end: Row) -> Row:
     """A line between two boxes."""
     return {"x": start["x"], "y": start["y"], "x2": end["x"], "y2": end["y"]}
 
 
-def _labels(boxes: Sequence[Spec]) -> Iterator[Spec]:
-    """The names under the lowest tier and over the highest, upright where they are crowded."""
-    lowest = max(box["y"] for box in boxes)
-    sides = {lowest: 1, 0: -1} if lowest else {lowest: 1}  # 1 is below the boxes
-    for y, side in sides.items():
-        row = [box for box in boxes if box["y"] == y]
-        pitch = row[0]["pitch"]
-        if pitch >= _LONGEST_LABEL:
-            style = {"dy": 12 * side, "limit": pitch - 4}
-        else:
-            align = "right" if side > 0 else "left"
-            style = {"angle": 270, "dx": -7 * side, "align": align, "limit": _LONGEST_LABEL}
-        yield marks(row, {"type": "text", "fontSize": 10, **style}, text={"field": "switch"})
+def _names(boxes: alt.Chart, pitch: float, *, side: int) -> Any:
+    """The names below some boxes, or with a `side` of -1 above; upright where they are crowded."""
+    if pitch >= _LONGEST_LABEL:
+        return written(boxes, "switch", fontSize=10, dy=12 * side, limit=pitch - 4)
+    align = "right" if side > 0 else "left"
+    return written(
+        boxes, "switch", fontSize=10, angle=270, dx=-7 * side, align=align, limit=_LONGEST_LABEL
+    )

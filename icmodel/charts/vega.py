@@ -4,6 +4,7 @@ vl-convert's JavaScript engine reserves over 40 GB of address space, and aborts 
 refused it. So under a limit, as login nodes set with ``ulimit -v``, it runs in a child process.
 """
 
+import base64
 import contextlib
 import functools
 import json
@@ -11,14 +12,17 @@ import re
 import subprocess
 import sys
 import warnings
+from typing import Any
 
+import altair as alt
 import platformdirs
 import vl_convert
 
-from icmodel.charts.spec import Spec
+from icmodel.charts.figure import Spec
 from icmodel.core import files
 from icmodel.core.errors import InputError
 
+_VEGA_LITE_5 = "application/vnd.vegalite.v5+json"  # the newest that JupyterLab draws
 _EXPORTS = "globalThis.icmodelVegaEmbed = vegaEmbed;"
 _NOT_DRAWN = "The chart is left out: drawing it needs more address space than ulimit -v allows."
 _NOTE_AS_SVG = (
@@ -57,6 +61,28 @@ def bundle() -> str:
         folder.mkdir(parents=True, exist_ok=True)
         files.write_text(kept, script.decode())
     return script.decode()
+
+
+def draw_offline() -> None:
+    """Have a notebook draw Altair's charts without the internet, unless its user chose a renderer.
+
+    A renderer holds for all charts, so it also serves those that are layered from icmodel's.
+    """
+    is_in_notebook = "ipykernel" in sys.modules
+    if is_in_notebook and alt.renderers.active == "default":
+        alt.renderers.register("icmodel", _offline_bundle)
+        alt.renderers.enable("icmodel")
+
+
+def _offline_bundle(chart: Spec, **options: object) -> dict[str, Any]:
+    """The chart for JupyterLab's own Vega, and a picture for where that is absent."""
+    bundle: dict[str, Any] = {
+        _VEGA_LITE_5: {key: each for key, each in chart.items() if key != "$schema"},
+        "text/plain": "<Altair chart>",
+    }
+    if drawn := picture(chart):
+        bundle["image/png"] = base64.b64encode(drawn).decode()
+    return bundle
 
 
 def picture(chart: Spec) -> bytes | None:

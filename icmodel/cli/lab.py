@@ -1,4 +1,4 @@
-"""Copy the notebooks to a folder, keeping any that are there, and open them in JupyterLab."""
+"""Copy the notebooks to a folder, keeping any that you changed, and open them in JupyterLab."""
 
 import argparse
 import os

@@ -2,6 +2,7 @@
 
 import argparse
 import importlib.util
+import json
 import os
 import subprocess
 import sys
@@ -9,8 +10,10 @@ from pathlib import Path
 
 from icmodel.core import files
 from icmodel.core.errors import InputError
+from icmodel.widgets._kit.keeping import answers_of, fingerprint
 
 START_PAGE = "00_start.ipynb"
+EDITIONS = Path(__file__).with_name("notebook_editions.txt")  # of all that were ever shipped
 
 _DEFAULT_FOLDER = "icmodel-notebooks"
 _TAKE_NO_VALUE = ("--no-browser", "--allow-root", "--debug", "--token", "--show_tracebacks", "-y")
@@ -50,10 +53,10 @@ def require(*packages: str) -> None:
 
 
 def prepared_folder(arguments: argparse.Namespace) -> Path:
-    """The notebooks' folder, with the missing ones copied in."""
+    """The notebooks' folder, with the missing and the outdated ones copied in."""
     try:
         folder = Path(arguments.folder or _DEFAULT_FOLDER).expanduser().resolve()
-        kept = _copy_missing(folder)
+        updated, kept = _copy(folder)
     except (OSError, RuntimeError) as error:
         reason = getattr(error, "strerror", None) or str(error).rstrip(".")
         raise InputError(
@@ -61,22 +64,44 @@ def prepared_folder(arguments: argparse.Namespace) -> Path:
             "Name another folder."
         ) from None
     print(f"The notebooks are in {folder}")
+    if updated:
+        print(f"Updated {', '.join(updated)}, which you had not changed.")
     if kept:
         print(f"Kept your versions of {', '.join(kept)}. Rename one to get a fresh copy.")
     return folder
 
 
-def _copy_missing(folder: Path) -> list[str]:
-    """Copy the missing notebooks, and name those that are there already and differ."""
-    kept = []
+def _copy(folder: Path) -> tuple[list[str], list[str]]:
+    """Copy the notebooks. Name those that were updated, and those that the user changed."""
+    updated, kept = [], []
     folder.mkdir(parents=True, exist_ok=True)
     for notebook in sorted(files.bundled("notebooks").glob("*.ipynb")):
         target = folder / notebook.name
-        if not os.path.lexists(target):
-            files.write_text(target, notebook.read_text(encoding="utf-8"))
-        elif not target.is_file() or target.read_bytes() != notebook.read_bytes():
-            kept.append(notebook.name)
-    return kept
+        if os.path.lexists(target):
+            edition = None if target.is_symlink() else edition_of(target)
+            if edition == edition_of(notebook):
+                continue
+            if edition not in EDITIONS.read_text(encoding="utf-8").split():
+                kept.append(notebook.name)
+                continue
+            updated.append(notebook.name)
+        files.write_text(target, notebook.read_text(encoding="utf-8"))
+    return updated, kept
+
+
+def edition_of(notebook: Path) -> str | None:
+    """A fingerprint of a notebook's cells; None if it is no notebook, or holds a changed answer.
+
+    Running a notebook and saving it leaves its edition as it was.
+    """
+    try:
+        cells = json.loads(notebook.read_bytes())["cells"]
+        if any(saved.code for cell in cells for saved in answers_of(cell)):
+            return None
+        sources = ["".join(cell["source"]).strip() for cell in cells]
+    except (OSError, ValueError, KeyError, TypeError, AttributeError):
+        return None
+    return fingerprint(json.dumps(list(filter(None, sources))))
 
 
 def serve(module: str, options: list[str]) -> int:

@@ -4,15 +4,18 @@ import atexit
 import contextlib
 import html
 import os
+import re
 import sys
 import tempfile
 import threading
 import webbrowser
+from importlib import resources
 from pathlib import Path
 from typing import Any
 from urllib.parse import quote
 
 from jupyter_server.base.handlers import JupyterHandler
+from nbformat.v4 import new_raw_cell
 from tornado.web import authenticated
 from traitlets.config import Config
 from voila.app import Voila
@@ -21,6 +24,18 @@ from voila.static_file_handler import AllowListFileHandler
 from icmodel.cli.notebooks import START_PAGE
 from icmodel.core.files import NO_PATHS
 
+
+def _prepared(request: object, notebook: Any, cwd: str) -> None:
+    """Title a page by its first heading, and have it say if its explorers fail to load."""
+    text = "\n".join(cell.source for cell in notebook.cells if cell.cell_type == "markdown")
+    if heading := re.search(r"(?m)^# +(.+)", text):
+        notebook.metadata.setdefault("title", heading[1])
+    if any(_EXPLORER.search(cell.source) for cell in notebook.cells if cell.cell_type == "code"):
+        script = resources.files("icmodel.cli").joinpath("reload_notice.js").read_text("utf-8")
+        notebook.cells.insert(0, new_raw_cell(f"<script>{{ {script} }}</script>"))
+
+
+_EXPLORER = re.compile(r"widgets\.(?!table\b)")
 _LOOPBACK = ("127.0.0.1", "::1", "localhost")
 _SETTINGS = {
     "Voila": {
@@ -32,6 +47,7 @@ _SETTINGS = {
             "headers": {"Content-Security-Policy": "style-src 'self' 'unsafe-inline' blob:"}
         },
     },
+    "VoilaConfiguration": {"prelaunch_hook": _prepared},
     # Every visit to a page starts a kernel. It ends a minute after its page is closed.
     "MappingKernelManager": {"cull_idle_timeout": 60, "cull_interval": 15},
     # Cells with this tag are about code, or about running it.

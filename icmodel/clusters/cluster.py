@@ -4,7 +4,7 @@ import dataclasses
 import functools
 import math
 import os
-from collections.abc import Mapping
+from collections.abc import Container, Mapping
 from dataclasses import KW_ONLY, dataclass
 from typing import Any, Self, TypeVar
 
@@ -45,6 +45,18 @@ _SIZES = (
     "nics_per_node",
     "endpoints_per_leaf",
     "endpoints_per_pod",
+)
+_OF_THE_FABRIC = (  # which a cloud chooses for its instances
+    "network",
+    "nics_per_node",
+    "switch",
+    "fabric_kind",
+    "endpoints_per_leaf",
+    "oversubscription",
+    "endpoints_per_pod",
+    "core_oversubscription",
+    "routing",
+    "failed_uplinks",
 )
 
 
@@ -257,8 +269,10 @@ class Cluster(Input):
         Unless they are given too:
 
         - Another node resets a count that meant "all of the node's", or that it cannot hold. A
-          cloud instance brings its own network, and a node that has none keeps the present one.
-        - Another network resets a switch that cannot carry it.
+          cloud instance brings its own network and fabric, and takes its network away with it.
+          Otherwise, a node that has no network keeps the present one.
+        - Another network resets a switch that cannot carry it. Either resets the endpoints of a
+          leaf or a pod that the switch can no longer take.
         - Another node drops the calibration, and another network or NIC count its network part.
           The caveats of the copy's results say so, until it is given a `calibration`, even None.
 
@@ -284,6 +298,8 @@ class Cluster(Input):
             for name, value in changes.items()
         }
         changed = super().replace(**self._following(named) | named)
+        if named.keys() & {"node", "network", "switch"}:
+            changed = _within_its_switch(changed, but=named)
         if "calibration" in named:
             return changed
         dropped = dict(self.dropped_factors)
@@ -371,7 +387,10 @@ class Cluster(Input):
 
         network = changes.get("network", self.network)
         if new.fixed_network and (new.id != old.id or not old.fixed_network):
-            following |= dict.fromkeys(("network", "nics_per_node", "switch"))
+            following |= {name: getattr(Cluster, name) for name in _OF_THE_FABRIC}
+            network = changes.get("network")
+        elif old.fixed_network and new.id != old.id and self.link == old.network:
+            following |= dict.fromkeys(("network", "nics_per_node"))
             network = changes.get("network")
         elif network is None and new.network is None and "network" not in changes:
             needs_one = units.count(changes.get("nodes", self.nodes), "nodes") > _most_nodes(new)
@@ -469,15 +488,14 @@ def load_cluster(source: files.Source) -> Cluster:
     return stored_cluster(**storage.load(source, Cluster, _CLASSES_OF_TABLES))
 
 
-def stored_cluster(**fields: Any) -> Cluster:
+def stored_cluster(node: str | Node, nodes: int = 1, **fields: Any) -> Cluster:
     """A cluster that a user saved. Earlier releases let an instance have any network."""
     try:
-        return Cluster(**fields)
+        return Cluster(node, nodes, **fields)
     except InputError as error:
         if error.note.code != "fixed-network":
             raise
-    fields["node"] = parts.node(fields["node"]).replace(fixed_network=False)
-    return Cluster(**fields)
+    return Cluster(parts.node(node).replace(fixed_network=False), nodes, **fields)
 
 
 def with_any_network(cluster: Cluster) -> Cluster:
@@ -541,6 +559,17 @@ def describe(cluster: Cluster) -> str:
 def is_oversubscribed(cluster: Cluster) -> bool:
     """Whether the leaves or the pods have less bandwidth up than down."""
     return max(cluster.oversubscription, cluster.core_oversubscription) > 1
+
+
+def _within_its_switch(cluster: _Cluster, *, but: Container[str]) -> _Cluster:
+    """The cluster without counts of endpoints that its switch cannot take, `but` for some."""
+    for name in ("endpoints_per_leaf", "endpoints_per_pod"):
+        if name not in but and getattr(cluster, name) and cluster.fabric:
+            problem = cluster.fabric.problem
+            if problem and problem.field == name:
+                cleared: dict[str, Any] = {name: None}
+                cluster = dataclasses.replace(cluster, **cleared)
+    return cluster
 
 
 def _most_nodes(node: Node) -> int:

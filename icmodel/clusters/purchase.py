@@ -24,7 +24,10 @@ from icmodel.costs.ownership import Ownership, Terms
 from icmodel.formats.price_list import PriceSource, as_prices
 from icmodel.hardware import switches
 from icmodel.hardware.links import transport_of
+from icmodel.hardware.parts import listed_flops
 from icmodel.network.fabric import Fabric, equipped
+
+HOURLY_PARTS = ("Network", "Staff", "Servers or rent", "Electricity")
 
 
 @dataclass(frozen=True, repr=False)
@@ -36,11 +39,14 @@ class Candidate(Input):
     fabric: Fabric | None = None  # a design of the user's, in place of the cluster's own
     owned: bool = False  # its network is paid for
     gpu_hour_price: float | None = None  # USD, if it is rented at the user's own price
+    staff: float | None = None  # the engineers for its network, in place of the usual number
+    precision: str | None = None  # of the weights that it serves, in place of the job's
 
     def __post_init__(self) -> None:
         as_cluster(self.cluster)
         self._check(flag, "owned")
         self._check(units.rent, "gpu_hour_price", optional=True)
+        self._check(units.amount, "staff", optional=True)
         if self.fabric is not None:
             instance(self.fabric, Fabric, "fabrics")
             if self.cluster.server.rented:
@@ -53,14 +59,21 @@ class Candidate(Input):
     def with_cluster(self, cluster: Cluster) -> "Candidate":
         """The candidate after a change of hardware.
 
-        A network stays owned only while it still serves, and a rent holds only for the same node.
+        A network stays owned only while it still serves. A rent holds for the same node, the staff
+        for the same family of network, and a precision for GPUs that have it.
         """
         before, after = self.cluster.fabric, cluster.fabric
         still_serves = before is None and after is None
         if before and after:
             still_serves = after.sizing == before.sizing and after.endpoints <= before.endpoints
+        has_same_family = _family(cluster) == _family(self.cluster)
+        has_precision = cluster.gpu == self.cluster.gpu or (
+            self.precision and listed_flops(cluster.gpu, self.precision)
+        )
         return Candidate(
             cluster,
+            staff=self.staff if has_same_family else None,
+            precision=self.precision if has_precision else None,
             fabric=self.fabric if still_serves else None,
             owned=self.owned and still_serves,
             gpu_hour_price=self.gpu_hour_price if cluster.server == self.cluster.server else None,
@@ -125,7 +138,8 @@ class Purchase:
         """The engineers who run its network."""
         if self.fabric is None or self.is_part_of_fleet:
             return 0
-        return transport_of(self.fabric.link).staff
+        stated = self.candidate.staff
+        return transport_of(self.fabric.link).staff if stated is None else stated
 
     @property
     def network_cost(self) -> float | None:
@@ -163,6 +177,17 @@ class Purchase:
             return self.servers.rent
         life = self.whole_life
         return None if life is None else life.total / (life.years * YEAR / HOUR)
+
+    @property
+    def hourly_parts(self) -> dict[str, float]:
+        """The `hourly_cost` by each of `HOURLY_PARTS`; zeros if it is unknown."""
+        life = self.whole_life
+        if self.is_rented or life is None:
+            return dict.fromkeys(HOURLY_PARTS, 0.0) | {"Servers or rent": self.hourly_cost or 0.0}
+        network = self.network_cost or 0.0
+        totals = (network, life.staff_cost, life.capital_cost - network, life.electricity_cost)
+        hours = life.years * YEAR / HOUR
+        return {part: usd / hours for part, usd in zip(HOURLY_PARTS, totals, strict=True)}
 
     @property
     def gpu_hour_cost(self) -> float | None:
@@ -203,6 +228,10 @@ class Purchase:
                 "fabrics",
                 Weight.DECISIVE,
             )
+
+
+def _family(cluster: Cluster) -> str | None:
+    return transport_of(cluster.link).id if cluster.link else None
 
 
 def _known_sum(*amounts: float | None) -> float | None:

@@ -6,7 +6,7 @@ from dataclasses import dataclass, replace
 from icmodel.clusters.cluster import Cluster
 from icmodel.core import tables
 from icmodel.core.display import show
-from icmodel.core.errors import InputError, Note, Weight, folded
+from icmodel.core.errors import Note, Weight, folded
 from icmodel.costs.prices import Price, Prices
 from icmodel.hardware.cards import usual_card
 from icmodel.hardware.parts import Node, is_card
@@ -92,23 +92,6 @@ def usual_cards(cluster: Cluster) -> dict[str, int]:
     if cluster.link:
         return {usual_card(cluster.link).id: cluster.ports_per_node * cluster.nodes}
     return {}
-
-
-def without_cards(quote: Price, server: Node, prices: Prices) -> Price:
-    """A user's price that includes a server's usual cards, less those. A listed one has none."""
-    if server.rented or quote.status != "user" or quote.usd is None:
-        return quote
-    if not (server.network and server.nics):
-        return quote
-    card = usual_card(server.network)
-    cards_usd = server.nics * (prices.of(card.id).usd or 0)
-    if cards_usd > quote.usd:
-        raise InputError(
-            f"Your price of {server.id} is less than the {show(cards_usd, 'money')} of its network "
-            "cards. Check the price, or whether it includes them."
-        )
-    source = f"{quote.source}, less {server.nics} x {card.name} ({show(cards_usd, 'money')})"
-    return quote._replace(usd=quote.usd - cards_usd, source=source)
 
 
 def _rented(cluster: Cluster, prices: Prices) -> Servers:

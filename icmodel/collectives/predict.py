@@ -4,6 +4,7 @@ import dataclasses
 import functools
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
+from typing import TYPE_CHECKING
 
 import numpy as np
 
@@ -18,12 +19,15 @@ from icmodel.core import units
 from icmodel.core.display import show
 from icmodel.core.errors import InputError, Note, choice
 from icmodel.core.operations import COLLECTIVES, bus_factor
-from icmodel.core.results import Result
+from icmodel.core.results import Drawable
 from icmodel.core.types import Count, Floats, Labels, Size, Values
 from icmodel.core.units import GIB, MIB
-from icmodel.formulas.explanation import Explanation
+from icmodel.formulas.explanation import Explanation, in_symbols, symbols_for
 from icmodel.formulas.trace import Recorder, Trace
 from icmodel.hardware.links import family_of
+
+if TYPE_CHECKING:
+    import sympy
 
 LARGE_SIZE = 256 * MIB
 
@@ -140,7 +144,7 @@ def collective(
 
 
 @dataclass(frozen=True, repr=False, eq=False)
-class Collective(Result):
+class Collective(Drawable):
     """A collective's predicted time. With arrays of sizes or nodes, the attributes are arrays too.
 
     Attributes
@@ -181,6 +185,13 @@ class Collective(Result):
     def gpus(self) -> Floats:
         """The ranks that take part."""
         return self.nodes * self.cluster.ranks_per_node
+
+    @property
+    def where(self) -> str:
+        """The cluster in a few words, with the numbers of nodes that were tried."""
+        if np.ndim(self.nodes):
+            return f"{show(self.nodes)} x {self.cluster.server.id}"
+        return describe(self.cluster)
 
     @property
     def algbw(self) -> Floats:
@@ -280,6 +291,77 @@ class Collective(Result):
             curve.time(self._size_through(trace)),
         )
 
+    def at_sizes(self, size: Size) -> "Collective":
+        """The same collective on the same cluster and settings, at other sizes.
+
+        Parameters
+        ----------
+        size : Size
+            Bytes of the whole buffer.
+
+        Returns
+        -------
+        Collective
+            It shares this one's rates, so it is quick.
+
+        Examples
+        --------
+        >>> ic.all_reduce("1 GiB", ic.Cluster("dgx-h100")).at_sizes(["1 KiB", "1 MiB"]).time.shape
+        (2,)
+        """
+        sizes = units.quantity(size, "size", "size")
+        units.broadcastable(size=sizes, nodes=self.nodes)
+        time = units.plain(kernel.fastest(self._curves, sizes))
+        return dataclasses.replace(self, size=sizes, time=time)
+
+    def expression(self, *names: str) -> "sympy.Expr":
+        """The fitted model of the time in seconds, as a SymPy expression.
+
+        It is the least of the times of every algorithm and protocol that may be chosen.
+
+        Parameters
+        ----------
+        *names : {"size", "network_bandwidth"}
+            The arguments that become symbols of those names. The others keep their values. The size
+            is in bytes, and the bandwidth is the data rate of all of a node's ports in bytes/s.
+
+        Returns
+        -------
+        sympy.Expr
+            With those symbols and no others.
+
+        Examples
+        --------
+        >>> result = ic.all_reduce("1 GiB", ic.Cluster("dgx-h100", nodes=16), algorithm="ring")
+        >>> time = result.expression("size")
+        >>> time.free_symbols, round(float(time.subs("size", 2**30)) / result.time, 9)
+        ({size}, 1.0)
+        """
+        import sympy
+
+        symbols = symbols_for(names, ("size", "network_bandwidth"))
+        if np.ndim(self.nodes) or (np.ndim(self.size) and "size" not in symbols):
+            raise InputError("expression needs one number of nodes, and one size or its symbol.")
+        if "network_bandwidth" in symbols and self.cluster.domains == 1:
+            raise InputError(
+                f"network_bandwidth: {describe(self.cluster)} sends nothing over a network.",
+                "no-network",
+                "network_bandwidth",
+            )
+        if self.gpus == 1:
+            return sympy.Integer(0)
+        trace = Recorder()
+        size = trace.given(np.max(self.size), "size of the buffer", "S", "size")
+        known = {id(size): symbols.get("size")}
+        rates = dataclasses.replace(self._rates, trace=trace)
+        if "network_bandwidth" in symbols and self.cluster.link:
+            port = trace.given(self.cluster.link.bandwidth, "rate of a port", "B_data", "bandwidth")
+            known[id(port)] = symbols["network_bandwidth"] / self.cluster.ports_per_node
+            rates = dataclasses.replace(rates, port_bandwidth=port)
+        curves, _ = _choose(rates, self.collective, self.forced_algorithm)
+        times = [in_symbols(curve.time(size), lambda term: known.get(id(term))) for curve in curves]
+        return sympy.Min(*times, evaluate=not symbols)
+
     def time_through(self, trace: Trace) -> Floats:
         """The time as an input of another model's explanation.
 
@@ -357,10 +439,7 @@ class Collective(Result):
         return np.where(curve.is_network_bound, between, inside)
 
     def _title(self) -> str:
-        where = describe(self.cluster)
-        if np.ndim(self.nodes):
-            where = f"{show(self.nodes)} x {self.cluster.server.id}"
-        return f"{self.collective} of {show(self.size, 'size')} on {where}"
+        return f"{self.collective} of {show(self.size, 'size')} on {self.where}"
 
     def _rows(self) -> list[tuple[str, str]]:
         rows = [("Time", show(self.time, "time"))]

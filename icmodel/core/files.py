@@ -100,7 +100,13 @@ def _check_size(size: int, what: str, limit: int) -> None:
         )
 
 
+def _check_paths_are_read() -> None:
+    if os.environ.get(NO_PATHS):
+        raise InputError("This server reads no paths. Upload the file, or paste it.", "no-paths")
+
+
 def _read_file(path: str | os.PathLike[str], what: str, limit: int) -> bytes:
+    _check_paths_are_read()
     try:
         file = Path(path).expanduser()
         _check_size(file.stat().st_size, what, limit)
@@ -129,6 +135,7 @@ def _decode(content: bytes, what: str) -> str:
 
 def matching(pattern: str, most: int) -> list[str]:
     """The files that a path, a folder or a glob names, sorted. It stops at one more than `most`."""
+    _check_paths_are_read()
     expanded = with_home(pattern)
     if os.path.isdir(expanded):
         expanded = os.path.join(glob.escape(expanded), "*")

@@ -1,8 +1,13 @@
 """How every result displays itself."""
 
+import importlib
 from collections.abc import Iterable
+from typing import TYPE_CHECKING
 
 from icmodel.core.markup import html_list, html_table
+
+if TYPE_CHECKING:
+    import altair as alt
 
 
 class Result:
@@ -34,3 +39,25 @@ class Result:
 def printable(line: str) -> str:
     """The line without the control characters that a user's file may have brought in."""
     return "".join(character if character.isprintable() else "?" for character in line)
+
+
+class Drawable(Result):
+    """A result that has a chart."""
+
+    def plot(self) -> "alt.LayerChart":
+        """The result as an Altair chart, which JupyterLab draws without the internet.
+
+        Returns
+        -------
+        altair.LayerChart
+            It can be layered, as in ``a.plot() + b.plot()``, restyled and saved.
+
+        Examples
+        --------
+        >>> result = ic.all_reduce("1 GiB", ic.Cluster("dgx-h100", nodes=2))
+        >>> result.plot().properties(title="Ours").title
+        'Ours'
+        """
+        # Charts are built on results, so they are loaded only now.
+        chart: alt.LayerChart = importlib.import_module("icmodel.charts.public").chart_of(self)
+        return chart

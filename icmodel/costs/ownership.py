@@ -7,7 +7,7 @@ from icmodel.core import units
 from icmodel.core.display import show
 from icmodel.core.errors import InputError, Note, flag
 from icmodel.core.inputs import Input
-from icmodel.core.results import Result
+from icmodel.core.results import Drawable
 from icmodel.core.types import Values
 from icmodel.costs.prices import Prices
 from icmodel.formulas.explanation import Explanation
@@ -47,7 +47,7 @@ class Terms(Input):
 
 
 @dataclass(frozen=True, repr=False)
-class Ownership(Result):
+class Ownership(Drawable):
     """What a fabric costs over its years of service, with no discounting.
 
     Attributes

@@ -8,7 +8,7 @@ import numpy as np
 from icmodel.clusters.cluster import Cluster, describe
 from icmodel.core.display import show
 from icmodel.core.errors import InputError, Note
-from icmodel.core.results import Result
+from icmodel.core.results import Drawable
 from icmodel.core.types import Values
 from icmodel.diagnosis.causes import Cause
 from icmodel.diagnosis.expectation import Expectation
@@ -20,7 +20,7 @@ from icmodel.formulas.trace import Recorder
 
 
 @dataclass(frozen=True, repr=False, eq=False)
-class Diagnosis(Result):
+class Diagnosis(Drawable):
     """A measured run, judged against what the model expects of its cluster.
 
     Attributes

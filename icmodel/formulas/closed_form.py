@@ -13,6 +13,7 @@ from icmodel.formulas.quantities import KINDS, Quantity, quantity_named
 
 P = ParamSpec("P")
 
+_SHALLOW = 8  # levels of two expressions together
 _TINY = 1e-300
 _ROUNDING_ERROR = 1e-12  # relative
 
@@ -28,8 +29,14 @@ def _on_numbers_or_symbols(
     if is_symbolic(*values):
         import sympy
 
+        if symbolic in ("Min", "Max") and sum(map(_depth, values)) > _SHALLOW:
+            return getattr(sympy, symbolic)(*values, evaluate=False)  # comparing would take seconds
         return getattr(sympy, symbolic)(*values)
     return numeric(*values)
+
+
+def _depth(value: Values) -> int:
+    return 1 + max(map(_depth, getattr(value, "args", ())), default=0)
 
 
 def _dual(numeric: Callable[..., Values], symbolic: str) -> Callable[..., Values]:

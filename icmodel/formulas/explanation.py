@@ -12,9 +12,10 @@ import numpy as np
 
 from icmodel.core import units
 from icmodel.core.display import show
+from icmodel.core.errors import choice
 from icmodel.core.types import Floats, Values
 from icmodel.formulas.closed_form import Formula, typeset
-from icmodel.formulas.expression import Expression
+from icmodel.formulas.expression import Expression, exact
 from icmodel.formulas.quantities import Quantity
 
 if TYPE_CHECKING:
@@ -207,6 +208,35 @@ class Explanation:
 
     def _repr_markdown_(self) -> str:
         return markup_of(self)
+
+
+def in_symbols(value: Values, known: Callable[[Term], Any]) -> Any:
+    """A traced value as one SymPy expression, with every step written out.
+
+    `known` gives the symbol for a term, or None for one that stays a number.
+    """
+    import sympy
+
+    written: dict[int, Values] = {}
+
+    def leaf(term: Term) -> Values:
+        if (symbol := known(term)) is not None:
+            return symbol
+        if term.step is None:
+            return exact(term.value)
+        if id(term.step) not in written:
+            written[id(term.step)] = term.step.expression.evaluate(leaf)
+        return written[id(term.step)]
+
+    return sympy.sympify(value.evaluate(leaf) if isinstance(value, Expression) else value)
+
+
+def symbols_for(names: Iterable[str], offered: Iterable[str]) -> dict[str, Any]:
+    """A plain symbol for each of the arguments that a user has named."""
+    import sympy
+
+    options = list(offered)
+    return {name: sympy.Symbol(name) for name in (choice(n, options, "expression") for n in names)}
 
 
 def joined(conclusion: str, *parts: Explanation) -> Explanation:

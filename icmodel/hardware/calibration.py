@@ -47,4 +47,4 @@ class Calibration(Input):
     compute_speed: float = 1.0
 
     def __post_init__(self) -> None:
-        self._check(units.above_zero("number"), *self.__dataclass_fields__)
+        self._check(units.above_zero("share"), *self.__dataclass_fields__)

@@ -363,3 +363,9 @@ def _listed_node(key: str) -> Node:
     row = tables.rows("nodes")[key]
     shared = {name: row[name] for name in Node.__dataclass_fields__ if name in row}
     return Node(**shared, power=row["power_kW"] * 1e3, price=tables.price(key))
+
+
+def listed_flops(gpu: Accelerator, precision: str) -> float | None:
+    """A GPU's FLOP/s at this precision, from its data sheet, if it has that arithmetic."""
+    rates = {"bf16": gpu.flops, "fp16": gpu.flops, "fp8": gpu.fp8_flops, "fp4": gpu.fp4_flops}
+    return rates.get(precision)

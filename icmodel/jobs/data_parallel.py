@@ -1,7 +1,8 @@
 """Data-parallel training: one gradient all-reduce per step."""
 
+import dataclasses
 from dataclasses import dataclass
-from typing import NamedTuple
+from typing import TYPE_CHECKING, NamedTuple
 
 import numpy as np
 
@@ -14,11 +15,14 @@ from icmodel.core import tables, units
 from icmodel.core.crossing import crossing
 from icmodel.core.display import show
 from icmodel.core.errors import InputError, Note, choice
-from icmodel.core.results import Result
+from icmodel.core.results import Drawable
 from icmodel.core.types import Count, Floats, Labels, Share, Size, Time, Values
-from icmodel.formulas.explanation import Explanation
+from icmodel.formulas.explanation import Explanation, in_symbols, symbols_for
 from icmodel.formulas.trace import SILENT, Recorder, Trace
 from icmodel.hardware.links import Link
+
+if TYPE_CHECKING:
+    import sympy
 
 # The data rates of a port, in bytes/s, between which `required_bandwidth` looks.
 _SLOWEST = 1.0
@@ -31,7 +35,7 @@ class _Step(NamedTuple):
 
 
 @dataclass(frozen=True, repr=False, eq=False)
-class DataParallel(Result):
+class DataParallel(Drawable):
     """One data-parallel step.
 
     Attributes
@@ -52,7 +56,7 @@ class DataParallel(Result):
     all_reduce: Collective
     _compute_alone: Values  # seconds on one GPU, were it alone
     _input_alone: Values
-    _sharers: Values  # the GPUs among which that work is shared out
+    _shares_the_work: bool
 
     @property
     def compute_time(self) -> Floats:
@@ -117,32 +121,118 @@ class DataParallel(Result):
         """
         trace = Recorder()
         time, ratio = self._model(trace)
-        conclusion = (
-            f"A step takes {show(time, 'time')}, and its largest part is {show(self.bottleneck)}."
-        )
+        largest = " or ".join(dict.fromkeys(np.ravel(self.bottleneck)))
+        conclusion = f"A step takes {show(time, 'time')}, and its largest part is {largest}."
         return trace.explanation(conclusion, self.time, ratio, time)
 
-    def _model(self, trace: Trace) -> _Step:
-        sharers = trace.factor(self._sharers, "GPUs that share the work", "p_share")
-        alone = trace.given(self._compute_alone, "compute on one GPU", "T_compute", "time")
-        step = {
-            "compute_time": alone / sharers,
-            "communication_time": self.all_reduce.time_through(trace),
+    def on_nodes(self, nodes: Count) -> "DataParallel":
+        """The same job on other numbers of the same nodes.
+
+        Parameters
+        ----------
+        nodes : Count
+            One number or an array.
+
+        Returns
+        -------
+        DataParallel
+            With the same kind of scaling.
+
+        Examples
+        --------
+        >>> ic.data_parallel("1 GB", "1 s", ic.Cluster("dgx-h100")).on_nodes([2, 4]).time.shape
+        (2,)
+        """
+        gradients = all_reduce(self.all_reduce.size, self.all_reduce.cluster, nodes=nodes)
+        return dataclasses.replace(self, all_reduce=gradients)
+
+    def expression(self, *names: str, of: str = "time") -> "sympy.Expr":
+        """The fitted model of the step, as a SymPy expression.
+
+        Parameters
+        ----------
+        *names : {"gradient_size", "compute_time", "overlap", "input_time", "network_bandwidth"}
+            The arguments that become symbols of those names, in base units. The others keep their
+            values. The bandwidth is the data rate of all of a node's ports.
+        of : {"time", "acceleration_ratio"}, default "time"
+            The figure to express.
+
+        Returns
+        -------
+        sympy.Expr
+            With those symbols and no others.
+
+        Examples
+        --------
+        >>> step = ic.data_parallel("14 GB", "0.8 s", ic.Cluster("dgx-h100", nodes=4))
+        >>> ratio = step.expression("network_bandwidth", of="acceleration_ratio")
+        >>> round(float(ratio.subs("network_bandwidth", 400e9)) / step.acceleration_ratio, 9)
+        1.0
+        """
+        own = {
+            "compute_time": self._compute_alone,
             "overlap": self.overlap,
+            "input_time": self._input_alone,
         }
-        loading = 0.0
-        if np.any(self._input_alone):
-            meaning = "data loading on one GPU"
-            loading = trace.given(self._input_alone, meaning, "T_input", "time") / sharers
+        symbols = symbols_for(names, ("gradient_size", *own, "network_bandwidth"))
+        of = choice(of, ("time", "acceleration_ratio"), "of")
+        if np.ndim(self.time):
+            raise InputError("expression needs one value of each argument, not arrays.")
+        of_network = [name for name in symbols if name == "network_bandwidth"]
+        gradients = symbols.get("gradient_size", self.all_reduce.size)
+        communication = self.all_reduce.expression("size", *of_network).subs("size", gradients)
+        trace = Recorder()
+        terms = {name: trace.given(value, name, name) for name, value in own.items()}
+        terms["communication"] = trace.given(self.all_reduce.time, "all-reduce", "communication")
+        step = self._step(trace, **terms, has_input="input_time" in symbols or self._has_input)
+        known = symbols | {"communication": communication}
+        return in_symbols(step.time if of == "time" else step.ratio, lambda t: known.get(t.symbol))
+
+    @property
+    def _sharers(self) -> Values:
+        """The GPUs among which one GPU's work is shared out."""
+        return self.all_reduce.gpus if self._shares_the_work else 1
+
+    @property
+    def _has_input(self) -> bool:
+        return bool(np.any(self._input_alone))
+
+    def _model(self, trace: Trace) -> _Step:
+        loading = trace.given(self._input_alone, "data loading on one GPU", "T_input", "time")
+        return self._step(
+            trace,
+            compute_time=trace.given(
+                self._compute_alone, "compute on one GPU", "T_compute", "time"
+            ),
+            communication=self.all_reduce.time_through(trace),
+            overlap=self.overlap,
+            input_time=loading,
+            has_input=self._has_input,
+        )
+
+    def _step(
+        self,
+        trace: Trace,
+        *,
+        compute_time: Values,
+        communication: Values,
+        overlap: Values,
+        input_time: Values,
+        has_input: bool,
+    ) -> _Step:
+        sharers = trace.factor(self._sharers, "GPUs that share the work", "p_share")
+        compute = compute_time / sharers
+        step = {"compute_time": compute, "communication_time": communication, "overlap": overlap}
+        loading = input_time / sharers if has_input else 0.0
         time = trace("Step time", formulas.step_time, input_time=loading, **step)
         ratio = trace("Acceleration ratio", formulas.acceleration_ratio, **step)
-        if np.any(self._input_alone):
-            fed = np.minimum(ratio, step["compute_time"] / time)
+        if has_input:
+            fed = np.minimum(ratio, compute / time)
             ratio = trace.step("Acceleration ratio with data loading", "R_fed", "share", fed)
         return _Step(time, ratio)
 
     def _title(self) -> str:
-        return f"Data-parallel step on {describe(self.all_reduce.cluster)}"
+        return f"Data-parallel step on {self.all_reduce.where}"
 
     def _rows(self) -> list[tuple[str, str]]:
         return [
@@ -211,7 +301,7 @@ def data_parallel(
         gradients,
         _compute_alone=compute,
         _input_alone=loading,
-        _sharers=gradients.gpus if shares_the_work else 1,
+        _shares_the_work=shares_the_work,
     )
 
 

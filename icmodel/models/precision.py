@@ -1,7 +1,7 @@
 """The number formats of weights and arithmetic."""
 
 from icmodel.core.errors import InputError
-from icmodel.hardware.parts import Accelerator
+from icmodel.hardware.parts import Accelerator, listed_flops
 
 VALUE_BYTES = 2  # of activations, and of weights that are not quantized
 
@@ -11,12 +11,6 @@ BYTES = {"bf16": 2.0, "fp16": 2.0, "fp8": 1.0, "fp4": 0.5 + 1 / 16, "int4": 0.5 
 SENT_BYTES = BYTES | {"fp8": 1 + 4 / 128}
 ARITHMETIC = ("bf16", "fp16", "fp8", "fp4")
 QUANTIZATIONS = ("fp8", "fp4", "int4")
-
-
-def listed_flops(gpu: Accelerator, precision: str) -> float | None:
-    """A GPU's FLOP/s at this precision, from its data sheet, if it has that arithmetic."""
-    rates = {"bf16": gpu.flops, "fp16": gpu.flops, "fp8": gpu.fp8_flops, "fp4": gpu.fp4_flops}
-    return rates.get(precision)
 
 
 def peak_flops(gpu: Accelerator, precision: str) -> float:

@@ -30,11 +30,13 @@ class Limits(NamedTuple):
 class Capacities:
     """The bytes/s of the parts of one plane, from the data sheets on."""
 
-    def __init__(self, plane: Clos, uplink: Link | None, limits: Limits, trace: Trace) -> None:
+    def __init__(
+        self, plane: Clos, uplink: Link | None, limits: Limits, trace: Trace, port: Values = None
+    ) -> None:
         self.plane = plane
         self.limits = limits
         self.trace = trace
-        self.port = data_rate_of(plane.sizing.hookup.wire, trace)
+        self.port = data_rate_of(plane.sizing.hookup.wire, trace) if port is None else port
         self.uplink = data_rate_of(uplink, trace) if uplink else self.port
         self.nic = self.endpoint = self.port
         if limits.nic:

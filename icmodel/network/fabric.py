@@ -9,12 +9,12 @@ from typing import TYPE_CHECKING, Any, Self, TypeVar
 from icmodel.core import units
 from icmodel.core.display import show
 from icmodel.core.errors import InputError, Note, flag
-from icmodel.core.results import Result
+from icmodel.core.results import Drawable
 from icmodel.costs.bill import UNLISTED_OPTICS, Bill
 from icmodel.costs.ownership import Ownership, Terms
 from icmodel.formats.bill_csv import write_bill
 from icmodel.formats.price_list import PriceSource, as_prices
-from icmodel.formulas.explanation import Explanation
+from icmodel.formulas.explanation import Explanation, in_symbols, symbols_for
 from icmodel.formulas.trace import SILENT, Recorder, Trace
 from icmodel.hardware.links import Link
 from icmodel.hardware.switches import Switch, id_or_object
@@ -34,10 +34,11 @@ from icmodel.network.sizing import (
 
 if TYPE_CHECKING:
     import polars as pl
+    import sympy
 
 
 @dataclass(frozen=True, repr=False, eq=False, kw_only=True)
-class Fabric(Result):
+class Fabric(Drawable):
     """Tiers of switches and links. Counts are for all planes together.
 
     `design_fabric`, `SpineLeaf`, ``cluster.fabric`` and ``read_fabric(...).fabric`` each give one.
@@ -52,6 +53,8 @@ class Fabric(Result):
         what they come to.
     fixes_rails : bool
         Whether it is for nodes of `rails` ports only, or takes those of an attached cluster.
+    notes : tuple of Note
+        Caveats on where it came from.
 
     Examples
     --------
@@ -67,6 +70,7 @@ class Fabric(Result):
     equipment: Equipment = field(default_factory=Equipment)
     limits: Limits = field(default_factory=Limits)
     fixes_rails: bool = True
+    notes: tuple[Note, ...] = ()
 
     @property
     def kind(self) -> str:
@@ -201,6 +205,7 @@ class Fabric(Result):
             return (self.problem,)
         ports = ports_per_card(self.sizing)
         return (
+            *self.notes,
             *self.bill.caveats,
             *self.equipment.caveats(self.plane),
             *shape_caveats(self.plane, self.endpoints, ports_per_card=ports),
@@ -399,7 +404,8 @@ class Fabric(Result):
         Returns
         -------
         Cluster
-            A copy with this fabric's network, switch, kind, leaves and pods.
+            A copy with this fabric's network, switch, kind, leaves and pods, on which it is timed.
+            It pays only for the switches that it needs. To pay for all, give `compare` `fabrics`.
 
         Examples
         --------
@@ -497,6 +503,49 @@ class Fabric(Result):
         bisection = capacities.bisection()
         return trace.explanation(conclusion.strip(), bisection, *counts, ratio, bisection)
 
+    def expression(self, *names: str) -> "sympy.Expr":
+        """The bisection bandwidth in bytes/s, as a SymPy expression.
+
+        Parameters
+        ----------
+        *names : {"network_bandwidth", "leaves", "endpoints_per_leaf", "uplinks_per_leaf"}
+            The figures that become symbols of those names. The others keep their values. The
+            bandwidth is the data rate of one endpoint's link. The counts can be named for two
+            tiers in one plane, whose leaves are then taken to be full.
+
+        Returns
+        -------
+        sympy.Expr
+            With those symbols and no others.
+
+        Examples
+        --------
+        >>> net = ic.SpineLeaf(leaves=32, spines=16, endpoints_per_leaf=32, link="ib-ndr")
+        >>> float(net.expression("network_bandwidth").subs("network_bandwidth", 50e9)) / 1e12
+        12.8
+        """
+        counts = {"leaves": "leaves", "endpoints_per_leaf": "down", "uplinks_per_leaf": "up"}
+        symbols = symbols_for(names, ("network_bandwidth", *counts))
+        trace = Recorder()
+        plane = self.plane
+        if symbols.keys() & counts:
+            if self.tiers != 2 or self.sizing.copies > 1:
+                raise InputError(
+                    "expression: counts can be symbols only for two tiers in one plane. Name "
+                    "network_bandwidth alone."
+                )
+            given = {
+                field: trace.given(getattr(plane, field), name, name, "count")
+                for name, field in counts.items()
+            }
+            plane = dataclasses.replace(plane, endpoints=plane.leaves * plane.down, **given)
+        port = trace.given(self.sizing.hookup.wire.bandwidth, "rate", "port", "bandwidth")
+        known = dict(symbols)
+        if "network_bandwidth" in symbols:
+            known["port"] = symbols["network_bandwidth"] / self.sizing.hookup.ports
+        capacities = Capacities(plane, self.equipment.uplink, self.limits, trace, port=port)
+        return in_symbols(capacities.bisection(), lambda term: known.get(term.symbol))
+
     def __eq__(self, other: object) -> bool:
         return isinstance(other, Fabric) and self._identity == other._identity
 
@@ -560,6 +609,13 @@ class Fabric(Result):
 
 
 _Fabric = TypeVar("_Fabric", bound=Fabric)
+
+
+def noting(fabric: _Fabric, *notes: Note) -> _Fabric:
+    """A copy of any kind of fabric, with these `notes`."""
+    changed = copy.copy(fabric)
+    object.__setattr__(changed, "notes", notes)
+    return changed
 
 
 def equipped(fabric: _Fabric, **choices: Any) -> _Fabric:

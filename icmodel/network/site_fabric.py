@@ -10,8 +10,8 @@ from typing import TYPE_CHECKING, NamedTuple
 from icmodel import formulas
 from icmodel.core import files
 from icmodel.core.display import counted, show
-from icmodel.core.errors import InputError, Note, coded
-from icmodel.core.results import Result
+from icmodel.core.errors import InputError, Note, Weight, coded
+from icmodel.core.results import Drawable
 from icmodel.core.types import Values
 from icmodel.formats.fabrics.read import read_survey
 from icmodel.formats.fabrics.survey import DegradedLink, Survey
@@ -21,7 +21,7 @@ from icmodel.hardware.links import Link, as_link, data_rate_of, family_of, links
 from icmodel.network import site_health
 from icmodel.network.attachment import Cluster, check_cluster, on_fabric
 from icmodel.network.design import design_fabric
-from icmodel.network.fabric import Fabric
+from icmodel.network.fabric import Fabric, noting
 from icmodel.network.site_uplinks import ShortSwitch, SwitchGraph, short_switches
 from icmodel.network.sizing import usual_kind
 from icmodel.network.spine_leaf import SpineLeaf
@@ -36,7 +36,7 @@ _CORE = 2
 
 
 @dataclass(frozen=True, repr=False)
-class SiteFabric(Result):
+class SiteFabric(Drawable):
     r"""A fabric as its dump describes it. `read_fabric` builds it.
 
     Attributes
@@ -136,33 +136,44 @@ class SiteFabric(Result):
     def fabric(self) -> Fabric | None:
         """The regular fabric that is most like it, with paths and a bill.
 
-        It has the median leaf throughout. None where the dump has no rates, or is of a part.
+        It has the median leaf throughout, and says so. None where the dump has no rates, is of a
+        part, or has leaves that are cabled to each other.
         """
-        if self.link is None or self.missing_uplinks is None:
+        is_clos = self.spines or self.leaves == 1
+        if self.link is None or self.missing_uplinks is None or not is_clos:
             return None
+        regular = self._regular_fabric(self.link)
+        text = (
+            f"This stands in for the dump, with its median leaf throughout and no faults: "
+            f"{regular.endpoints:,} endpoints for the dump's "
+            f"{sum(self.endpoints_per_leaf.values()):,}. Take the bisection from the dump itself."
+        )
+        stands_in = Note(text, "stands-in-for-dump", weight=Weight.DECISIVE)
+        of_prices = regular.bill.caveats if isinstance(regular, SpineLeaf) else ()
+        return noting(regular, stands_in, *of_prices)
+
+    def _regular_fabric(self, link: Link) -> Fabric:
         down = statistics.median_high(self.endpoints_per_leaf.values())
         ports = sum(self.endpoints_per_leaf.values())
         ratio = statistics.median_low(self._known_ratios() or [1.0])
         if self.cores or not self.spines:
-            return design_fabric(
-                ports, link=self.link, kind="fat-tree", oversubscription=max(ratio, 1)
-            )
+            return design_fabric(ports, link=link, kind="fat-tree", oversubscription=max(ratio, 1))
         up = statistics.median_high(
             self.graph.links[leaf].total() for leaf in self.endpoints_per_leaf
         )
-        uplink_rate = down * self.link.bandwidth / ratio / max(up, 1)
+        uplink_rate = down * link.bandwidth / ratio / max(up, 1)
         like_it = (
             each
-            for each in links_of(family_of(self.link).id)
+            for each in links_of(family_of(link).id)
             if math.isclose(each.bandwidth, uplink_rate)
         )
         return SpineLeaf(
             leaves=self.leaves,
             spines=self.spines,
             endpoints_per_leaf=down,
-            link=self.link,
+            link=link,
             uplinks_per_leaf=max(up, self.spines),
-            uplink=None if math.isclose(uplink_rate, self.link.bandwidth) else next(like_it, None),
+            uplink=None if math.isclose(uplink_rate, link.bandwidth) else next(like_it, None),
         )
 
     def attach(self, cluster: Cluster) -> Cluster:

@@ -121,7 +121,7 @@ class SpineLeaf(Fabric):
     @property
     def caveats(self) -> tuple[Note, ...]:
         """What the bandwidths assume or leave out. Those of the prices are in ``bill.caveats``."""
-        notes = list(uneven_uplinks(self.plane))
+        notes = [*self.notes, *uneven_uplinks(self.plane)]
         if self.leaf_backplane:
             notes.append(
                 Note(
@@ -183,7 +183,8 @@ class SpineLeaf(Fabric):
         Returns
         -------
         Cluster
-            A copy with this network's link, leaves and oversubscription.
+            A copy with this network's link, leaves and oversubscription, on which it is timed. It
+            pays only for the switches that it needs. To pay for all, give `compare` `fabrics`.
 
         Examples
         --------

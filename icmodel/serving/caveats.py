@@ -8,8 +8,9 @@ from icmodel.collectives.caveats import calibration_caveats, cluster_caveats
 from icmodel.core import tables
 from icmodel.core.display import counted, show
 from icmodel.core.errors import Note, Weight, coded
+from icmodel.hardware.parts import listed_flops
 from icmodel.models.layers import layer_pattern
-from icmodel.models.precision import listed_flops
+from icmodel.models.precision import ARITHMETIC
 from icmodel.serving.deployment import Deployment
 from icmodel.serving.engine import Engine
 from icmodel.serving.loop import BOTTLENECKS, Pools, Steady
@@ -103,6 +104,7 @@ def _of_gpu(engine: Engine) -> Iterator[Note]:
                 "multiplied in 16 bits.",
                 "no-arithmetic",
                 "precision",
+                Weight.DECISIVE if stored in ARITHMETIC else Weight.RELEVANT,
             )
         )
 

@@ -11,7 +11,7 @@ from icmodel.core import units
 from icmodel.core.constants import error_range, fitted
 from icmodel.core.display import counted, show
 from icmodel.core.errors import InputError, Note, Weight, instance
-from icmodel.core.results import Result
+from icmodel.core.results import Drawable
 from icmodel.core.units import HOUR
 from icmodel.formulas.explanation import Explanation
 from icmodel.formulas.trace import SILENT, Recorder, Trace
@@ -34,7 +34,7 @@ from icmodel.serving.traffic import cache_transfer, with_full_racks
 
 
 @dataclass(frozen=True, repr=False, kw_only=True)
-class Inference(Result):
+class Inference(Drawable):
     """Serving at a steady load, as `inference` returns it.
 
     Attributes

@@ -10,8 +10,9 @@ from icmodel.core.constants import Constants, fitted
 from icmodel.core.types import Values
 from icmodel.formulas import decoding, workloads
 from icmodel.formulas.trace import Trace
+from icmodel.hardware.parts import listed_flops
 from icmodel.models.device import Device, Pass
-from icmodel.models.precision import BYTES, VALUE_BYTES, listed_flops
+from icmodel.models.precision import BYTES, VALUE_BYTES
 from icmodel.serving.load import Requests
 from icmodel.serving.replica import Replica
 

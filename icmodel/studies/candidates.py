@@ -1,13 +1,35 @@
 """From the arguments that name clusters to candidates, and back."""
 
 import unicodedata
-from collections.abc import Iterable, Mapping
-from typing import Any
+from collections.abc import Callable, Iterable, Mapping
+from typing import Any, NamedTuple
 
 from icmodel.clusters.cluster import Cluster, as_cluster
 from icmodel.clusters.purchase import Candidate
 from icmodel.core import units
 from icmodel.core.errors import InputError, choice, flag, instance, naming, shown
+from icmodel.models.precision import BYTES
+from icmodel.network.fabric import Fabric
+
+
+class _Column(NamedTuple):
+    """A keyword that maps the names of candidates to one of their fields."""
+
+    field: str
+    check: Callable[[Any, str], object]
+    example: str
+
+
+BY_NAME = {
+    "fabrics": _Column("fabric", lambda each, name: instance(each, Fabric, name), "fabrics"),
+    "gpu_hour_prices": _Column("gpu_hour_price", units.rent, "USD, such as {'H100': 2.5}"),
+    "staff": _Column("staff", units.amount, "engineers, such as {'H100': 1.5}"),
+    "precision": _Column(
+        "precision",
+        lambda each, name: None if each is None else choice(each, BYTES, name),
+        "precisions, such as {'B200': 'fp4'}",
+    ),
+}
 
 
 def named_clusters(clusters: object) -> dict[str, Cluster]:
@@ -23,24 +45,17 @@ def named_clusters(clusters: object) -> dict[str, Cluster]:
 
 
 def named_candidates(
-    clusters: object,
-    *,
-    owned: object = None,
-    fabrics: object = None,
-    gpu_hour_prices: object = None,
+    clusters: object, *, owned: object = None, **by_name: object
 ) -> dict[str, Candidate]:
-    """The candidates that the keywords of `compare` describe."""
+    """The candidates that the keywords of `compare` describe. The others are those of `BY_NAME`."""
     named = named_clusters(clusters)
-    if not isinstance(gpu_hour_prices, Mapping | None):
-        raise InputError(
-            "gpu_hour_prices must map names to USD, such as {'H100': 2.5}.", field="gpu_hour_prices"
-        )
     fields: dict[str, dict[str, Any]] = {name: {} for name in named}
-    for name, usd in (gpu_hour_prices or {}).items():
-        rent = units.rent(usd, "gpu_hour_prices")
-        fields[choice(name, named, "gpu_hour_prices")]["gpu_hour_price"] = rent
-    for name, fabric in ({} if fabrics is None else instance(fabrics, dict, "fabrics")).items():
-        fields[choice(name, named, "fabrics")]["fabric"] = fabric
+    for keyword, given in by_name.items():
+        field, check, example = BY_NAME[keyword]
+        if not isinstance(given, Mapping | None):
+            raise InputError(f"{keyword} must map names to {example}.", field=keyword)
+        for name, value in (given or {}).items():
+            fields[choice(name, named, keyword)][field] = check(value, keyword)
     for name in _owned_names(owned):
         fields[choice(name, named, "owned")]["owned"] = True
     candidates = {}
@@ -51,13 +66,17 @@ def named_candidates(
 
 
 def keywords_of(candidates: Mapping[str, Candidate]) -> dict[str, Any]:
-    """The `clusters`, `owned` and `gpu_hour_prices` that give these candidates."""
-    rents = {name: each.gpu_hour_price for name, each in candidates.items()}
-    return {
+    """The keywords of `compare` that give these candidates."""
+    keywords: dict[str, Any] = {
         "clusters": {name: each.cluster for name, each in candidates.items()},
         "owned": [name for name, each in candidates.items() if each.owned],
-        "gpu_hour_prices": {name: usd for name, usd in rents.items() if usd is not None} or None,
     }
+    for keyword, column in BY_NAME.items():
+        values = {name: getattr(each, column.field) for name, each in candidates.items()}
+        keywords[keyword] = {
+            name: each for name, each in values.items() if each is not None
+        } or None
+    return keywords
 
 
 def _owned_names(owned: object) -> Iterable[object]:

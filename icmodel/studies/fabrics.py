@@ -12,6 +12,7 @@ from icmodel.core.errors import InputError, naming
 from icmodel.costs.ownership import Terms
 from icmodel.formats.price_list import PriceSource
 from icmodel.hardware.links import Link, as_network, family_of
+from icmodel.hardware.parts import server_id
 from icmodel.network.design import design_fabric
 from icmodel.network.fabric import Fabric
 from icmodel.network.sizing import FABRIC_KINDS, failures
@@ -67,6 +68,13 @@ def compare_fabric_kinds(
     [('fat-tree', 24), ('rail-optimized', 24), ('rail-only', 8)]
     """
     cluster = as_cluster(cluster)
+    if cluster.server.fixed_network:
+        raise InputError(
+            f"node: {cluster.server.id} comes with its fabric, so there is none to choose or pay "
+            f"for. Choose a server that is bought, such as {server_id(cluster.server)!r}.",
+            "fixed-network",
+            "node",
+        )
     size = units.scalar(size, "size", "size")
     spines = units.count(failed_spines, "failed_spines", least=0)
     uplinks = cluster.failed_uplinks

@@ -61,9 +61,8 @@ def scaling_by_size(
         for gpus in _NODE_COUNTS
         if gpus < ranks
     ]
-    node_counts = sorted({cluster.nodes, *(_NODE_COUNTS if cluster.link else [1])})
     frames = []
-    for hardware, counts in [*parts_of_a_node, (cluster, node_counts)]:
+    for hardware, counts in [*parts_of_a_node, (cluster, node_counts(cluster))]:
         nodes = np.repeat(counts, len(overlaps))
         hidden = np.tile(overlaps, len(counts))
         steps = data_parallel(
@@ -85,3 +84,8 @@ def scaling_by_size(
         }
         frames.append(pl.DataFrame(columns))
     return pl.concat(frames)
+
+
+def node_counts(cluster: Cluster) -> list[int]:
+    """The powers of two up to 1,024 nodes, and the cluster's own size."""
+    return sorted({cluster.nodes, *(_NODE_COUNTS if cluster.link else [1])})

@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING
 from icmodel.core import tables, units
 from icmodel.core.display import counted, show
 from icmodel.core.errors import InputError, Note, Weight, choice, coded, flag, shown
-from icmodel.core.results import Result
+from icmodel.core.results import Drawable
 from icmodel.formats.machines.dump import DISTANCE, Dump, LinkStatus, Port
 from icmodel.formulas.explanation import Explanation
 from icmodel.formulas.trace import Recorder
@@ -26,7 +26,7 @@ if TYPE_CHECKING:
 
 
 @dataclass(frozen=True, repr=False, eq=False)
-class Topology(Result):
+class Topology(Drawable):
     """A machine, which `read_topology` builds.
 
     Devices go by their printed indices, and NICs by their printed labels.

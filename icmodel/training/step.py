@@ -11,7 +11,7 @@ from icmodel.core import units
 from icmodel.core.constants import Constants, error_range, fitted
 from icmodel.core.display import show
 from icmodel.core.errors import Note, instance
-from icmodel.core.results import Result
+from icmodel.core.results import Drawable
 from icmodel.core.types import Values
 from icmodel.formulas.explanation import Explanation
 from icmodel.formulas.trace import SILENT, Recorder, Trace
@@ -35,7 +35,7 @@ from icmodel.training.validity import check_plan
 
 
 @dataclass(frozen=True, repr=False)
-class TrainingStep(Result):
+class TrainingStep(Drawable):
     """One optimizer step, as `training_step` returns it.
 
     Attributes

@@ -1,7 +1,8 @@
 """The notebooks' explorers, which need the `lab` extra.
 
-Each returns a widget to display. Its `.result` is the model's result, `.message` the answer in
-words and `.code` the Python that rebuilds it; `.set` and `.pin` take its keyword arguments.
+Each returns an ipywidgets box with a trait for each keyword argument and for its `.result`, which
+is the model's. `.message` is the answer in words and `.code` the Python that rebuilds it; `.set`
+and `.pin` take its keyword arguments.
 """
 
 import lazy_loader

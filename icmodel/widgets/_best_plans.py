@@ -5,9 +5,9 @@ from typing import Any
 
 import polars as pl
 
+from icmodel.charts.basic import Axis, Bars
 from icmodel.charts.cluster_words import cluster_name
 from icmodel.charts.names import name_of
-from icmodel.charts.spec import Axis
 from icmodel.clusters.cluster import Cluster
 from icmodel.core.display import show
 from icmodel.core.markup import html_table
@@ -23,7 +23,6 @@ from icmodel.widgets._kit.cluster import ClusterField
 from icmodel.widgets._kit.code import Code, call
 from icmodel.widgets._kit.explorer import Explorer, progress
 from icmodel.widgets._kit.fields import Typed
-from icmodel.widgets._kit.plots import Bars
 from icmodel.widgets._kit.view import View
 from icmodel.widgets._training_job import (
     MOST_PLANS,
@@ -161,6 +160,7 @@ def _view(
             f"{describe_plan(step.plan, cluster.gpus)}."
         ),
         figures={
+            "Time to train": show(run.days * DAY, "time"),
             "80% range": " to ".join(show(days * DAY, "time") for days in run.days_range),
             "Rent": show(run.cost or 0, "money"),
             "MFU": show(step.mfu, "share"),

@@ -10,11 +10,14 @@ from typing import Any, Self
 
 from icmodel.charts.cluster_words import hardware_of
 from icmodel.clusters.cluster import Cluster
-from icmodel.clusters.purchase import Candidate
+from icmodel.clusters.purchase import Candidate, Purchase
+from icmodel.core.display import show
 from icmodel.core.errors import InputError, folded, shown
+from icmodel.costs.ownership import Terms
+from icmodel.models.precision import BYTES
 from icmodel.studies.candidates import keywords_of, named_candidates, named_clusters
 from icmodel.widgets._kit.cluster import LOADED, SAVED, ClusterField
-from icmodel.widgets._kit.fields import Field, Row, Settings, Tick, Typed, rows_of_parts
+from icmodel.widgets._kit.fields import Choice, Field, Row, Settings, Tick, Typed, rows_of_parts
 from icmodel.widgets._kit.files import PASTED
 
 MOST_ADDED = 8  # candidates, beyond which the chart's colours repeat
@@ -23,6 +26,9 @@ _LONGEST_NAME = 40
 _FRONT = ("node", "nodes", "network", "oversubscription")
 _OWNED = Tick("Network already owned")
 _RENT = Typed("Rent per GPU-hour", "money per hour", blank="bought", most=1e6)
+_STAFF = Typed("Network engineers", "number", blank="none", least=0, most=1e4)
+_PRECISION = Choice("Precision", {"The model's own": None} | {key: key for key in BYTES})
+_CONTROLS = {"owned": _OWNED, "gpu_hour_price": _RENT, "staff": _STAFF, "precision": _PRECISION}
 
 
 @dataclass(frozen=True, kw_only=True, eq=False)
@@ -34,6 +40,7 @@ class _Entry:
     controls: ClusterField
     given_name: str
     named_for: Cluster | None  # the cluster that the name was given to; None if it says nothing
+    as_owned: Candidate | None = None  # when its network was said to be owned
     is_typed: bool = False  # the name was typed on the page
     is_saved: bool = False  # it stands for the notebook's saved cluster
 
@@ -60,7 +67,12 @@ def _entry(key: int, name: str, candidate: Candidate) -> _Entry:
     controls = ClusterField(default=candidate.cluster, front=_FRONT, loads=False)
     cluster = controls.checked(candidate.cluster)
     return _Entry(
-        key=key, candidate=candidate, controls=controls, given_name=name, named_for=cluster
+        key=key,
+        candidate=candidate,
+        controls=controls,
+        given_name=name,
+        named_for=cluster,
+        as_owned=candidate,
     )
 
 
@@ -76,10 +88,10 @@ class Shortlist:
         """The clusters by name."""
         return {each.name: each.cluster for each in self.candidates}
 
-    @property
-    def keywords(self) -> dict[str, Any]:
-        """The arguments of `compare` that give these candidates."""
-        return keywords_of({each.name: each.candidate for each in self.candidates})
+    def keywords(self, wanted: Iterable[str]) -> dict[str, Any]:
+        """Some of the arguments of `compare` that give these candidates."""
+        keywords = keywords_of({each.name: each.candidate for each in self.candidates})
+        return {key: keywords[key] for key in wanted}
 
     @property
     def next_key(self) -> int:
@@ -115,13 +127,14 @@ class Candidates(Field):
     """
 
     label: str = "Candidate"
-    for_serving: bool = False  # where the rent is in front, and no network is owned
+    for_serving: bool = False  # where each has a precision, and neither staff nor an owned network
     _memory: _Memory = field(default_factory=_Memory, init=False)
     loads = True
 
     def keywords(self, name: str) -> Sequence[str]:
-        """The clusters, and how they are paid for."""
-        return (name, "gpu_hour_prices") if self.for_serving else (name, "owned", "gpu_hour_prices")
+        """The clusters, and what else is said of each by its name."""
+        of_job = ["precision"] if self.for_serving else ["owned", "staff"]
+        return (name, *of_job, "gpu_hour_prices")
 
     def taken(self, name: str, value: Shortlist | None, given: Mapping[str, Any]) -> Shortlist:
         """The candidates. A new explorer's are joined by a saved cluster that is already loaded."""
@@ -131,6 +144,8 @@ class Candidates(Field):
             key: earlier[key].with_cluster(cluster) if key in earlier else Candidate(cluster)
             for key, cluster in clusters.items()
         }
+        if isinstance(given.get("precision"), str):
+            given = {**given, "precision": dict.fromkeys(clusters, given["precision"])}
         named = named_candidates(**keywords_of(carried) | dict(given))
         saved_names = (_saved_name(), f"{_saved_name()} (changed)") if LOADED.cluster else ()
         candidates = tuple(
@@ -171,9 +186,8 @@ class Candidates(Field):
         part = f"cluster/{current.key}"
         rows += rows_of_parts({part: current.controls}, {part: current.cluster}, settings)
         if not current.is_saved:
-            rows.append(
-                Row(type="text", label="Name", part=f"name/{current.key}", text=current.name)
-            )
+            part = f"name/{current.key}"
+            rows.append(Row(type="text", label="Name", part=part, text=current.name))
         rows += self._payment_rows(current, settings)
         rows += rows_of_parts({"saved": SAVED}, {"saved": LOADED.files}, settings)
         return rows + [
@@ -208,11 +222,15 @@ class Candidates(Field):
                 edited = by_key[key]
                 cluster = edited.controls.edited(edited.cluster, control, entry, settings)
                 changed = edited.candidate.with_cluster(cluster)
+                if edited.as_owned:
+                    changed = changed.replace(owned=edited.as_owned.with_cluster(cluster).owned)
                 return Shortlist(value.candidates, edited).with_shown(candidate=changed)
-            case ["owned" | "gpu_hour_price" as name, key, _] if key in by_key:
-                box = _OWNED if name == "owned" else _RENT
-                changed = by_key[key].candidate.replace(**{name: box.checked(entry)})
-                return Shortlist(value.candidates, by_key[key]).with_shown(candidate=changed)
+            case [name, key, _] if name in _CONTROLS and key in by_key:
+                edited = by_key[key]
+                changed = edited.candidate.replace(**{name: _CONTROLS[name].checked(entry)})
+                return Shortlist(value.candidates, edited).with_shown(
+                    candidate=changed, as_owned=changed if name == "owned" else edited.as_owned
+                )
             case ["saved", _]:
                 LOADED.enter(entry)
         return value
@@ -228,21 +246,36 @@ class Candidates(Field):
             sentences.append("This is not the network that you own, so it is now paid for.")
         if old.candidate.gpu_hour_price != new.candidate.gpu_hour_price:
             sentences.append("Your rent was for the other node, so it no longer applies.")
+        if old.candidate.staff != new.candidate.staff:
+            sentences.append("Your engineers were for the other network, so the usual ones apply.")
+        if old.candidate.precision != new.candidate.precision:
+            sentences.append(
+                f"This GPU has no {old.candidate.precision} arithmetic, so it serves the model in "
+                "its own precision."
+            )
         return " ".join(filter(None, sentences))
 
     def arguments(self, name: str, value: Shortlist, settings: Settings) -> dict[str, object]:
-        """The clusters by name, and how they are paid for."""
-        return {key: value.keywords[key] for key in self.keywords(name)}
+        """The clusters by name, and what else is said of each."""
+        return value.keywords(self.keywords(name))
 
     def labels(self, name: str) -> dict[str, str]:
         """The list's label, and those of a cluster's controls."""
         of_cluster = ClusterField(self.label, default=Cluster("dgx-h100")).labels(name)
-        return of_cluster | {"owned": _OWNED.label, "gpu_hour_prices": _RENT.label}
+        return (
+            of_cluster
+            | {key: control.label for key, control in _CONTROLS.items()}
+            | {"gpu_hour_prices": _RENT.label}
+        )
 
     def _payment_rows(self, entry: _Entry, settings: Settings) -> list[Row]:
         hint = "as listed" if entry.cluster.server.rented else "bought"
-        controls: dict[str, Field] = {} if self.for_serving else {"owned": _OWNED}
-        controls["gpu_hour_price"] = replace(_RENT, blank=hint, more=not self.for_serving)
+        controls: dict[str, Field] = {"gpu_hour_price": replace(_RENT, blank=hint)}
+        if self.for_serving:
+            controls["precision"] = _PRECISION
+        else:
+            usual = Purchase(candidate=entry.candidate.replace(staff=None), terms=Terms()).staff
+            controls |= {"staff": replace(_STAFF, blank=show(usual)), "owned": _OWNED}
         return [
             replace(row, part=f"{name}/{entry.key}/")
             for name, control in controls.items()

@@ -11,10 +11,10 @@ from icmodel.accuracy import error_groups, measurements
 from icmodel.accuracy.measurements import Row, Series
 from icmodel.accuracy.names import title_of
 from icmodel.accuracy.validation import mean_errors
+from icmodel.charts.basic import Axis, Lines
 from icmodel.charts.cluster_words import cluster_name
 from icmodel.charts.names import name_of, sentence_case
-from icmodel.charts.plots import SIZE_AXIS, SIZES
-from icmodel.charts.spec import Axis
+from icmodel.charts.results import SIZE_AXIS, SIZES
 from icmodel.collectives import predict
 from icmodel.core import tables
 from icmodel.core.display import counted, show
@@ -27,7 +27,6 @@ from icmodel.hardware.parts import node_ids, server_id
 from icmodel.widgets._kit.code import call
 from icmodel.widgets._kit.explorer import Explorer
 from icmodel.widgets._kit.fields import Choice, Options, Settings, named
-from icmodel.widgets._kit.plots import Lines
 from icmodel.widgets._kit.view import View
 
 _FEWEST_FOR_A_CURVE = 3  # sizes; a shorter series is drawn against the prediction for all sizes

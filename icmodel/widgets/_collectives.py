@@ -8,12 +8,13 @@ import polars as pl
 
 from icmodel.accuracy import published
 from icmodel.charts.citations import publisher
-from icmodel.charts.cluster_words import cluster_name
+from icmodel.charts.cluster_words import cluster_name, hardware_of
 from icmodel.charts.names import name_of, sentence_case
-from icmodel.charts.plots import BUSBW_AXIS, SIZE_AXIS, SIZES
+from icmodel.charts.results import SIZES, bus_bandwidth
 from icmodel.clusters.cluster import Cluster
 from icmodel.collectives.predict import Collective, collective, possible_algorithms
 from icmodel.core.display import show
+from icmodel.core.markup import html_text
 from icmodel.core.operations import COLLECTIVES
 from icmodel.core.types import Values
 from icmodel.widgets._kit.cluster import ClusterField
@@ -21,10 +22,7 @@ from icmodel.widgets._kit.code import call
 from icmodel.widgets._kit.explorer import Explorer
 from icmodel.widgets._kit.fields import Choice, Options, Settings, Typed, named, powers
 from icmodel.widgets._kit.nccl import NcclVariables
-from icmodel.widgets._kit.plots import Lines
 from icmodel.widgets._kit.view import NO_CHANGE, View
-
-_NO_MEASUREMENT = "<p>No published measurement of this very cluster, run this way, is on file.</p>"
 
 
 def collectives(
@@ -36,7 +34,7 @@ def collectives(
     settings: Mapping[str, str | int] | str = "",
     **cluster_fields: object,
 ) -> Explorer:
-    """A collective's time and bus bandwidth, with the published measurements of that cluster.
+    """A collective's time and bus bandwidth, with the nearest published measurements.
 
     Parameters
     ----------
@@ -87,15 +85,12 @@ def _view(cluster: Cluster, name: str, size: float, algorithm: str | None, setti
     if settings:
         choices["settings"] = settings
     result = collective(name, size, cluster, **choices)
-    sizes = np.union1d(SIZES, [size])
-    curve = collective(name, sizes, cluster, **choices)
-    fastest, slowest = curve.interval
-    moved = curve.busbw * curve.time
-    band = (sizes, moved / slowest, moved / fastest) if cluster.gpus > 1 else None
-    measured = published.bus_bandwidths(name, cluster, **choices).filter(pl.col("size") >= SIZES[0])
-    points, sources = _measurements(measured)
+    measured = published.nearest(name, cluster, algorithm, settings or None)
+    dots = measured.frame().filter(pl.col("size") >= SIZES[0])
+    points, sources = _measurements(dots, measured)
+    curve = result.at_sizes(np.union1d(SIZES, [size]))
     predicted = pl.DataFrame(
-        {"series": "Predicted", "size": sizes, "time": curve.time, "busbw": curve.busbw}
+        {"series": "Predicted", "size": curve.size, "time": curve.time, "busbw": curve.busbw}
     )
     return View(
         result=result,
@@ -105,38 +100,48 @@ def _view(cluster: Cluster, name: str, size: float, algorithm: str | None, setti
             f"takes {show(result.time, 'time')}.{_why_oversubscription_is_free(result, choices)}"
         ),
         figures={
+            "Time": show(result.time, "time"),
             "80% range": " to ".join(show(end, "time") for end in result.interval),
             "Bus bandwidth": show(result.busbw, "bandwidth"),
             "Algorithm": sentence_case(name_of(result.algorithm)),
             "Limited by": sentence_case(str(result.bottleneck)),
         },
-        plots=[
-            Lines(
-                {"Predicted, with its 80% range": (sizes, curve.busbw)},
-                SIZE_AXIS,
-                BUSBW_AXIS,
-                points=points,
-                band=band,
-                rule=size,
-            )
-        ],
-        data=pl.concat([predicted, measured.drop("source")], how="diagonal"),
-        details="" if points else _NO_MEASUREMENT,
+        plots=[bus_bandwidth(result, "Predicted, with its 80% range", points)],
+        data=pl.concat([predicted, dots.drop("source")], how="diagonal"),
+        details=f"<p>{html_text(_on_the_dots(measured))}</p>",
         explain=result.explain,
         caveats=result.caveats,
         sources=sources,
     )
 
 
-def _measurements(frame: pl.DataFrame) -> tuple[dict[str, tuple[Values, Values]], dict[str, str]]:
-    """The points of each published series, and its source, under the name of its publisher."""
+def _measurements(
+    dots: pl.DataFrame, measured: published.Nearest
+) -> tuple[dict[str, tuple[Values, Values]], dict[str, str]]:
+    """The points to draw and their sources. Those of another cluster or setting say so."""
     points: dict[str, tuple[Values, Values]] = {}
     sources = {}
-    for number, series in enumerate(frame.partition_by("series"), 1):
+    for number, series in enumerate(dots.partition_by("series"), 1):
         label = f"Measured {number}: {publisher(series['source'][0])}"
         points[label] = (series["size"], series["busbw"])
         sources[label] = series["source"][0]
+    if points and not (measured.has_same_hardware and measured.was_run_alike):
+        cluster = measured.series[0].cluster
+        what = [] if measured.has_same_hardware else [hardware_of(cluster).removesuffix(" each")]
+        what += [] if measured.was_run_alike else ["library's choice"]
+        points = {f"Nearest measured: {', '.join(what)}": (dots["size"], dots["busbw"])}
     return points, sources
+
+
+def _on_the_dots(measured: published.Nearest) -> str:
+    if not measured.series:
+        return "No published measurement of this collective on such GPUs is on file."
+    cluster = measured.series[0].cluster
+    which = "this very hardware"
+    if not measured.has_same_hardware:
+        which = f"the nearest cluster on file, which is {hardware_of(cluster)}"
+    how = "" if measured.was_run_alike else " They ran with the library's choice, not with yours."
+    return f"The dots were measured on {which}.{how}"
 
 
 def _why_oversubscription_is_free(result: Collective, choices: dict[str, Any]) -> str:

@@ -1,16 +1,16 @@
 """The explorer that compares whole clusters."""
 
 from collections.abc import Iterable, Mapping
-from dataclasses import dataclass, replace
-from typing import Any, Self
+from dataclasses import replace
+from typing import Any
 
 import polars as pl
 
-from icmodel.charts import plots
 from icmodel.charts._report import page
 from icmodel.charts._report.differences import differences
+from icmodel.charts.basic import Axis, Bars, Plot
 from icmodel.charts.cluster_words import hardware_of
-from icmodel.charts.spec import WIDTH, Axis, Spec
+from icmodel.charts.comparisons import CostAgainstTime, Differences, close_up, upgrade_bars
 from icmodel.clusters.cluster import Cluster
 from icmodel.core.display import counted, show
 from icmodel.core.markup import html_list, html_table
@@ -27,14 +27,15 @@ from icmodel.widgets._candidates import Candidates, Shortlist
 from icmodel.widgets._kit.code import call
 from icmodel.widgets._kit.explorer import Explorer, progress
 from icmodel.widgets._kit.fields import Choice, Options, Settings, Typed
-from icmodel.widgets._kit.plots import Bars
 from icmodel.widgets._kit.prices import PriceEntries, PricesField
 from icmodel.widgets._kit.view import View
 from icmodel.widgets._training_job import TOKENS, job_fields, precisions_of
 
+_CANDIDATES = Candidates()
 _TARGETS = (0.5, 0.6, 0.7, 0.8, 0.85, 0.9, 0.95)
 _CHARTS = {
-    "All candidates": "all",
+    "What decides it": "differences",
+    "Cost against time": "all",
     "Close-up of the fastest": "close-up",
     "What to upgrade next": "upgrades",
 }
@@ -63,9 +64,10 @@ def decision(
     prices: PriceSource = None,
     quotes_include_nics: bool = False,
     gpu_hour_prices: Mapping[str, float | str] | None = None,
+    staff: Mapping[str, float | str] | None = None,
     front_end_per_node: float | str = 0,
     ranges: Mapping[str, tuple[float, float]] | None = None,
-    chart: str = "all",
+    chart: str = "differences",
 ) -> Explorer:
     """Candidate clusters for one training run: cost against time, break-evens and a report.
 
@@ -114,12 +116,15 @@ def decision(
         Whether your own prices of servers include their network cards.
     gpu_hour_prices : mapping of str to float or str, optional
         USD per GPU and hour, by the name of each candidate that is rented instead of bought.
+    staff : mapping of str to float or str, optional
+        The engineers who run each named candidate's network. By default as listed for its kind.
     front_end_per_node : float or str, default 0
         USD of storage and front-end network for each node that is bought.
     ranges : mapping of str to (float, float), optional
         Your own ranges for the odds, as in `sensitivity`.
-    chart : {"all", "close-up", "upgrades"}, default "all"
-        Every candidate with its range, those near the fastest, or upgrades of the best bet.
+    chart : {"differences", "all", "close-up", "upgrades"}, default "differences"
+        What each candidate costs more than the best bet, by cause; cost against time for all, or
+        for those near the fastest; or upgrades of the best bet.
 
     Returns
     -------
@@ -140,7 +145,7 @@ def decision(
         "tokens": TOKENS,
         "seq_len": job["seq_len"],
         "global_batch": job["global_batch"],
-        "clusters": Candidates(),
+        "clusters": _CANDIDATES,
         "chart": Choice("Chart", _CHARTS),
         "precision": Choice("Precision", _precisions, more=True),
         "stack": replace(job["stack"], more=True),
@@ -168,18 +173,15 @@ class _LastView:
         self._last: tuple[object, Decision, View] | None = None
 
     def __call__(self, clusters: Shortlist, chart: str, **settings: Any) -> View:
-        settings |= clusters.keywords
+        settings |= clusters.keywords(_CANDIDATES.keywords("clusters"))
         question = (list(clusters.clusters), settings)
         if self._last is None or self._last[0] != question:
             self._last = (question, *_decided(**settings))
         _, decided, view = self._last
         if chart == "upgrades":
             progress("Weighing upgrades")
-            gains = dict(decided.upgrades.select("upgrade", "gain").iter_rows())
-            axis = Axis(f"Gain in throughput on {decided.baseline.name}", "share")
-            return replace(view, plots=[Bars(gains, axis)], data=decided.upgrades)
-        close_up = plots.close_up(decided.frame) if chart == "close-up" else None
-        return replace(view, plots=[close_up]) if close_up else view
+            return replace(view, plots=[upgrade_bars(decided)], data=decided.upgrades)
+        return replace(view, plots=[_plot(decided, chart)])
 
 
 def _decided(
@@ -207,7 +209,7 @@ def _decided(
         call=call("ic.compare", model, clusters, **terms, prices=prices.plain(items)),
         message=message,
         figures=figures,
-        plots=[_plot(frame)],
+        plots=[],
         data=frame.drop("caveats", *PLAN_COLUMNS),
         details=_details(decided),
         caveats=page.decision_caveats(decided),
@@ -217,51 +219,34 @@ def _decided(
 
 
 def _answer(decided: Decision) -> tuple[str, dict[str, str]]:
-    """The headline and the figures."""
+    """The headline, and the figures of the cheapest candidate."""
     fastest = decided.fastest
-    text = f"{fastest.name} is fastest, at {show(fastest.days)} days."
-    figures = {"Fastest run": f"{show(fastest.days)} days"}
+    on_speed = f"{fastest.name} is fastest, at {show(fastest.days)} days."
     if not decided.by_cost:
         unknown = " No cost is known: the Caveats say what is missing."
-        return text + unknown, figures | {"Cheapest run": "unknown"}
+        return on_speed + unknown, {"Fastest": fastest.name, "Days": show(fastest.days)}
     cheapest, *dearer = decided.by_cost
     cost = show(cheapest.run_cost, "money")
     subject = "The run"
     if len(decided.by_cost) < len(decided.options):
         subject = f"Of the {counted(len(decided.by_cost), 'candidate')} with a known cost, the run"
-    figures |= {
-        "Its cost": show(fastest.run_cost, "money"),
-        "Cheapest run": cost,
-        "Its time": f"{show(cheapest.days)} days",
-    }
-    how_sure = ""
+    text = f"{subject} costs least on {cheapest.name}: {cost}."
+    figures = {"Cheapest run": cost, "Its time": f"{show(cheapest.days)} days"}
     if dearer:
-        chance = in_percent(decided.chance(cheapest.name, "cheapest"))
-        how_sure = f" Its chance of being cheapest is {chance}."
-    text += f" {subject} costs least on {cheapest.name}: {cost}.{how_sure}"
-    return text + _odds.better_bet(decided) + _odds.price_doubt(decided), figures
+        lead = (dearer[0].run_cost or 0) - (cheapest.run_cost or 0)
+        figures["Lead over the next"] = show(lead, "money")
+        figures["Chance of being cheapest"] = in_percent(decided.chance(cheapest.name, "cheapest"))
+    return f"{text}{_odds.better_bet(decided)} {on_speed}{_odds.price_doubt(decided)}", figures
 
 
-@dataclass(frozen=True, eq=False, kw_only=True)
-class _CostAgainstTime(Bars):
-    """Cost against time. Where no cost is known, it is the bars of the days."""
-
-    frame: pl.DataFrame
-
-    def drawn(self, pins: Mapping[str, Self]) -> Spec:
-        """The chart, with a line of the legend for each candidate's name and hardware."""
-        if self.frame["run_cost"].is_null().all():
-            return super().drawn(pins)
-        faint = {label: pin.frame for label, pin in pins.items()}
-        chart = plots.cost_against_time(self.frame, faint=faint, height=190)
-        legend = chart["config"]["legend"] | {"columns": 1, "labelLimit": WIDTH}
-        return chart | {"config": chart["config"] | {"legend": legend}}
-
-
-def _plot(frame: pl.DataFrame) -> _CostAgainstTime:
-    days = dict(frame.select("name", "days").drop_nulls().iter_rows())
-    labelled = frame.with_columns(name=pl.format("{}: {}", "name", "hardware"))
-    return _CostAgainstTime(days, Axis("Days to train"), frame=labelled)
+def _plot(decided: Decision, chart: str) -> Plot:
+    """The chart that was asked for, or the nearest that the known costs allow."""
+    frame = decided.frame
+    if not decided.by_cost:
+        return Bars(dict(frame.select("name", "days").drop_nulls().rows()), Axis("Days to train"))
+    if chart == "differences" and len(decided.by_cost) > 1:
+        return Differences(decided)
+    return (close_up(frame) if chart == "close-up" else None) or CostAgainstTime(frame, height=190)
 
 
 def _details(decided: Decision) -> str:

@@ -10,15 +10,13 @@ from typing import NamedTuple, Self
 import polars as pl
 
 from icmodel.charts.cluster_words import cluster_name
-from icmodel.charts.measured import FEWEST_FOR_A_CURVE, TIME_AXIS, measurements, slowest_pairs
 from icmodel.charts.names import name_of, sentence_case
-from icmodel.charts.plots import BUSBW_AXIS, SIZE_AXIS
-from icmodel.charts.spec import Axis
+from icmodel.charts.results import measurements, plot_of
 from icmodel.clusters.cluster import Cluster
 from icmodel.clusters.storage import as_toml
 from icmodel.core import files, units
 from icmodel.core.display import counted, first_few, show
-from icmodel.core.errors import InputError, Note, Weight
+from icmodel.core.errors import InputError, Note
 from icmodel.core.inputs import given_fields
 from icmodel.core.markup import html_table
 from icmodel.core.operations import COLLECTIVES
@@ -39,14 +37,12 @@ from icmodel.widgets._kit.explorer import Explorer, progress
 from icmodel.widgets._kit.fields import SUCH_AS, Choice, Options, Settings, Typed, named
 from icmodel.widgets._kit.files import File, Files
 from icmodel.widgets._kit.nccl import NcclVariables
-from icmodel.widgets._kit.plots import Bars, Lines
 from icmodel.widgets._kit.user_files import example_note, quoted
 from icmodel.widgets._kit.view import Download, View
 
 _LOGS_BETWEEN_REPORTS = 20
 _VERDICTS = ("degraded", "inconclusive", "healthy")  # the worst first
 _MOST_NAMED = 6  # hosts or logs, in the headline
-_HEIGHT = 210
 _MOST_ROWS = 200
 _MOST_HOSTS = 4  # that a run's row names
 _BARE_SETTING = re.compile(r"(?<= )\w+=\w+(?=[.;, ])")  # such as iommu=pt
@@ -365,7 +361,7 @@ def _view(
         call=source,
         message=message,
         figures=figures,
-        plots=[_plot(data)] if result.benchmark else [],
+        plots=[plot_of(result)] if result.benchmark else [],
         data=data,
         details=details,
         explain=result.explain if result.benchmark else None,
@@ -412,7 +408,6 @@ def _notes(cluster: Cluster, judged: Sequence[Diagnosis]) -> list[Note]:
             Note(
                 "Calibrating to a degraded run builds its fault into every later plan.",
                 "calibrates-a-fault",
-                weight=Weight.DECISIVE,
             )
         )
     if cluster.calibration:
@@ -424,28 +419,6 @@ def _notes(cluster: Cluster, judged: Sequence[Diagnosis]) -> list[Note]:
             )
         )
     return notes
-
-
-def _plot(data: pl.DataFrame) -> Lines | Bars:
-    if "pair" in data.columns:
-        return Bars(*slowest_pairs(data), title="The slowest pairs")
-    sizes = data["size"].to_numpy()
-    figure = "busbw" if "measured_busbw" in data.columns else "time"
-    columns = {"Expected": data[f"expected_{figure}"], "Measured": data[f"measured_{figure}"]}
-    if not data["expected_time"].gt(0).all():  # a lone rank is expected to take none
-        del columns["Expected"]
-    if len(set(sizes)) < FEWEST_FOR_A_CURVE:
-        axis = BUSBW_AXIS if figure == "busbw" else Axis("Time", "time")
-        return Bars({name: each[-1] for name, each in columns.items()}, axis)
-    curves = {name: (sizes, each.to_numpy()) for name, each in columns.items()}
-    return Lines(
-        curves,
-        SIZE_AXIS,
-        BUSBW_AXIS if figure == "busbw" else TIME_AXIS,
-        points={"Measured": curves["Measured"]},
-        height=_HEIGHT,
-        pinned=list(curves),
-    )
 
 
 def _causes_table(result: Diagnosis) -> str:

@@ -5,9 +5,9 @@ from collections.abc import Iterator, Mapping, Sequence
 from typing import Any
 
 from icmodel.accuracy.dispatch import DispatchRun, dispatch_runs
+from icmodel.charts.basic import Axis, Lines
 from icmodel.charts.cluster_words import cluster_name
 from icmodel.charts.names import name_of, shared_caveats
-from icmodel.charts.spec import Axis
 from icmodel.clusters.cluster import Cluster
 from icmodel.collectives.caveats import cluster_caveats
 from icmodel.core.constants import fitted
@@ -24,7 +24,6 @@ from icmodel.widgets._kit.cluster import ClusterField
 from icmodel.widgets._kit.code import call
 from icmodel.widgets._kit.explorer import Explorer
 from icmodel.widgets._kit.fields import Choice, Settings, Typed, powers
-from icmodel.widgets._kit.plots import Lines
 from icmodel.widgets._kit.view import View
 
 _RANKS = Axis("Expert ranks", log=True, base=2)

@@ -7,9 +7,9 @@ from typing import Any
 import polars as pl
 
 from icmodel.accuracy.measurements import Run, training_runs
+from icmodel.charts.basic import Axis, Lines, Series
 from icmodel.charts.cluster_words import cluster_name
 from icmodel.charts.names import name_of, shared_caveats
-from icmodel.charts.spec import Axis, Series
 from icmodel.clusters.cluster import Cluster
 from icmodel.core.display import counted, show
 from icmodel.core.errors import InputError
@@ -28,7 +28,6 @@ from icmodel.widgets._kit.cluster import ClusterField
 from icmodel.widgets._kit.code import call
 from icmodel.widgets._kit.explorer import Explorer
 from icmodel.widgets._kit.fields import Choice, Tick, Typed
-from icmodel.widgets._kit.plots import Lines
 from icmodel.widgets._kit.view import NO_CHANGE, View
 from icmodel.widgets._training_job import job_fields
 

@@ -4,9 +4,9 @@ from collections import defaultdict
 from typing import Any
 
 from icmodel.charts import drawings
+from icmodel.charts.basic import Axis, Bars, Plot
 from icmodel.charts.citations import cited
 from icmodel.charts.names import in_words, name_of
-from icmodel.charts.spec import Axis
 from icmodel.core.display import counted, show
 from icmodel.core.errors import InputError, folded
 from icmodel.core.markup import html_table
@@ -20,7 +20,6 @@ from icmodel.widgets._kit import hardware
 from icmodel.widgets._kit.code import call
 from icmodel.widgets._kit.explorer import Explorer
 from icmodel.widgets._kit.fields import Choice, Settings, Typed, powers
-from icmodel.widgets._kit.plots import Bars, Plot
 from icmodel.widgets._kit.prices import PriceEntries, PricesField
 from icmodel.widgets._kit.view import Download, View
 from icmodel.widgets._money import items_of

@@ -2,9 +2,9 @@
 
 from typing import Any
 
+from icmodel.charts.basic import Axis, Bars
 from icmodel.charts.cluster_words import cluster_name
 from icmodel.charts.names import in_words, name_of, sentence_case
-from icmodel.charts.spec import Axis
 from icmodel.clusters.cluster import Cluster
 from icmodel.core.display import show
 from icmodel.core.markup import html_table
@@ -16,7 +16,6 @@ from icmodel.widgets._kit.cluster import ClusterField
 from icmodel.widgets._kit.code import call
 from icmodel.widgets._kit.explorer import Explorer
 from icmodel.widgets._kit.fields import Choice, Settings, Typed, named, powers
-from icmodel.widgets._kit.plots import Bars
 from icmodel.widgets._kit.prices import PriceEntries, PricesField
 from icmodel.widgets._kit.view import NO_CHANGE, View
 from icmodel.widgets._money import Items, network_items

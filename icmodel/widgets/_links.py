@@ -7,9 +7,9 @@ import numpy as np
 import polars as pl
 
 from icmodel.accuracy import published
+from icmodel.charts.basic import Axis, Lines
 from icmodel.charts.citations import cited
 from icmodel.charts.names import link_label, name_of
-from icmodel.charts.spec import Axis
 from icmodel.core import tables
 from icmodel.core.display import counted, show
 from icmodel.core.errors import InputError
@@ -21,7 +21,6 @@ from icmodel.widgets._kit.code import Code, call, literal
 from icmodel.widgets._kit.explorer import Explorer
 from icmodel.widgets._kit.fields import Choice, Tick, Typed
 from icmodel.widgets._kit.hardware import check_link, link_options
-from icmodel.widgets._kit.plots import Lines
 from icmodel.widgets._kit.view import View
 
 _SIZES = 2.0 ** np.arange(10, 38, 0.5)

@@ -1,7 +1,7 @@
 """The explorer of a NIC in a PCIe slot."""
 
+from icmodel.charts.basic import Axis, Bars
 from icmodel.charts.names import in_gigabits, name_of, sentence_case
-from icmodel.charts.spec import Axis
 from icmodel.clusters.cluster import Cluster
 from icmodel.core import tables
 from icmodel.core.display import show
@@ -13,7 +13,6 @@ from icmodel.widgets._kit.code import call
 from icmodel.widgets._kit.explorer import Explorer
 from icmodel.widgets._kit.fields import Choice, Options, Settings
 from icmodel.widgets._kit.hardware import check_link, link_options
-from icmodel.widgets._kit.plots import Bars
 from icmodel.widgets._kit.view import View
 
 # What one port delivers does not depend on these controls of a cluster.

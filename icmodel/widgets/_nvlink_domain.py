@@ -5,8 +5,9 @@ from dataclasses import dataclass
 import numpy as np
 import polars as pl
 
+from icmodel.charts.basic import Lines
 from icmodel.charts.names import name_of
-from icmodel.charts.plots import BUSBW_AXIS, SIZE_AXIS, SIZES
+from icmodel.charts.results import BUSBW_AXIS, SIZE_AXIS, SIZES
 from icmodel.clusters.cluster import MAX_NODES, Cluster
 from icmodel.collectives.predict import all_reduce
 from icmodel.core import tables
@@ -19,7 +20,6 @@ from icmodel.widgets._kit.code import Code, call, literal
 from icmodel.widgets._kit.explorer import Explorer
 from icmodel.widgets._kit.fields import Choice, Typed, named, powers
 from icmodel.widgets._kit.hardware import check_node
-from icmodel.widgets._kit.plots import Lines
 from icmodel.widgets._kit.view import View
 
 

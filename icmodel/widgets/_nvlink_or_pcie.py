@@ -5,8 +5,8 @@ from dataclasses import KW_ONLY, dataclass, replace
 
 import polars as pl
 
+from icmodel.charts.basic import Axis, Lines
 from icmodel.charts.names import name_of
-from icmodel.charts.spec import Axis
 from icmodel.clusters.cluster import Cluster
 from icmodel.core import tables
 from icmodel.core.display import counted, show
@@ -20,7 +20,6 @@ from icmodel.widgets._kit.code import call
 from icmodel.widgets._kit.explorer import Explorer
 from icmodel.widgets._kit.fields import Choice, Row, Settings, Typed, named, powers
 from icmodel.widgets._kit.model import Model
-from icmodel.widgets._kit.plots import Lines
 from icmodel.widgets._kit.view import View
 from icmodel.widgets._training_job import BEYOND_THE_NODE, LONGEST, one_node
 

@@ -4,8 +4,8 @@ from typing import Any
 
 import polars as pl
 
+from icmodel.charts.basic import Axis, Bars
 from icmodel.charts.names import name_of
-from icmodel.charts.spec import Axis
 from icmodel.clusters.cluster import Cluster
 from icmodel.core.display import show
 from icmodel.models.transformer import Transformer
@@ -14,7 +14,6 @@ from icmodel.training.step import training_step
 from icmodel.widgets._kit.cluster import ClusterField
 from icmodel.widgets._kit.code import call
 from icmodel.widgets._kit.explorer import Explorer
-from icmodel.widgets._kit.plots import Bars
 from icmodel.widgets._kit.view import View
 from icmodel.widgets._training_job import BEYOND_THE_NODE, TOKENS, job_fields, memory_bars, one_node
 
@@ -85,6 +84,7 @@ def _view(*, cluster: Cluster, model: Transformer, tokens: float, **job: Any) ->
             f"{show(tokens)} tokens would take {show(seconds, 'time')}."
         ),
         figures={
+            "Time to train": show(seconds, "time"),
             "With activations": show(step.memory.total, "size"),
             "MFU": show(step.mfu, "share"),
             "Time at peak FLOP/s": show(seconds * step.mfu, "time"),

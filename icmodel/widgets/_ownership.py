@@ -6,8 +6,8 @@ from typing import Any
 
 import polars as pl
 
+from icmodel.charts.basic import Axis, Lines
 from icmodel.charts.names import name_of
-from icmodel.charts.spec import Axis
 from icmodel.core.display import in_a_row, show
 from icmodel.core.errors import InputError
 from icmodel.core.markup import html_table
@@ -25,7 +25,6 @@ from icmodel.widgets._kit import hardware
 from icmodel.widgets._kit.code import call
 from icmodel.widgets._kit.explorer import Explorer
 from icmodel.widgets._kit.fields import Choice, Options, Settings, Typed, powers
-from icmodel.widgets._kit.plots import Lines
 from icmodel.widgets._kit.prices import PriceEntries
 from icmodel.widgets._kit.view import View
 

@@ -2,13 +2,12 @@
 
 import polars as pl
 
-from icmodel.charts.spec import Axis
+from icmodel.charts.basic import Axis, Lines
 from icmodel.core.display import counted, show
 from icmodel.network.routing import route
 from icmodel.widgets._kit.code import call
 from icmodel.widgets._kit.explorer import Explorer
 from icmodel.widgets._kit.fields import Choice, Typed, named, powers
-from icmodel.widgets._kit.plots import Lines
 from icmodel.widgets._kit.view import View
 
 _QUEUE_PAIRS = powers(0, 6)

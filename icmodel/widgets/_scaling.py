@@ -5,8 +5,8 @@ from typing import Any
 
 import polars as pl
 
+from icmodel.charts.basic import Axis, Lines
 from icmodel.charts.names import in_gigabits
-from icmodel.charts.spec import Axis
 from icmodel.clusters.cluster import Cluster
 from icmodel.core import tables, units
 from icmodel.core.display import counted, show
@@ -23,7 +23,6 @@ from icmodel.widgets._kit.cluster import ClusterField
 from icmodel.widgets._kit.code import call
 from icmodel.widgets._kit.explorer import Explorer
 from icmodel.widgets._kit.fields import Choice, Preset, Settings, Typed
-from icmodel.widgets._kit.plots import Lines
 from icmodel.widgets._kit.view import View
 
 _TENTHS = [step / 10 for step in range(11)]
@@ -139,6 +138,7 @@ def _view(
             f"{step.bottleneck}. {sentence}"
         ),
         figures={
+            "Acceleration ratio": show(step.acceleration_ratio, "share"),
             "Step time": show(step.time, "time"),
             "All-reduce": show(step.all_reduce.time, "time"),
             "Speed-up": f"{show(step.speedup)} x",

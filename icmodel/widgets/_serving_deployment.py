@@ -6,8 +6,8 @@ from typing import Any
 
 import polars as pl
 
+from icmodel.charts.basic import Axis, Bars
 from icmodel.charts.names import name_of
-from icmodel.charts.spec import Axis
 from icmodel.clusters.cluster import Cluster
 from icmodel.core.display import counted, show
 from icmodel.core.errors import InputError
@@ -20,7 +20,6 @@ from icmodel.widgets._kit.cluster import ClusterField
 from icmodel.widgets._kit.code import call
 from icmodel.widgets._kit.explorer import Explorer
 from icmodel.widgets._kit.fields import Typed, powers
-from icmodel.widgets._kit.plots import Bars
 from icmodel.widgets._kit.view import View
 from icmodel.widgets._serving_job import drafting, engine_fields, request_fields
 from icmodel.widgets._training_job import LARGEST_BATCH

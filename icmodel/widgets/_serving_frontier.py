@@ -9,10 +9,10 @@ import polars as pl
 
 from icmodel.accuracy.like_runs import LIKE_LENGTH, Point, points_of
 from icmodel.charts._report import page
+from icmodel.charts.basic import Axis, Lines
 from icmodel.charts.citations import publisher
 from icmodel.charts.cluster_words import hardware_of
 from icmodel.charts.names import shared_caveats
-from icmodel.charts.spec import Axis
 from icmodel.clusters.cluster import Cluster
 from icmodel.core.display import counted, digits, show
 from icmodel.core.errors import about
@@ -43,7 +43,6 @@ from icmodel.widgets._candidates import Candidates, Shortlist
 from icmodel.widgets._kit.code import call
 from icmodel.widgets._kit.explorer import Explorer, progress
 from icmodel.widgets._kit.fields import Choice, Typed
-from icmodel.widgets._kit.plots import Lines
 from icmodel.widgets._kit.prices import PriceEntries, PricesField
 from icmodel.widgets._kit.view import NO_CHANGE, View
 from icmodel.widgets._odds import better_bet, price_doubt
@@ -66,7 +65,7 @@ def serving_frontier(
     clusters: Mapping[str, Cluster] | None = None,
     *,
     model: Transformer | str = "deepseek-v3",
-    precision: str | None = None,
+    precision: str | Mapping[str, str] | None = None,
     input_len: int | str = 1024,
     output_len: int | str = 1024,
     max_time_per_token: float | str = "20 ms",
@@ -96,8 +95,8 @@ def serving_frontier(
         The candidates by name, as for `decision`. By default a GB200 NVL72 and eight DGX B200.
     model : Transformer or str, default "deepseek-v3"
         The model, or anything that `transformer` reads.
-    precision : {"bf16", "fp16", "fp8", "fp4", "int4"}, optional
-        That of the weights. By default the model's own.
+    precision : {"bf16", "fp16", "fp8", "fp4", "int4"}, or a mapping of names to them, optional
+        That of the weights, for all candidates or for each. By default the model's own.
     input_len, output_len : int or str, default 1024
         Tokens of the mean prompt, and of the mean answer.
     max_time_per_token : float or str, default "20 ms"
@@ -147,7 +146,7 @@ def serving_frontier(
         clusters = _CLUSTERS
     terms = _money.term_fields()
     fields = {
-        **request_fields(),
+        **{name: field for name, field in request_fields().items() if name != "precision"},
         "max_time_per_token": Typed("Time per token", "time per token", _TOKEN_TIMES, least=1e-6),
         "clusters": Candidates(for_serving=True),
         "chart": Choice("Chart", _CHARTS),
@@ -182,10 +181,8 @@ def _view(
     named = clusters.clusters
     items = _money.cluster_items(named)
     job = settings | drafting(draft_tokens, acceptance)
-    arguments = job | {
-        "max_time_per_token": max_time_per_token,
-        "gpu_hour_prices": clusters.keywords["gpu_hour_prices"],
-    }
+    arguments = job | {"max_time_per_token": max_time_per_token}
+    arguments |= clusters.keywords(["precision", "gpu_hour_prices"])
     options = assess(
         model,
         named,
@@ -245,9 +242,12 @@ def _points(
     """The runs to draw, by cluster. None of them had speculation or a cached prefix."""
     if job["cached_prefix"] or "draft_tokens" in job:
         return {}
-    like = {key: job[key] for key in ("precision", "input_len", "output_len")}
+    lengths = {key: job[key] for key in ("input_len", "output_len")}
     drawn = [each for each in found if frontier_of(each) is not None]
-    return {each.name: points_of(model, each.cluster, **like) for each in drawn}
+    return {
+        each.name: points_of(model, each.cluster, precision=each.candidate.precision, **lengths)
+        for each in drawn
+    }
 
 
 def _figure(frontier: ServingOption) -> str:
@@ -294,6 +294,7 @@ def _column(frontier: ServingOption) -> dict[str, str]:
     paid = "rented" if frontier.is_rented else "bought"
     cells = {
         "Hardware": hardware_of(frontier.cluster),
+        "Weights": frontier.job.precision,
         "Per GPU-hour": f"{show(frontier.gpu_hour_cost, 'money')}, {paid}",
     }
     if frontier.found is None:

@@ -5,9 +5,10 @@ from typing import Any
 
 import polars as pl
 
+from icmodel.charts.basic import Bars
 from icmodel.charts.citations import cited, source_html
 from icmodel.charts.names import name_of, sentence_case, shared_caveats
-from icmodel.charts.plots import BUSBW_AXIS
+from icmodel.charts.results import BUSBW_AXIS
 from icmodel.clusters.cluster import Cluster, with_any_network
 from icmodel.core import tables
 from icmodel.core.display import counted, show
@@ -23,7 +24,6 @@ from icmodel.widgets._kit.cluster import ClusterField
 from icmodel.widgets._kit.code import call
 from icmodel.widgets._kit.explorer import Explorer
 from icmodel.widgets._kit.fields import Choice, Settings, Typed, named, powers
-from icmodel.widgets._kit.plots import Bars
 from icmodel.widgets._kit.prices import PriceEntries
 from icmodel.widgets._kit.view import View
 

@@ -5,8 +5,8 @@ from collections.abc import Sequence
 import polars as pl
 
 from icmodel.charts import site_drawing
+from icmodel.charts.basic import Axis, Bars, Plot
 from icmodel.charts.names import name_of
-from icmodel.charts.spec import Axis
 from icmodel.core import files
 from icmodel.core.display import show
 from icmodel.core.errors import InputError
@@ -19,7 +19,6 @@ from icmodel.widgets._kit.code import call
 from icmodel.widgets._kit.dumps import Dumps, sources_of
 from icmodel.widgets._kit.explorer import Explorer
 from icmodel.widgets._kit.files import File
-from icmodel.widgets._kit.plots import Bars, Plot
 from icmodel.widgets._kit.user_files import example_note, naming, quoted
 from icmodel.widgets._kit.view import View
 

@@ -12,8 +12,8 @@ from typing import Any
 import polars as pl
 
 from icmodel.charts import drawings
+from icmodel.charts.basic import Axis, Bars
 from icmodel.charts.names import name_of, sentence_case
-from icmodel.charts.spec import Axis
 from icmodel.core import tables
 from icmodel.core.display import counted, digits, show
 from icmodel.core.errors import InputError
@@ -29,7 +29,6 @@ from icmodel.widgets._kit.code import call
 from icmodel.widgets._kit.explorer import Explorer
 from icmodel.widgets._kit.fields import Choice, Preset, Row, Settings, Typed
 from icmodel.widgets._kit.hardware import RATIOS, check_switch, network_choice, switch_options
-from icmodel.widgets._kit.plots import Bars
 from icmodel.widgets._kit.view import View
 
 _DEFAULT_RATIO = 2
@@ -208,6 +207,7 @@ def _view(
             f"A flow between leaves takes {loaded.hops} hops."
         ),
         figures={
+            "Bisection": show(net.bisection_bandwidth, "bandwidth"),
             "One flow alone": show(alone.bandwidth, "bandwidth"),
             "When all send": show(loaded.bandwidth, "bandwidth"),
             "Ports of a leaf": f"{_leaf_ports(net):,} of {ports:,}",

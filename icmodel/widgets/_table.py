@@ -1,5 +1,6 @@
 """A frame shown whole, with units instead of exponents."""
 
+from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import dataclass
 
 import polars as pl
@@ -45,12 +46,12 @@ def _heading(column: str) -> str:
     return sentence_case(_HEADINGS.get(column, column.replace("_", " ")))
 
 
-def table(frame: pl.DataFrame) -> Table:
+def table(frame: pl.DataFrame | Iterable[Mapping[str, object]]) -> Table:
     """A frame for reading: its first 300 rows, with names for ids and with units.
 
     Parameters
     ----------
-    frame : polars.DataFrame
+    frame : polars.DataFrame, or an iterable of rows as mappings
         Its numbers are in base units: bytes, seconds, bytes/s, watts and USD. Their kind
         follows from the last word of a column's name, such as time, size, bandwidth or cost.
 
@@ -66,7 +67,10 @@ def table(frame: pl.DataFrame) -> Table:
     Size | Time
     1 GiB | 4.12 ms
     """
-    columns = instance(frame, pl.DataFrame, "frame").columns
+    if isinstance(frame, list | Iterator):
+        frame = pl.DataFrame([instance(row, dict, "Each row") for row in frame])
+    frame = instance(frame, pl.DataFrame, "frame")
+    columns = frame.columns
     rows = [
         [_cell(*pair) for pair in zip(columns, row, strict=True)]
         for row in frame.head(_MOST_ROWS).iter_rows()

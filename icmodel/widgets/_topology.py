@@ -9,7 +9,7 @@ from typing import Any
 import polars as pl
 
 from icmodel.charts import drawings
-from icmodel.charts.spec import Axis
+from icmodel.charts.basic import Axis, Bars, Plot
 from icmodel.core import units
 from icmodel.core.display import counted, show
 from icmodel.core.errors import InputError
@@ -26,7 +26,6 @@ from icmodel.widgets._kit.dumps import Dumps, sources_of
 from icmodel.widgets._kit.explorer import Explorer
 from icmodel.widgets._kit.fields import Choice, Row, Settings, Typed, Words
 from icmodel.widgets._kit.files import File
-from icmodel.widgets._kit.plots import Bars, Plot
 from icmodel.widgets._kit.user_files import example_note, naming
 from icmodel.widgets._kit.view import View
 

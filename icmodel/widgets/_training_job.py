@@ -9,8 +9,8 @@ from icmodel.core import tables
 from icmodel.core.display import counted
 from icmodel.core.errors import InputError, choice
 from icmodel.formats.launch import WRITERS
-from icmodel.hardware.parts import usable_memory
-from icmodel.models.precision import ARITHMETIC, listed_flops
+from icmodel.hardware.parts import listed_flops, usable_memory
+from icmodel.models.precision import ARITHMETIC
 from icmodel.training.footprint import in_use
 from icmodel.training.plan import Plan
 from icmodel.training.stack import stack_id, stack_of

@@ -7,8 +7,8 @@ from typing import Any
 
 import polars as pl
 
+from icmodel.charts.basic import Axis, Bars
 from icmodel.charts.names import name_of
-from icmodel.charts.spec import Axis
 from icmodel.clusters.cluster import Cluster
 from icmodel.core.display import show
 from icmodel.core.errors import InputError
@@ -24,7 +24,6 @@ from icmodel.widgets._kit.cluster import ClusterField
 from icmodel.widgets._kit.code import call
 from icmodel.widgets._kit.explorer import Explorer
 from icmodel.widgets._kit.fields import Choice, Field, Options, Row, Settings, Typed, named, powers
-from icmodel.widgets._kit.plots import Bars
 from icmodel.widgets._kit.view import View
 from icmodel.widgets._training_job import PLANNED_CLUSTER, job_fields, launch_block, memory_bars
 
@@ -241,6 +240,7 @@ def _view(*, cluster: Cluster, model: Transformer, **settings: Any) -> View:
             f"{verdict}"
         ),
         figures={
+            "Step time": show(step.time, "time"),
             "80% range": " to ".join(show(end, "time") for end in step.interval),
             "MFU": show(step.mfu, "share"),
             "Acceleration ratio": show(step.acceleration_ratio, "share"),

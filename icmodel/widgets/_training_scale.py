@@ -5,8 +5,8 @@ from typing import Any
 
 import polars as pl
 
+from icmodel.charts.basic import Axis, Lines
 from icmodel.charts.names import name_of
-from icmodel.charts.spec import Axis
 from icmodel.clusters.cluster import Cluster
 from icmodel.core.display import counted, digits, show
 from icmodel.core.errors import InputError
@@ -18,7 +18,6 @@ from icmodel.widgets._kit.cluster import ClusterField
 from icmodel.widgets._kit.code import call
 from icmodel.widgets._kit.explorer import Explorer, progress
 from icmodel.widgets._kit.fields import Choice, powers
-from icmodel.widgets._kit.plots import Lines
 from icmodel.widgets._kit.view import NO_CHANGE, View
 from icmodel.widgets._training_job import MOST_PLANS, job_fields, too_many_plans
 

@@ -6,9 +6,9 @@ from typing import Any
 import numpy as np
 import polars as pl
 
+from icmodel.charts.basic import Axis, Lines
 from icmodel.charts.citations import cited
 from icmodel.charts.names import name_of
-from icmodel.charts.spec import Axis
 from icmodel.core import tables
 from icmodel.core.display import counted, digits, show
 from icmodel.core.markup import html_table
@@ -19,7 +19,6 @@ from icmodel.widgets._kit import hardware
 from icmodel.widgets._kit.code import call
 from icmodel.widgets._kit.explorer import Explorer
 from icmodel.widgets._kit.fields import Settings, Typed, powers
-from icmodel.widgets._kit.plots import Lines
 from icmodel.widgets._kit.view import View
 
 _MILLION = 1e6

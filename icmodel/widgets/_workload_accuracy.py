@@ -5,7 +5,7 @@ import polars as pl
 from icmodel.accuracy import error_groups
 from icmodel.accuracy.names import citation_of, title_of
 from icmodel.accuracy.validation import validation
-from icmodel.charts.spec import Axis
+from icmodel.charts.basic import Axis, Lines
 from icmodel.core.display import counted, show
 from icmodel.core.errors import InputError, instance
 from icmodel.core.markup import html_table
@@ -13,7 +13,6 @@ from icmodel.core.types import Values
 from icmodel.widgets._kit.code import call
 from icmodel.widgets._kit.explorer import Explorer
 from icmodel.widgets._kit.fields import Choice, Options, Settings
-from icmodel.widgets._kit.plots import Lines
 from icmodel.widgets._kit.view import View
 
 _TOPICS = {

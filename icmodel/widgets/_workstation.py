@@ -6,9 +6,9 @@ from collections.abc import Iterator, Sequence
 from typing import Any
 
 from icmodel.accuracy.measurements import Run, training_runs
+from icmodel.charts.basic import Axis, Bars
 from icmodel.charts.citations import cited
 from icmodel.charts.names import name_of
-from icmodel.charts.spec import Axis
 from icmodel.core import tables
 from icmodel.core.display import counted, show
 from icmodel.core.errors import InputError, Note, Weight
@@ -34,7 +34,6 @@ from icmodel.widgets._kit.code import Code, call, literal
 from icmodel.widgets._kit.explorer import Explorer
 from icmodel.widgets._kit.fields import SUCH_AS, Choice, Options, Settings, Typed, named, powers
 from icmodel.widgets._kit.model import Model
-from icmodel.widgets._kit.plots import Bars
 from icmodel.widgets._kit.view import View
 from icmodel.widgets._training_job import LARGEST_BATCH, LONGEST
 

@@ -6,18 +6,24 @@ from playwright.sync_api import expect
 
 
 def first(page):
-    """The page's first explorer, once it has a chart."""
+    """The page's first explorer, once it has a chart and takes entries."""
     explorer = page.locator(".icmodel-explorer").first
     explorer.locator("svg.marks").first.wait_for(state="attached")
+    explorer.locator(".ic-status").wait_for(state="attached")
+    settle(explorer)
     return explorer
 
 
 def control(explorer, label):
     """The box, list or tick with this label, unfolding the further settings if it is there."""
-    found = explorer.get_by_label(label, exact=True)
-    if not found.is_visible() and not explorer.locator(".ic-more[open]").count():
-        explorer.get_by_text("More settings").click()
+    found = explorer.get_by_label(label, exact=True).locator("visible=true")
+    if not found.count() and not explorer.locator(".jupyter-widget-Collapse-open").count():
+        explorer.get_by_text("More settings", exact=True).first.click()
     return found
+
+
+def slider(explorer, label):
+    return explorer.locator(f'.ic-slider[title="{label}"]').get_by_role("slider")
 
 
 def settle(explorer):
@@ -62,8 +68,8 @@ def wait_for_change(explorer, before):
     raise AssertionError("The chart did not change.")
 
 
-def press(explorer, name, role="button"):
-    explorer.get_by_role(role, name=name, exact=True).click()
+def press(explorer, name):
+    explorer.get_by_role("button", name=name, exact=True).click()
     settle(explorer)
 
 

@@ -56,8 +56,8 @@ def _wait_for(server, port):
 class Site:
     """A server's pages. What they ask of any other server is refused, and listed in `outside`."""
 
-    def __init__(self, browser, url, folder):
-        self.url, self.folder = url, folder
+    def __init__(self, browser, url, folder, server):
+        self.url, self.folder, self.server = url, folder, server
         self.outside = []
         self._context = browser.new_context(viewport=LAPTOP)  # one, so that pages share its cache
         self._context.set_default_timeout(60_000)
@@ -75,8 +75,8 @@ class Site:
 
 
 class Lab(Site):
-    def __init__(self, browser, url, folder, token):
-        super().__init__(browser, url, folder)
+    def __init__(self, browser, url, folder, server, token):
+        super().__init__(browser, url, folder, server)
         self.token = token
         self._window = None
 
@@ -177,7 +177,7 @@ def _running(command, folder, options, environment):
                 executable_path=find_chromium(), args=CHROMIUM_OPTIONS
             )
             _wait_for(server, port)
-            yield browser, f"http://127.0.0.1:{port}", notebooks
+            yield browser, f"http://127.0.0.1:{port}", notebooks, server
             browser.close()
         finally:
             server.terminate()

@@ -12,11 +12,11 @@ SLIDER_NOTEBOOKS = ("01", "02", "03", "04")
 # Seconds from a step of the first slider until the chart's marks have changed.
 REDRAW = """async (box) => {
     const marks = () => (MARKS)(box);
-    const slider = box.querySelector('input[type=range]'), times = [];
+    const slider = box.querySelector('[role=slider]'), times = [];
     for (let i = 0; i < 10; i++) {
         const before = marks(), start = performance.now();
-        i % 2 ? slider.stepUp() : slider.stepDown();
-        slider.dispatchEvent(new Event('input'));
+        const key = i % 2 ? 'ArrowRight' : 'ArrowLeft';
+        slider.dispatchEvent(new KeyboardEvent('keydown', {key, bubbles: true}));
         while ([before, ''].includes(marks()) && performance.now() - start < 5000)
             await new Promise(requestAnimationFrame);
         times.push((performance.now() - start) / 1000);

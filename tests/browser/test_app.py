@@ -6,7 +6,7 @@ import re
 import pytest
 from playwright.sync_api import expect
 
-from tests.browser.explorers import enter, first, hidden_parts, message
+from tests.browser.explorers import control, enter, first, hidden_parts, message
 from tests.browser.servers import running_app
 
 
@@ -63,3 +63,34 @@ def test_nothing_is_served_without_the_token(app, path):
     reply = connection.getresponse()
     assert reply.status in (403, 404) or reply.getheader("Location", "").startswith("/login")
     connection.close()
+
+
+def test_the_address_keeps_the_settings_and_shares_them(app):
+    with app.visit(app.link.removeprefix(f"{app.url}/")) as page:
+        page.get_by_role("link", name="Acceleration ratio", exact=True).click()
+        page.wait_for_url("**/03_acceleration_ratio.ipynb")
+        control(first(page), "Nodes").fill("4")  # with no Enter
+        expect(page).to_have_title(re.compile("^How well"))
+        assert first(page).get_by_role("button", name="Python").count() == 0
+        page.locator(".jp-RenderedMarkdown").get_by_role("link", name="acceleration ratio").click()
+        page.wait_for_url("**/00_start.ipynb*")
+        page.go_back(wait_until="commit")
+        expect(message(first(page))).to_contain_text("On 32 GPUs", timeout=30_000)
+        link = page.url
+    with app.visit(link.removeprefix(f"{app.url}/")) as page:
+        expect(message(first(page))).to_contain_text("On 32 GPUs", timeout=30_000)
+
+
+def test_a_page_says_to_reload_when_its_widgets_fail_or_its_server_stops(app):
+    with app.visit(app.link.removeprefix(f"{app.url}/")) as page:
+        first(page)
+        page.route("**/labextensions/anywidget/**", lambda route: route.abort())
+        page.clock.install()
+        page.reload()
+        page.clock.run_for(20_000)
+        expect(page.get_by_role("alert")).to_contain_text("Reload")
+    with app.visit("voila/render/04_spine_leaf.ipynb") as page:
+        explorer = first(page)
+        app.server.terminate()  # so this is the module's last test
+        expect(explorer.get_by_role("status")).to_contain_text("Reload", timeout=30_000)
+        expect(explorer.get_by_role("status")).to_be_visible()

@@ -26,18 +26,22 @@ def test_upload_remove_and_upload_again(lab, tmp_path):
         for _ in range(2):
             upload(explorer, "Logs", healthy)
             expect(message(explorer)).to_contain_text("Healthy")
-            press(explorer, explorer.locator(".ic-files button").get_attribute("title"))
+            explorer.get_by_title("Remove healthy.log").click()
             expect(message(explorer)).to_contain_text("Paste a benchmark log")
             expect(explorer.locator("svg.marks")).to_have_count(0)
 
         upload(explorer, "Logs", healthy)
         upload(explorer, "Logs", slow)
         expect(message(explorer)).to_contain_text("Degraded")
-        expect(explorer.locator(".ic-files li")).to_contain_text(["healthy.log", "slow.log"])
+        listed = explorer.locator(".ic-front .ic-list > *")
+        expect(listed).to_contain_text(["healthy.log", "slow.log"])
+        listed.first.get_by_role("button").dblclick(delay=150)
+        settle(explorer)
+        expect(listed).to_have_count(1)
 
         press(explorer, "Reset")
         enter(explorer, "Logs, by path", "sl*.log")
-        expect(explorer.locator(".ic-files li")).to_contain_text(["slow.log"])
+        expect(listed).to_contain_text(["slow.log"])
 
 
 def test_a_config_and_a_saved_cluster_reach_the_planner(lab, tmp_path):

@@ -25,10 +25,12 @@ ENTRIES = {
     "12_validation": ("Collective", "All-gather"),
     "13_mixture_of_experts": ("Batch (sequences)", "2,048"),
     "14_serving": ("Time per token", "80 tokens/s"),
+    "15_is_that_true": ("Tensor size", "3 MB"),
 }
 SAMPLE = ["00_start", "04_spine_leaf", "11_which_cluster"]  # other modules run 02, 03 and 05
-CLIPPED_LABELS = """[...document.querySelectorAll('.ic-label')]
-    .filter((label) => label.scrollWidth > label.clientWidth).map((label) => label.textContent)"""
+CLIPPED_LABELS = """[...document.querySelectorAll('.ic-front .widget-label')]
+    .filter((label) => label.scrollWidth > label.clientWidth + 1)
+    .map((label) => label.textContent)"""
 
 
 def test_every_notebook_is_covered():
@@ -39,7 +41,7 @@ def test_every_notebook_is_covered():
 def test_lab_opens_on_the_index_with_its_saved_chart(lab):
     with lab.page() as page:
         expect(page.get_by_role("link", name="Validation")).to_be_in_viewport(timeout=30_000)
-        page.locator(".jp-OutputArea img").wait_for()
+        page.locator(".jp-OutputArea img").wait_for(state="attached")
 
 
 @pytest.mark.parametrize("name", list(ENTRIES) if THOROUGH else SAMPLE)

@@ -1,9 +1,14 @@
 """What `icmodel lab`, `icmodel app` and run.py make of their arguments."""
 
+from pathlib import Path
+
+import nbformat
 import pytest
 
 import run
 from icmodel.cli import main, notebooks
+from icmodel.cli.notebooks import EDITIONS, edition_of
+from icmodel.core import files
 
 
 @pytest.fixture
@@ -45,7 +50,7 @@ def test_lab_never_overwrites(tmp_path, capsys):
     mine.write_text("mine")
     assert main(["lab", str(tmp_path), "--copy-only"]) == 0
     assert mine.read_text() == "mine"
-    assert len(folders(tmp_path)) == 15
+    assert len(folders(tmp_path)) == 16
     assert "Kept your versions of 00_start.ipynb" in capsys.readouterr().out
 
 
@@ -67,3 +72,29 @@ def test_run_finds_its_task(words, expected):
 def test_run_refuses_a_stray_word():
     with pytest.raises(SystemExit, match="Did you mean 'test'"):
         run.task_of(["tests"])
+
+
+def test_lab_updates_the_unedited_notebooks_of_a_release_and_no_others(tmp_path):
+    released = Path(__file__).parents[1] / "released/4356de1"
+    notebook = nbformat.read(released / "04_spine_leaf.ipynb", 4)
+    target = tmp_path / "04_spine_leaf.ipynb"
+    [explorer] = [cell for cell in notebook.cells if "widgets" in cell.source]
+    changed = nbformat.read(released / "answers.ipynb", 4).cells[0].outputs
+
+    def is_replaced():
+        nbformat.write(notebook, target)
+        before = target.read_text()
+        assert main(["lab", str(tmp_path), "--copy-only"]) == 0
+        return target.read_text() != before
+
+    assert is_replaced()
+    explorer.outputs = changed
+    assert not is_replaced()
+    explorer.outputs = []
+    explorer.source += "  # mine"
+    assert not is_replaced()
+
+
+def test_the_editions_of_todays_notebooks_are_listed():
+    editions = {edition_of(path) for path in files.bundled("notebooks").glob("*.ipynb")}
+    assert editions <= set(EDITIONS.read_text().split())

@@ -171,9 +171,9 @@ def test_cut_lists_and_drawings_say_so():
     fabric = ic.read_fabric(port_list(cables([[2, 2]] * 35 + [[2, 1]] * 25, hosts=1)))
     assert len(fabric.missing_uplinks) == 25
     assert "5 more that lack uplinks" in str(fabric)
-    chart = site_drawing.site_fabric(fabric)
+    chart = fabric.plot().to_dict()
     assert "50 of 62 are drawn" in chart["title"]["subtitle"]
-    _, dashes, boxes, *_ = (layer["data"]["values"] for layer in chart["layer"])
+    _, dashes, boxes, *_ = site_drawing.site_fabric(fabric).data.values()
     assert len(dashes) == sum(box["series"] == "short of uplinks" for box in boxes) == 25
 
 

@@ -139,7 +139,7 @@ def test_the_heat_map_darkens_with_bandwidth():
     machine = ic.read_topology(
         matrix(4, lambda a, b: relations[a ^ b]), link="nvlink3", pcie="pcie5"
     )
-    scale = drawings.heat_map(machine)["layer"][0]["encoding"]["color"]["scale"]
+    scale = drawings.heat_map(machine).spec["layer"][0]["encoding"]["color"]["scale"]
     assert scale["domain"] == ["22 GB/s", "50.4 GB/s", "88 GB/s"]
     assert scale["range"] == sorted(set(scale["range"]), reverse=True)
 
@@ -147,7 +147,7 @@ def test_the_heat_map_darkens_with_bandwidth():
 def test_a_heat_map_cell_is_shaded_as_the_path_that_it_names():
     relations = {(0, 1): "NV2", (1, 2): "NV2", (0, 2): "SYS"}
     machine = ic.read_topology(matrix(3, lambda a, b: relations[a, b]), link="nvlink3")
-    cells = {cell["text"]: cell for cell in drawings.heat_map(machine)["data"]["values"]}
+    cells = {cell["text"]: cell for cell in machine.plot().data.to_dict()["values"]}
     assert (cells["NV2"]["bandwidth"], cells["SYS"]["bandwidth"]) == ("44 GB/s", "22 GB/s")
     assert cells["SYS"]["by the best path"] == "44 GB/s"
 

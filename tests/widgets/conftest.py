@@ -1,3 +1,4 @@
+import ipywidgets
 import pytest
 
 from icmodel.widgets._kit.cluster import LOADED
@@ -9,3 +10,5 @@ def _a_notebook_of_its_own():
     yield
     LOADED.files, LOADED.cluster = (), None
     Explorer._all.clear()
+    Explorer._by_place.clear()
+    ipywidgets.Widget.close_all()

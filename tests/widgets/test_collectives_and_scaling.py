@@ -3,14 +3,26 @@ import re
 import pytest
 
 import icmodel as ic
-from tests.widgets.driving import download, enter
+from tests.widgets.driving import download, drawn, enter
 
 H100 = ic.Cluster("dgx-h100")
 
 
-def test_a_forced_algorithm_is_drawn_only_against_points_measured_with_it():
-    assert ic.widgets.collectives().view.sources
-    assert not ic.widgets.collectives(algorithm="tree").view.sources
+@pytest.mark.parametrize(
+    ("keywords", "is_its_own"),
+    [
+        ({}, True),
+        ({"nodes": 16}, False),
+        ({"nodes": 16, "algorithm": "ring"}, False),
+        ({"algorithm": "tree"}, False),
+        ({"nodes": 1000, "network": "roce-200"}, False),
+    ],
+)
+def test_the_nearest_measurement_is_drawn_and_named_as_such(keywords, is_its_own):
+    names = {
+        dot["series"] for dot in drawn(ic.widgets.collectives(**keywords).view.chart, "points")
+    }
+    assert {name.startswith("Nearest") for name in names} == {not is_its_own}
 
 
 @pytest.mark.parametrize(

@@ -7,7 +7,17 @@ import pytest
 import icmodel as ic
 from icmodel.charts.names import name_of
 from icmodel.studies.buying import comparison
-from tests.widgets.driving import download, enter, evaluate, page, row, send, text_of, upload
+from tests.widgets.driving import (
+    download,
+    drawn,
+    enter,
+    evaluate,
+    notes,
+    page,
+    progress_of,
+    row,
+    upload,
+)
 
 IB = ic.Cluster("dgx-h100", 2)
 CLUSTERS = {"IB": IB, "TCP": IB.replace(network="tcp-10")}
@@ -54,7 +64,7 @@ def test_edits_reach_the_model_and_the_code():
 def test_a_name_is_marked_while_it_does_not_describe_its_cluster():
     explorer = enter(build(owned=["IB"]), "Network", "TCP 25G")
     assert names(explorer) == ["IB (changed)", "TCP"]
-    assert "IB (changed): 2 x DGX H100, 1 x TCP 25G each" in json.dumps(page(explorer)["chart"])
+    assert "IB (changed): 2 x DGX H100, 1 x TCP 25G each" in notes(explorer)
     assert explorer.result["network_cost"][0] > 0  # it is not the network that was owned
     assert page(explorer)["notice"]
     assert names(enter(explorer, "Network", "InfiniBand NDR (standard)")) == ["IB", "TCP"]
@@ -80,7 +90,7 @@ def test_turning_to_another_candidate_neither_searches_nor_carries_an_entry(monk
     before = explorer.view
     enter(explorer, "Nodes", "many")
     monkeypatch.delattr(comparison, "assess_all")
-    assert enter(explorer, "Candidate", "TCP").view is before
+    assert enter(explorer, "Candidate", "TCP").result is before.result
     assert row(explorer, "Network")["text"] == "TCP 10G"
 
 
@@ -104,7 +114,7 @@ def test_a_saved_cluster_joins_with_as_many_gpus_and_leaves_with_its_file():
 def test_a_pin_is_drawn_and_the_report_downloads():
     explorer = build({"<b>IB</b>": IB}).pin(years=2)
     assert "diamond" in json.dumps(page(explorer)["chart"])
-    assert "<b>IB" not in page(explorer)["panel"] + page(explorer)["message"]
+    assert "<b>IB" not in page(explorer)["panel"] + page(explorer)["words"]
     assert "<h1>Which cluster for GPT-2?</h1>" in download(explorer, "0")
 
 
@@ -112,7 +122,7 @@ def test_without_any_cost_the_days_are_charted():
     node = ic.node("dgx-h100").replace(id="ours", price=None)
     explorer = build({"Ours": ic.Cluster(node)})
     assert "No cost is known" in explorer.message
-    assert explorer.view.chart["layer"][0]["mark"] == "bar"
+    assert explorer.view.chart["layer"][0]["mark"]["type"] == "bar"
     assert "costs least" in enter(explorer, "Price of ours", "$100k").message
 
 
@@ -123,8 +133,7 @@ def test_fp8_is_offered_only_where_every_gpu_has_it():
 
 
 def test_progress_is_reported():
-    replies = send(build(), type="show")
-    assert "Finding the best plan for TCP" in [text_of(each.get("text", "")) for each, _ in replies]
+    assert "Finding the best plan for TCP" in progress_of(build())
 
 
 def test_the_close_up_leaves_the_slow_candidate_out():
@@ -135,8 +144,8 @@ def test_the_close_up_leaves_the_slow_candidate_out():
         "TCP": ib.replace(network="tcp-1"),
     }
     explorer = ic.widgets.decision(clusters, model="gpt2", seq_len=1024, global_batch=512)
-    assert len(explorer.view.chart["data"]["values"]) == 3
-    near = explorer.set(chart="close-up").view.chart["data"]["values"]
+    assert len(drawn(explorer.set(chart="all").view.chart)) == 3
+    near = drawn(explorer.set(chart="close-up").view.chart)
     assert {row["series"] for row in near} == {"IB", "RoCE"}
 
 
@@ -175,10 +184,28 @@ def test_a_typed_name_outlives_the_further_settings_only():
     assert names(enter(explorer, "Nodes", "4"))[0] == "Ours (changed)"
 
 
-def test_close_costs_have_ticks_on_their_axis():
-    up = page(build({"a": IB, "b": IB}))["chart"]["encoding"]["y"]
-    low, high = up["scale"]["domain"]
-    assert sum(low <= tick <= high for tick in up["axis"]["values"]) >= 3
+def test_the_bars_of_a_candidate_add_up_to_what_it_costs_more():
+    explorer = build({"IB": IB, "RoCE": IB.replace(network="roce-100")})
+    costs = dict(explorer.result.select("name", "run_cost").rows())
+    bars = drawn(explorer.view.chart, "parts")
+    extra = {name: sum(bar["x"] for bar in bars if bar["name"] == name) for name in costs}
+    assert extra["RoCE"] - extra["IB"] == pytest.approx(costs["RoCE"] - costs["IB"])
+
+
+def test_a_candidates_engineers_are_in_view_and_are_paid():
+    explorer = build({"IB": IB}, staff={"IB": 0})
+    assert not any(
+        row(explorer, each)["more"] for each in ("Network engineers", "Rent per GPU-hour")
+    )
+    without = explorer.result.row(0, named=True)
+    with_three = enter(explorer, "Network engineers", "3").result["run_cost"][0]
+    assert with_three - without["run_cost"] == pytest.approx(3 * 200_000 * without["days"] / 365.25)
+
+
+def test_an_owned_network_serves_again_at_its_own_size():
+    explorer = build({"IB": IB.replace(nodes=16)}, owned=["IB"])
+    for nodes, is_owned in (("8", True), ("16", True), ("64", False), ("16", True)):
+        assert (enter(explorer, "Nodes", nodes).result["network_cost"][0] == 0) == is_owned
 
 
 @pytest.mark.parametrize(

@@ -5,7 +5,16 @@ import pytest
 import icmodel as ic
 from icmodel.formats.logs.read import read_log
 from icmodel.widgets import _diagnosis
-from tests.widgets.driving import download, enter, evaluate, page, row, tab, text_of, upload
+from tests.widgets.driving import (
+    download,
+    enter,
+    evaluate,
+    page,
+    row,
+    tab,
+    text_of,
+    upload,
+)
 
 PAIR = ic.Cluster("dgx-h100", 2)
 
@@ -27,7 +36,7 @@ def log(share, hosts=("a", "b"), wrong=0):
 
 def test_an_upload_replaces_the_example_and_its_alarm():
     explorer = ic.widgets.diagnosis()
-    assert (page(explorer)["alarming"], page(explorer)["tab"]) == (True, "details")
+    assert (page(explorer)["alarming"], explorer._tab) == (True, "details")
     assert "generated example" in explorer.message
     upload(explorer, "Logs", {"good.log": log(1)})
     assert explorer.message.startswith("Healthy")

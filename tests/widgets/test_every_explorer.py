@@ -11,8 +11,17 @@ import pytest
 import icmodel as ic
 from icmodel.charts import names
 from icmodel.costs.ownership import Terms
+from icmodel.widgets._kit.explorer import Explorer
 from tests.depth import THOROUGH
-from tests.widgets.driving import download, evaluate, page, send, tab, text_of
+from tests.widgets.driving import (
+    download,
+    enter_in,
+    evaluate,
+    page,
+    press,
+    tab,
+    text_of,
+)
 
 SMALL = ic.Cluster("dgx-h100", 2)
 # Small jobs for the explorers that search.
@@ -76,7 +85,7 @@ def test_the_python_tab_gives_the_same_answer(name):
 @EVERY
 def test_every_control_is_a_keyword(name):
     keywords = set(inspect.signature(getattr(ic.widgets, name)).parameters) - {"cluster_fields"}
-    form = build(name)._form
+    form = build(name)._state.form
     assert set(form.fields) | set(form.arguments) == keywords
 
 
@@ -84,7 +93,7 @@ def test_every_control_is_a_keyword(name):
 def test_every_tab_and_download_works_and_speaks_in_names(name):
     explorer = build(name).pin()
     shown = page(explorer)
-    texts = [shown["message"], *(" ".join(figure) for figure in shown["figures"])]
+    texts = [shown["words"]]
     texts += chart_words(shown["chart"])
     for row in shown["rows"]:
         texts += [row["label"], *(row["options"] if row["type"] == "choice" else ())]
@@ -112,13 +121,15 @@ def test_both_ends_of_every_control_give_a_chart_or_a_message(name):
     is_sampled = name in ARGUMENTS or (name in SLOW and not THOROUGH)
     for row in rows[::4] if is_sampled else rows:
         for entry in entries_for(row):
-            send(explorer, type="enter", entries={row["key"]: entry})
-            shown = explorer._page
-            assert (shown["chart"] is None) == (explorer.result is None), (row["label"], entry)
+            enter_in(explorer, row, entry)
+            shown = page(explorer)
+            assert shown["chart"] or shown["alarming"], (row["label"], entry)
+            assert explorer.result is not None or shown["chart"] is None
             assert_reads_well(explorer.message)
             json.dumps(shown, allow_nan=False)
-            explorer._form = explorer._start()
-    send(explorer, type="reset")
+            explorer._state = explorer._new_state(explorer._given)
+            explorer._controls.update(explorer._state.form)
+    press(explorer, "Reset")
     assert explorer.message == first
 
 
@@ -164,8 +175,8 @@ def test_one_question_has_one_answer_after_any_edits(name, seed):
                 return
             # The first rows are those that people use most.
             [row] = chance.choices(usable, [1 if each["more"] else 4 for each in usable])
-            send(explorer, type="enter", entries={row["key"]: random_entry(row, chance)})
-        if not explorer._form.refusals:
+            enter_in(explorer, row, random_entry(row, chance))
+        if not explorer._state.form.refusals:
             assert_one_answer(explorer)
 
 
@@ -183,3 +194,23 @@ def test_an_explorer_has_the_defaults_of_its_function(name):
         usual = defaults.get(key)
         if isinstance(usual, int | float | str) and each.default is not None and key != "topic":
             assert each.default == usual, key
+
+
+@EVERY
+def test_every_keyword_is_a_trait_that_takes_its_own_value_back(name):
+    explorer = build(name)
+    keywords = list(explorer._state.form.keywords)
+    assert not [key for key in keywords if hasattr(Explorer, key)]
+    code = explorer.code
+    for key in keywords:
+        assert explorer.has_trait(key)
+        setattr(explorer, key, getattr(explorer, key))
+    assert explorer.code == code
+
+
+@EVERY
+def test_its_code_is_read_back_without_being_run(name):
+    explorer = build(name).pin()
+    restored = build(name)
+    restored._restore(explorer.code)
+    assert (restored._unread, restored.code) == (None, explorer.code)

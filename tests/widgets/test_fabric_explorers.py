@@ -6,7 +6,17 @@ import pytest
 
 import icmodel as ic
 from icmodel.charts import drawings, vega
-from tests.widgets.driving import download, enter, evaluate, notes, page, row, tab, text_of, upload
+from tests.widgets.driving import (
+    download,
+    enter,
+    evaluate,
+    notes,
+    page,
+    row,
+    tab,
+    text_of,
+    upload,
+)
 
 LISTED = ic.design_fabric(1024, "qm9700", kind="rail-optimized")
 OURS = ic.Switch("ours", ports=128, port_bandwidth="400 Gb/s", power=900, price=38_000)
@@ -82,8 +92,8 @@ def test_rounding_to_whole_ports_is_not_put_down_to_failures():
 
 
 def test_a_two_tier_drawing_is_low_and_titled_in_names():
-    chart = drawings.fabric(LISTED)
+    chart = drawings.fabric(LISTED).spec
     assert chart["title"].endswith("of InfiniBand NDR")
     rendered = ic.design_fabric(4096, "qm9700", kind="rail-only")  # with a subtitle
-    width, height = struct.unpack(">II", vega.picture(drawings.fabric(rendered))[16:24])
+    width, height = struct.unpack(">II", vega.picture(drawings.fabric(rendered).spec)[16:24])
     assert height / width < 200 / 560

@@ -1,8 +1,11 @@
 """Typing, files, pins and the saved still, on two explorers that stand for all."""
 
 import csv
+import html
 import json
+import re
 
+import ipywidgets
 import polars as pl
 import pytest
 from hypothesis import given
@@ -11,14 +14,27 @@ from hypothesis import strategies as st
 import icmodel as ic
 from icmodel.charts import citations
 from icmodel.core import files
+from icmodel.core.display import show
 from icmodel.widgets._kit import typed
-from icmodel.widgets._kit.digest import digest
 from icmodel.widgets._kit.explorer import Explorer
 from icmodel.widgets._kit.files import Files
 from icmodel.widgets._kit.model import Model
 from icmodel.widgets._kit.view import View
 from tests.models.test_transformer import LLAMA
-from tests.widgets.driving import download, enter, evaluate, page, row, send, tab, upload
+from tests.notes import refused
+from tests.widgets.driving import (
+    control,
+    download,
+    drawn,
+    enter,
+    evaluate,
+    page,
+    press,
+    row,
+    still,
+    tab,
+    upload,
+)
 
 PAIR = ic.Cluster("dgx-h100", 2)
 SLOW_NETWORK = ic.Calibration(network_bandwidth=0.5)
@@ -107,7 +123,8 @@ def test_a_preset_only_fills_the_boxes():
 def test_no_answer_stands_beside_a_refused_entry():
     explorer = enter(ic.widgets.scaling(), "Gradients", "lots")
     enter(explorer, "Nodes", "4")
-    assert (explorer.result, page(explorer)["chart"], page(explorer)["figures"]) == (None, None, [])
+    assert (explorer.result, page(explorer)["chart"]) == (None, None)
+    assert "<b>" not in page(explorer)["words"]
     assert (row(explorer, "Gradients")["text"], row(explorer, "Nodes")["text"]) == ("lots", "4")
     assert explorer.message.startswith("Gradients: cannot read 'lots'")
     assert enter(explorer, "Your job", "ResNet-50 (vision)").result.all_reduce.cluster.nodes == 4
@@ -138,18 +155,26 @@ def test_an_impossible_keyword_shows_its_message_in_place():
 
 def test_a_pin_stays_on_the_chart_in_the_data_and_in_the_code():
     explorer = ic.widgets.collectives(nodes=16, algorithm="ring")
-    send(explorer, type="pin")
+    press(explorer, "Pin")
     enter(explorer, "Algorithm", "Tree")
     ring = ic.all_reduce("1 GiB", PAIR.replace(nodes=16), algorithm="ring")
-    drawn = [each for layer in page(explorer)["chart"]["layer"] for each in layer["data"]["values"]]
-    [point] = [r for r in drawn if (r.get("series"), r["x"]) == ("Pin 1, Algorithm Ring", 2**30)]
+    [point] = [dot for dot in drawn(page(explorer)["chart"], "pins") if dot["x"] == 2**30]
+    assert point["series"] == "Algorithm Ring"
+    assert show(ring.time, "time") in explorer._answer.pins.value
     assert point["y"] == pytest.approx(ring.busbw / 1e9)
     rows = list(csv.DictReader(download(explorer, "csv").splitlines()))
-    [line] = [r for r in rows if (r["answer"], float(r["size (bytes)"])) == ("Pin 1", 2**30)]
+    [line] = [
+        r
+        for r in rows
+        if (r["Algorithm"], r["series"], float(r["size (bytes)"])) == ("Ring", "Predicted", 2**30)
+    ]
     assert float(line["time (s)"]) == ring.time
     assert page(evaluate(explorer.code))["chart"] == page(explorer)["chart"]
-    send(explorer, type="unpin", position=0)
-    assert ".pin" not in explorer.code
+    press(explorer, "Pin")
+    remove = explorer._pin_list.widget.children[0].children[1]
+    remove.click()
+    remove.click()  # before the page has taken it away
+    assert explorer.code.count(".pin") == 1
 
 
 def of_files(field, **arguments):
@@ -193,17 +218,17 @@ def test_a_config_json_is_confirmed_by_name_and_size():
 def test_the_still_follows_the_controls_and_keeps_names_as_text():
     ours = PAIR.replace(node=ic.node("dgx-h100").replace(id="<img src=x>"))
     explorer = enter(ic.widgets.collectives(ours), "Message size", "14 GB")
-    words, picture = explorer._still()
+    words = still(explorer)
     assert "Message size: 14 GB" in words["text/html"]
-    assert picture["image/png"].startswith("iVBOR")
-    for markup in (words["text/html"], page(explorer)["message"], tab(explorer, "python")):
+    assert words["image/png"].startswith("iVBOR")
+    for markup in (words["text/html"], page(explorer)["words"], tab(explorer, "python")):
         assert "&lt;img" in markup
-        assert "<img" not in markup
+        assert "<img src=x" not in markup
 
 
 def test_the_digest_notices_a_tenth_of_a_percent():
     slower = PAIR.replace(calibration=ic.Calibration(launch_time=1.001))
-    first, second = (digest(ic.widgets.collectives(each).view.chart) for each in (PAIR, slower))
+    first, second = (still(ic.widgets.collectives(each))["text/plain"] for each in (PAIR, slower))
     assert first != second
 
 
@@ -277,4 +302,60 @@ def test_a_changed_model_never_passes_for_the_listed_one():
     deeper = ic.transformer("gpt2").replace(layers=100)
     explorer = ic.widgets.one_gpu(model=deeper, seq_len=1024).pin(model=deeper.replace(layers=50))
     assert "(yours)" in explorer.message
-    assert page(explorer)["pins"][0]["differences"] == "Model differs"
+    assert page(explorer)["pins"] == ["Model as it was"]
+
+
+def test_an_upload_never_replaces_another_of_the_same_name():
+    explorer = of_files(Files("Logs", multiple=True))
+    for content in ("one", "two", "three", "one"):
+        upload(explorer, "Logs", {"a.log": content})
+    assert [file.content for file in explorer.result] == [b"one", b"two", b"three"]
+
+
+@pytest.mark.parametrize("name", ["collectives", "diagnosis"])
+@pytest.mark.parametrize("text", ["NCCL_ALGO=Rnig", "NCCL_MAX_NCHANNELS=many", "NCCL_PROTO=x"])
+def test_a_refused_variable_takes_the_answer_away(name, text):
+    explorer = enter(getattr(ic.widgets, name)(), "NCCL variables", text)
+    assert (explorer.result, page(explorer)["chart"]) == (None, None)
+    assert row(explorer, "NCCL variables")["text"] == text
+    assert enter(explorer, "NCCL variables", "").result
+
+
+def test_an_explorer_is_linked_observed_and_laid_out_like_any_widget():
+    explorer = ic.widgets.scaling(gradient_size="14 GB", compute_time="1 s")
+    slider = ipywidgets.FloatSlider(0.25, max=1)
+    results = []
+    explorer.observe(lambda change: results.append(change.new.overlap), "result")
+    ipywidgets.link((slider, "value"), (explorer, "overlap"))
+    ipywidgets.VBox([slider, explorer])
+    slider.value = 0.5
+    assert control(explorer, "Overlap")._box.value == "50%"
+    enter(explorer, "Overlap", "70%")
+    control(explorer, "Overlap")._slider.index = 10
+    assert (slider.value, results) == (1, [0.25, 0.5, 0.7, 1])
+    explorer.nodes = 4
+    assert explorer.cluster.nodes == explorer.result.all_reduce.cluster.nodes == 4
+
+
+def test_a_wrong_name_or_value_is_never_ignored():
+    explorer = ic.widgets.scaling()
+    with refused("unknown-name"):
+        explorer.overlpa = 0
+    with pytest.raises(ic.InputError):
+        explorer.overlap = 2
+    assert explorer.overlap == 0
+
+
+def test_the_python_tab_runs_as_it_is_copied():
+    explorer = ic.widgets.collectives(nodes=4)
+    blocks = re.findall(r"(?s)Copy</button><pre>(.*?)</pre>", tab(explorer, "python"))
+    assert len(blocks) == 2
+    for block in blocks:
+        exec(html.unescape(block), {})
+
+
+def test_the_app_shows_no_python(monkeypatch):
+    monkeypatch.setenv("VOILA_KERNEL_ID", "1")
+    explorer = ic.widgets.collectives()
+    assert "python" not in page(explorer)["tabs"]
+    assert "ic.widgets" not in download(explorer, "page")

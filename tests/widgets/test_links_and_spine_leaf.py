@@ -1,7 +1,14 @@
 import pytest
 
 import icmodel as ic
-from tests.widgets.driving import enter, evaluate, row, tab, text_of, upload
+from tests.widgets.driving import (
+    enter,
+    evaluate,
+    row,
+    tab,
+    text_of,
+    upload,
+)
 
 PCIE5 = 0.8 * 16 * 32e9 / 8 * 128 / 130  # what a copy reaches
 OWN = ic.Link("<b>ours</b>", family="rocev2", bandwidth="400 Gb/s", latency="2 us")

@@ -3,7 +3,14 @@
 import pytest
 
 import icmodel as ic
-from tests.widgets.driving import enter, evaluate, row, tab, text_of, upload
+from tests.widgets.driving import (
+    enter,
+    evaluate,
+    row,
+    tab,
+    text_of,
+    upload,
+)
 
 BRIDGED = """\
      GPU0 GPU1 GPU2 GPU3

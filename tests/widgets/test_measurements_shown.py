@@ -8,21 +8,31 @@ import icmodel as ic
 from icmodel.accuracy import error_groups, measurements, published, validation
 from icmodel.core import tables
 from icmodel.core.display import show
-from tests.widgets.driving import download, enter, evaluate, page, row, tab
+from tests.widgets.driving import (
+    download,
+    enter,
+    evaluate,
+    page,
+    row,
+    tab,
+)
 
 
 def test_points_belong_to_the_same_hardware_and_collective():
     series = next(
         each
         for each in measurements.healthy_series()
-        if each.collective == "all_reduce" and each.cluster.gpus == 16 and each.cluster.nodes == 2
+        if each.collective == "all_reduce"
+        and each.cluster.gpus == 16
+        and each.cluster.nodes == 2
+        and not each.settings
     )
-    points = published.bus_bandwidths("all_reduce", series.cluster, settings=series.settings)
+    points = published.nearest("all_reduce", series.cluster).frame()
     points = points.filter(series=series.name)
     assert points["busbw"].to_list() == pytest.approx(series.sizes / series.times * 2 * 15 / 16)
     other_nics = series.cluster.replace(nics_per_node=7)
-    assert published.bus_bandwidths("all_reduce", other_nics).is_empty()
-    assert series.name not in published.bus_bandwidths("all_gather", series.cluster)["series"]
+    assert not published.nearest("all_reduce", other_nics).has_same_hardware
+    assert series.name not in published.nearest("all_gather", series.cluster).frame()["series"]
 
 
 def test_errors_are_averaged_over_healthy_series_worst_first():
@@ -113,6 +123,6 @@ def test_the_error_on_one_machine_leads_the_answer():
 
 def test_points_of_other_settings_stay_off_the_chart():
     cluster = ic.Cluster("dgx-b200", 4)
-    default = published.bus_bandwidths("all_reduce", cluster)["series"]
-    tree = published.bus_bandwidths("all_reduce", cluster, settings="NCCL_ALGO=Tree")["series"]
+    default = published.nearest("all_reduce", cluster).frame()["series"]
+    tree = published.nearest("all_reduce", cluster, settings="NCCL_ALGO=Tree").frame()["series"]
     assert "n-together-b200-4x8-ar-tree" in set(tree) - set(default)

@@ -5,7 +5,14 @@ import json
 import pytest
 
 import icmodel as ic
-from tests.widgets.driving import enter, evaluate, notes, page, row, text_of
+from tests.widgets.driving import (
+    enter,
+    evaluate,
+    notes,
+    page,
+    row,
+    text_of,
+)
 from tests.widgets.test_every_explorer import assert_same
 
 
@@ -105,4 +112,4 @@ def test_a_mistyped_item_is_pointed_out():
 def test_extremes_give_an_answer_or_a_message(name, arguments):
     shown = page(getattr(ic.widgets, name)(**arguments))
     json.dumps(shown, allow_nan=False)
-    assert "=" not in text_of(shown["message"])
+    assert "=" not in text_of(shown["words"])

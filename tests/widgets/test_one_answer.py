@@ -5,7 +5,14 @@ import re
 import pytest
 
 import icmodel as ic
-from tests.widgets.driving import download, enter, page, row, text_of
+from tests.notes import refused
+from tests.widgets.driving import (
+    download,
+    enter,
+    page,
+    row,
+    text_of,
+)
 
 PAIR = ic.Cluster("dgx-h100", 2)
 JOB = {"model": "gpt2", "tokens": "1B", "seq_len": 1024}
@@ -100,3 +107,19 @@ def test_a_machine_of_one_card_is_billed_as_one():
     one = ic.Cluster("pcie-rtx-pro-6000", gpus_per_node=1)
     report = ic.charts.report("gpt2", {"one": one}, seq_len=1024, global_batch=8, tokens="1B")
     assert re.search("<td>1 x RTX PRO 6000[^<]*</td><td>1</td>", report)
+
+
+def test_an_instance_brings_its_fabric_and_takes_its_network_away():
+    thin = ic.Cluster("dgx-h100", 64, oversubscription=3, routing="ecmp", fabric_kind="rail-only")
+    instance = thin.replace(node="p5.48xlarge")
+    assert instance == ic.Cluster("p5.48xlarge", 64)
+    with refused("no-network"):
+        instance.replace(node="pcie-l40s")
+    with refused("fixed-network"):
+        ic.studies.compare_fabric_kinds(instance)
+
+
+def test_a_leaf_that_the_new_switch_cannot_hold_is_reset():
+    wide = ic.Cluster("dgx-h100", 64, network="roce-100", endpoints_per_leaf=128)
+    assert wide.replace(network="ib-ndr") == ic.Cluster("dgx-h100", 64, network="ib-ndr")
+    assert wide.replace(endpoints_per_leaf=16).replace(network="ib-ndr").endpoints_per_leaf == 16

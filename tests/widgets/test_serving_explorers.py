@@ -7,7 +7,17 @@ import pytest
 
 import icmodel as ic
 from icmodel.studies.buying import serving_option
-from tests.widgets.driving import download, enter, evaluate, page, row, send, tab, text_of, upload
+from tests.widgets.driving import (
+    download,
+    drawn,
+    enter,
+    evaluate,
+    page,
+    row,
+    tab,
+    text_of,
+    upload,
+)
 
 H100 = ic.Cluster("dgx-h100")
 L40S = ic.Cluster("pcie-l40s")
@@ -19,8 +29,7 @@ def frontier(clusters=None, **settings):
 
 
 def layers(explorer, mark):
-    found = [each for each in explorer.view.chart["layer"] if each["mark"]["type"] == mark]
-    return [point for each in found for point in each["data"]["values"]]
+    return drawn(explorer.view.chart, {"line": "curves", "circle": "points", "rule": "rule"}[mark])
 
 
 def test_the_same_server_at_twice_the_rent_never_pays():
@@ -124,7 +133,7 @@ def test_a_rent_stays_with_its_candidate():
     assert explorer.result.filter(name="Cloud (changed)")["gpu_hour_price"][0] == 2.5
     assert evaluate(explorer.code).message == explorer.message
     enter(explorer, "Candidate", "Cloud (changed)")
-    send(explorer, type="enter", entries={row(explorer, "Remove it")["key"]: True})
+    enter(explorer, "Remove it", True)
     assert "gpu_hour_prices=None" in explorer.code
 
 
@@ -205,3 +214,19 @@ def test_a_deployment_says_what_limits_it():
     too_small = ic.widgets.serving_deployment(tp=1)  # 141 GB of weights
     assert too_small.message.startswith("It does not fit")
     assert too_small.view.alarming
+
+
+def test_a_precision_belongs_to_its_candidate():
+    explorer = frontier({"A": ic.Cluster("dgx-b200")}, precision="fp4")
+    enter(enter(explorer, "Add a copy", True), "Node", "DGX H200")
+    assert explorer.precision == {"A": "fp4"}
+    assert page(explorer)["notice"]
+    served = dict(explorer.result.filter("at_target").select("name", "tokens_per_second").rows())
+    load = {"input_len": 1024, "output_len": 1024, "max_time_per_token": "20 ms"}
+    alone = ic.compare("llama3-70b", {"H200": ic.Cluster("dgx-h200")}, **load)
+    assert served["Candidate 2"] == alone["tokens_per_second"][0]
+
+
+def test_a_precision_that_the_gpu_lacks_is_said_beside_the_answer():
+    explorer = frontier({"A": ic.Cluster("dgx-h200")}, precision="fp4")
+    assert "fp4" in "".join(explorer._state.page.decisive)

@@ -1,7 +1,14 @@
 import pytest
 
 import icmodel as ic
-from tests.widgets.driving import enter, evaluate, page, row, send, upload
+from tests.widgets.driving import (
+    enter,
+    evaluate,
+    page,
+    progress_of,
+    row,
+    upload,
+)
 
 H100 = ic.Cluster("dgx-h100")
 SLOW = ic.Calibration(network_bandwidth=0.5, compute_speed=0.8)
@@ -84,8 +91,7 @@ def test_free_ranks_of_a_mixture_of_experts_include_the_rack_fill():
 
 def test_a_search_tells_its_progress():
     explorer = ic.widgets.best_plans(model="gpt2", nodes=1, global_batch=40)
-    replies = [reply for reply, _ in send(explorer, type="show")]
-    assert "plans on 8 GPUs" in replies[0]["text"]
+    assert "plans on 8 GPUs" in progress_of(explorer)[0]
 
 
 def test_an_enormous_search_is_refused():

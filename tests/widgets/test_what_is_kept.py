@@ -8,7 +8,16 @@ import pytest
 import icmodel as ic
 from icmodel.core.files import NO_PATHS
 from icmodel.widgets._examples import slow_log, small_fabric, two_board_matrix
-from tests.widgets.driving import download, enter, evaluate, notes, row, tab, upload
+from tests.widgets.driving import (
+    download,
+    enter,
+    evaluate,
+    notes,
+    row,
+    still,
+    tab,
+    upload,
+)
 
 SECRET = "hf_s3cret"
 NOISE = f"export HF_TOKEN={SECRET}\n# the password is {SECRET}\n"
@@ -22,7 +31,7 @@ SLURM = f"SwitchName=a Nodes=n[1-4]  # {SECRET}\nSwitchName=b Nodes=n[5-8]\n"
 
 
 def all_that_leaves(explorer):
-    kept = [explorer._still()[0]["text/html"], tab(explorer, "python"), download(explorer, "py")]
+    kept = [still(explorer)["text/html"], tab(explorer, "python"), download(explorer, "py")]
     return "".join([*kept, download(explorer, "page") if explorer.view else ""])
 
 
@@ -75,12 +84,12 @@ def test_a_refused_quote_is_not_quoted():
     files = {"quote.csv": f"item,price\nqm9700,call {SECRET}\n"}
     explorer = upload(ic.widgets.fabric_designer(), "Your price list", files)
     assert SECRET in explorer.message
-    assert SECRET not in all_that_leaves(explorer) + explorer._still()[0]["text/plain"]
+    assert SECRET not in all_that_leaves(explorer) + still(explorer)["text/plain"]
 
 
 def test_a_large_logs_answer_is_saved_with_the_code_that_rebuilds_it():
     explorer = upload(ic.widgets.diagnosis(), "Logs", {"a": "step 1 done\n" * 200_000 + slow_log()})
-    assert "ic.Benchmark(" in explorer._still()[0]["text/html"]
+    assert "ic.Benchmark(" in still(explorer)["text/html"]
     assert len(explorer.code) < 10_000
     assert evaluate(explorer.code).message == explorer.message
 

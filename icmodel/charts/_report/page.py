@@ -66,12 +66,12 @@ def page(decision: Decision, labels: Mapping[str, str] | None = None) -> str:
     first = options[0]
     assert isinstance(first, TrainingOption | ServingOption)
     of_job = _PARTS_OF[type(first)]
-    svg = vega.svg(of_job.chart(decision))
+    svg = vega.svg(of_job.chart(decision).spec)
     doubts = [*first.terms.prices.doubts, *on_theory_alone(options), *of_job.evidence(decision)]
     baseline_first = sorted(options, key=lambda option: option is not decision.baseline)
     return _template().render(
         title=of_job.title(first.job),
-        job=of_job.summary(first.job),
+        job=of_job.summary(options),
         today=datetime.date.today().isoformat(),
         advice=recommendation.advice(decision),
         verdict=verdict(decision),

@@ -1,17 +1,16 @@
 """The parts of a report that are about serving."""
 
 import math
+from collections.abc import Sequence
 from typing import Any
 
 from icmodel.accuracy.like_runs import points_of
 from icmodel.accuracy.validation import validation
-from icmodel.charts import plots
+from icmodel.charts.comparisons import serving_bars
+from icmodel.charts.figure import Figure
 from icmodel.charts.names import name_of
-from icmodel.charts.spec import Spec
 from icmodel.core.display import counted, in_a_row, show
-from icmodel.serving.deployment import Deployment
 from icmodel.serving.inference import Inference
-from icmodel.serving.replica import formats_of
 from icmodel.studies.buying.decision import Decision
 from icmodel.studies.buying.serving_option import ServingJob, ServingOption
 
@@ -33,11 +32,14 @@ def title(job: ServingJob) -> str:
     return f"Which cluster for serving {name_of(job.model)}?"
 
 
-def summary(job: ServingJob) -> str:
+def summary(options: Sequence[ServingOption]) -> str:
     """The job in a sentence."""
+    job = options[0].job
     requests = job.requests
     targets = job.targets
-    weights = formats_of(job.model, Deployment(precision=job.settings.get("precision"))).experts
+    weights = job.precision
+    if any(each.job.precision != weights for each in options):
+        weights = in_a_row([f"{each.job.precision} on {each.name}" for each in options])
     parts = [
         f"Serving {name_of(job.model)} ({show(job.model.parameters)} parameters) in {weights}",
         f"for prompts of {requests.input_len:,} tokens and answers of {requests.output_len:,}",
@@ -111,9 +113,9 @@ def _best_run(option: ServingOption, served: Inference) -> str | None:
     )
 
 
-def chart(decision: Decision) -> Spec:
+def chart(decision: Decision) -> Figure:
     """Bars of the cost and of the throughput."""
-    return plots.serving_bars(decision.frame)
+    return serving_bars(decision.frame)
 
 
 def method(decision: Decision) -> list[str]:

@@ -1,20 +1,22 @@
 """The parts of a report that are about a training run."""
 
+from collections.abc import Sequence
 from typing import Any
 
 from icmodel.accuracy.validation import validation
-from icmodel.charts import plots
+from icmodel.charts.basic import Plot, figure_of
+from icmodel.charts.comparisons import CostAgainstTime, Differences, upgrade_bars
+from icmodel.charts.figure import Figure
 from icmodel.charts.names import name_of
-from icmodel.charts.spec import Axis, Spec, bars, stacked
 from icmodel.core.display import show
 from icmodel.core.units import HOUR
 from icmodel.studies.buying.decision import Decision
-from icmodel.studies.buying.training_option import TrainingJob
+from icmodel.studies.buying.training_option import TrainingJob, TrainingOption
 from icmodel.training.run import GPU_MTBF
 from icmodel.training.stack import stack_of
 
 HEADER = ("Step", "Acceleration ratio", "Days (80% range)", "Cost of the run")
-CHART = "Cost against time, and the gain from each upgrade"
+CHART = "What sets the costs apart, cost against time, and the gain from each upgrade"
 FILE_NAME = "cluster_comparison.html"
 
 
@@ -23,8 +25,9 @@ def title(job: TrainingJob) -> str:
     return f"Which cluster for {name_of(job.space.model)}?"
 
 
-def summary(job: TrainingJob) -> str:
+def summary(options: Sequence[TrainingOption]) -> str:
     """The job in a sentence."""
+    job = options[0].job
     plan = job.space.base
     verb = f"Fine-tuning ({plan.finetune})" if plan.finetune else "Training"
     return (
@@ -51,15 +54,12 @@ def evidence(decision: Decision) -> list[str]:
     return []
 
 
-def chart(decision: Decision) -> Spec:
-    """Cost against time, a close-up of the fastest if there are several, and the upgrades."""
-    charts = [plots.cost_against_time(decision.frame)] if decision.by_cost else []
-    if close_up := plots.close_up(decision.frame):
-        charts.append(close_up)
-    gains = dict(decision.upgrades.select("upgrade", "gain").iter_rows())
-    of_upgrades = f"What to upgrade next on {decision.baseline.name}"
-    charts.append(bars(gains, Axis("Gain in throughput", "share"), title=of_upgrades))
-    return stacked(*charts)
+def chart(decision: Decision) -> Figure:
+    """What sets the candidates apart, their cost against time, and the gain from each upgrade."""
+    plots: list[Plot] = [Differences(decision)] if len(decision.by_cost) > 1 else []
+    figure = figure_of([*plots, CostAgainstTime(decision.frame), upgrade_bars(decision)], {})
+    assert figure is not None  # the upgrades always have bars
+    return figure
 
 
 def method(decision: Decision) -> list[str]:

@@ -8,7 +8,7 @@ from icmodel.clusters.cluster import Cluster
 from icmodel.clusters.purchase import Purchase, terms_for
 from icmodel.core import tables, units
 from icmodel.core.display import show
-from icmodel.core.errors import InputError, about, callback, choice, naming
+from icmodel.core.errors import InputError, Note, about, callback, choice, naming
 from icmodel.costs.ownership import Terms
 from icmodel.formats import spreadsheet
 from icmodel.models.catalog import transformer
@@ -17,7 +17,7 @@ from icmodel.studies.buying import serving_option
 from icmodel.studies.buying.option import Option, costs_by_name, days_by_name, noting_unused_prices
 from icmodel.studies.buying.serving_option import Search, ServingJob, ServingOption, searched
 from icmodel.studies.buying.training_option import TrainingJob, TrainingOption
-from icmodel.studies.candidates import named_candidates
+from icmodel.studies.candidates import BY_NAME, named_candidates
 from icmodel.studies.frames import frame_of
 from icmodel.training.plan import Plan
 from icmodel.training.space import Space
@@ -65,7 +65,7 @@ def compare(
     **arguments
         The other parameters below. For training, also fields of `Plan` to set or hold, as in
         `search_plans`. For serving, also other arguments of `search_deployments`, such as
-        `max_time_per_token` and `precision`.
+        `max_time_per_token`.
 
     Returns
     -------
@@ -102,6 +102,12 @@ def compare(
     fabrics : mapping of str to Fabric, optional
         Results of `design_fabric`, with their own prices, by the name of the cluster. The other
         clusters get the smallest fabric that their fields describe.
+    staff : mapping of str to float, optional
+        The engineers who run each named cluster's network. By default as in
+        ``table("transports")``. Serving counts none.
+    precision : str, or mapping of str to str, optional
+        For serving, that of the weights: for all clusters, or by name, such as ``{"B200": "fp4"}``.
+        By default, and for the clusters left out, the model's own.
     years : float, default 5
         Years of service.
     electricity : float, default 0.10
@@ -158,7 +164,10 @@ def assess(
     def taken(names: Iterable[str]) -> dict[str, Any]:
         return {name: arguments.pop(name) for name in names if name in arguments}
 
-    candidates = named_candidates(clusters, **taken(("owned", "fabrics", "gpu_hour_prices")))
+    of_candidates = ["owned", *BY_NAME]
+    if arguments.get("input_len") is None or not isinstance(arguments.get("precision"), Mapping):
+        of_candidates.remove("precision")  # one for the whole job
+    candidates = named_candidates(clusters, **taken(of_candidates))
     money = taken(Terms.__dataclass_fields__)
     terms = terms_for([each.cluster for each in candidates.values()], **money)
     job = _job(transformer(model), arguments, search)
@@ -323,7 +332,7 @@ def _ties(option: Option, options: Sequence[Option]) -> list[str]:
         and max(other.days, option.days) < min(other.days, option.days) * (1 + error)
     ]
     within = f"Its time is within the model's error ({show(error, 'share')})"
-    return [f"{within} of: {', '.join(tied)}."] if tied else []
+    return [Note(f"{within} of: {', '.join(tied)}.", "tied")] if tied else []
 
 
 class _Outcome(NamedTuple):

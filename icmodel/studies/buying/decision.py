@@ -3,12 +3,15 @@
 import functools
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, ClassVar
 
 from icmodel.clusters.cluster import Cluster
+from icmodel.clusters.purchase import HOURLY_PARTS
 from icmodel.core import tables, units
 from icmodel.core.display import in_a_row
-from icmodel.core.results import Result
+from icmodel.core.errors import Note, Weight
+from icmodel.core.results import Drawable
+from icmodel.core.units import DAY, HOUR
 from icmodel.hardware.links import link, transport_of
 from icmodel.models.transformer import Transformer
 from icmodel.studies.buying import tradeoffs
@@ -27,16 +30,24 @@ if TYPE_CHECKING:
 NOTABLE_CHANCE = 0.01
 
 MOST_FLIPS_SHOWN = 3
-_AMONG_PRICED = "The chances of being cheapest are among the candidates whose cost is known."
-_ASSUMED = "The odds rest on estimated ranges, and keep each candidate's plan as it is."
-_ASSUMED_OF_SERVING = (
+_AMONG_PRICED = Note(
+    "The chances of being cheapest are among the candidates whose cost is known.", "among-priced"
+)
+_ASSUMED = Note(
+    "The odds rest on estimated ranges, and keep each candidate's plan as it is.",
+    "estimated-ranges",
+    weight=Weight.BACKGROUND,
+)
+_ASSUMED_OF_SERVING = Note(
     "The odds rest on estimated ranges. In each draw a candidate is tuned to the targets again, "
-    "but one that misses them as predicted is given no chance."
+    "but one that misses them as predicted is given no chance.",
+    "estimated-ranges",
+    weight=Weight.BACKGROUND,
 )
 
 
 @dataclass(frozen=True, repr=False, eq=False)
-class Sensitivity(Result):
+class Sensitivity(Drawable):
     """The odds of a comparison, and what would change its winner.
 
     Attributes
@@ -216,12 +227,18 @@ def odds_of(options: Sequence[Option], draws: Draws) -> Sensitivity:
 def _may_miss(names: Sequence[str], meets_targets: Sequence[float]) -> Iterator[str]:
     for name, chance in zip(names, meets_targets, strict=True):
         if chance < 1 - NOTABLE_CHANCE:
-            yield f"{name} misses the latency targets in {in_percent(1 - chance)} of the draws."
+            yield Note(
+                f"{name} misses the latency targets in {in_percent(1 - chance)} of the draws.",
+                "may-miss-targets",
+                weight=Weight.DECISIVE,
+            )
 
 
 @dataclass(frozen=True, kw_only=True)
 class Decision:
     """All that a report says. `target` is the acceleration ratio that a spine must keep."""
+
+    CAUSES: ClassVar = ("Time", *HOURLY_PARTS)
 
     options: Sequence[Option]
     draws: Draws
@@ -249,6 +266,18 @@ class Decision:
         costs = costs_by_name(self.options)
         priced = [option for option in self.options if option.name in costs]
         return sorted(priced, key=lambda option: costs[option.name])
+
+    def extra_costs(self, option: Option) -> dict[str, float]:
+        """USD by which the job costs more on a priced option than on the baseline, by cause.
+
+        The time is charged at the option's own rate, and the other causes for the baseline's days.
+        """
+        base = self.baseline
+        hours = (base.days or 0) * DAY / HOUR
+        own, usual = option.hourly_parts, base.hourly_parts
+        extra_hours = (option.days or 0) * DAY / HOUR - hours
+        extra = {"Time": extra_hours * sum(own.values())}
+        return extra | {part: (own[part] - usual[part]) * hours for part in own}
 
     def chance(self, name: str, of_being: str) -> float:
         """An option's chance under a column of the odds, such as "cheapest"."""
@@ -311,8 +340,12 @@ def on_theory_alone(options: Sequence[Option]) -> Iterator[str]:
     }
     if differing := [name for name, values in settings.items() if len(values) > 1]:
         yield (
-            f"The candidates differ in {in_a_row(differing)}. What that does to {job} "
-            "rests on theory alone, as no fitted run varies it."
+            Note(
+                f"The candidates differ in {in_a_row(differing)}. What that does to {job} "
+                "rests on theory alone, as no fitted run varies it.",
+                "theory-alone",
+                weight=Weight.DECISIVE,
+            )
         )
     runs = tables.read(f"measurements/{job}_runs").select("node", "network", "nodes")
     networks = {
@@ -323,7 +356,10 @@ def on_theory_alone(options: Sequence[Option]) -> Iterator[str]:
     measured = {transport_of(link(each)).name for each in networks if each}
     used = [each.link for each in clusters]
     if unmeasured := sorted({transport_of(each).name for each in used if each} - measured):
-        yield f"No fitted {job} run used {in_a_row(unmeasured, 'or')}: that is theory alone."
+        yield Note(
+            f"No fitted {job} run used {in_a_row(unmeasured, 'or')}: that is theory alone.",
+            "theory-alone",
+        )
 
 
 def with_adaptive_routing(options: Sequence[Option]) -> Iterator[str]:
@@ -338,8 +374,13 @@ def with_adaptive_routing(options: Sequence[Option]) -> Iterator[str]:
     winner = min(rerouted, key=rerouted.__getitem__, default=None)
     if winner is not None and rerouted[winner] < least:
         yield (
-            f"As predicted, {winner} is cheapest if its switches route adaptively in place of "
-            "ECMP. Ask the vendor whether they can."
+            Note(
+                f"As predicted, {winner} is cheapest if its switches route adaptively in place of "
+                "ECMP. Ask the vendor whether they can.",
+                "wins-with-adaptive-routing",
+                "routing",
+                weight=Weight.DECISIVE,
+            )
         )
 
 

@@ -18,6 +18,7 @@ from icmodel.models.transformer import Transformer
 from icmodel.serving.deployment import Deployment, describe_deployment
 from icmodel.serving.inference import Inference, inference
 from icmodel.serving.load import Requests, Targets
+from icmodel.serving.replica import formats_of
 from icmodel.serving.retuning import Retuning
 from icmodel.serving.search import NoDeployment, search_deployments, with_costs
 from icmodel.studies.buying.option import Option
@@ -74,16 +75,28 @@ class ServingJob:
             given.get("max_time_per_token"), given.get("max_time_to_first_token")
         )
 
+    @property
+    def precision(self) -> str:
+        """That of the weights: the one that was asked for, or else the model's own."""
+        return formats_of(self.model, Deployment(precision=self.settings.get("precision"))).experts
+
     def option(self, name: str, candidate: Candidate, terms: Terms) -> "ServingOption":
         """The candidate with its best deployment."""
         if terms.salary not in (0, Terms.salary):
             raise InputError(
                 "salary: a comparison for serving counts no staff. Leave it out.", field="salary"
             )
+        if candidate.staff:
+            raise InputError(
+                "staff: a comparison for serving counts none. Leave it out.", field="staff"
+            )
+        job = self
+        if candidate.precision:
+            job = replace(self, settings={**self.settings, "precision": candidate.precision})
         option = ServingOption(
-            name=name, candidate=candidate, terms=terms, is_part_of_fleet=True, job=self
+            name=name, candidate=candidate, terms=terms, is_part_of_fleet=True, job=job
         )
-        found = self.search(self.model, option.cluster, **self.settings)
+        found = self.search(self.model, option.cluster, **job.settings)
         if isinstance(found, Note):
             return replace(option, problem=found)
         days = PRICED_TOKENS / found["tokens_per_second"][0] / DAY

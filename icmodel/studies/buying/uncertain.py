@@ -435,7 +435,7 @@ def _payments(option: Option, bought: Collection[str]) -> Iterator[tuple[_Paid, 
 def _staff(options: Sequence[Option], ranges: Ranges) -> Iterator[Uncertain]:
     daily_costs: dict[tuple[str, float], dict[str, float]] = defaultdict(dict)
     for option in options:
-        if option.fabric and option.staff:
+        if option.fabric and option.staff and option.candidate.staff is None:
             transport = transport_of(option.fabric.link)
             wage = option.terms.salary * DAY / YEAR
             daily_costs[transport.name, option.staff][option.name] = wage

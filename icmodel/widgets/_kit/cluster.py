@@ -132,6 +132,7 @@ def _facts(cluster: Cluster) -> dict[str, str]:
             "switch": name_of(filled.switch),
             "fabric_kind": name_of(filled.fabric_kind),
             "routing": name_of(filled.routing),
+            "oversubscription": f"{show(cluster.oversubscription)}:1",
         }
     return facts
 
@@ -187,6 +188,10 @@ class ClusterField(Field):
             if key != name
         }
         return self._remembered(cluster.replace(**changes)) if changes else cluster
+
+    def value_of(self, keyword: str, name: str, value: Cluster, settings: Settings) -> Any:
+        """The cluster, or one of its fields."""
+        return value if keyword == name else getattr(value, keyword)
 
     def consequences(self, before: Cluster, after: Cluster, part: str) -> str:
         """The settings that followed from another node, network or size."""

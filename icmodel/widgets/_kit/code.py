@@ -1,11 +1,16 @@
-"""Python source for values and calls, so that an answer can be rebuilt in a script."""
+"""Python source for values and calls, so that an answer can be rebuilt, and its reader."""
 
+import ast
 import dataclasses
-from collections.abc import Mapping
+import importlib
+from collections.abc import Callable, Mapping
+from typing import Any, NamedTuple, TypeGuard
 
 import numpy as np
 
+from icmodel.clusters.cluster import stored_cluster
 from icmodel.core import tables
+from icmodel.core.errors import InputError
 from icmodel.core.inputs import Input, given_fields
 from icmodel.hardware import links, parts, switches
 from icmodel.models.catalog import transformer
@@ -85,3 +90,71 @@ def _of_input(value: Input) -> str:
             }
             return call(f"{source}.replace", **changes) if changes else source
     return call(f"ic.{type(value).__name__}", **given_fields(value))
+
+
+class Calls(NamedTuple):
+    """An explorer's code, as read."""
+
+    name: str
+    keywords: dict[str, Any]
+    pins: list[dict[str, Any]]
+
+
+def read(code: str) -> Calls:
+    """The calls in an explorer's code, which may come from anyone and so is never run.
+
+    It may hold literals, icmodel's input classes and the functions that look a listed part up.
+
+    >>> read("ic.widgets.scaling(overlap=0.5).pin(cluster=ic.Cluster('dgx-h100'))").pins
+    [{'cluster': Cluster(node='dgx-h100')}]
+    """
+    try:
+        node = ast.parse(code.strip(), mode="eval").body
+        pins: list[dict[str, Any]] = []
+        while _is_method(node, "pin"):
+            pins.insert(0, _keywords(node))
+            node = node.func.value  # type: ignore[attr-defined]
+        if not (isinstance(node, ast.Call) and ast.unparse(node.func).startswith("ic.widgets.")):
+            raise ValueError("it builds no explorer")
+        return Calls(ast.unparse(node.func).removeprefix("ic.widgets."), _keywords(node), pins)
+    except InputError:
+        raise
+    except (SyntaxError, ValueError, TypeError, RecursionError, MemoryError) as error:
+        raise InputError(f"Its code cannot be read: {error}.", "bad-code") from None
+
+
+def _is_method(node: ast.expr, name: str) -> TypeGuard[ast.Call]:
+    return isinstance(node, ast.Call) and getattr(node.func, "attr", None) == name
+
+
+def _keywords(node: ast.Call) -> dict[str, Any]:
+    return {str(each.arg): _value(each.value) for each in node.keywords}
+
+
+def _value(node: ast.expr | None) -> Any:
+    match node:
+        case ast.Call(func=ast.Attribute(ast.Name("ic"), name)):
+            return _builder(name)(*map(_value, node.args), **_keywords(node))
+        case ast.Call(func=ast.Attribute(owner, "replace")) if isinstance(owner, ast.Call):
+            return _value(owner).replace(**_keywords(node))
+        case ast.List(items) | ast.Tuple(items):
+            return [_value(item) for item in items]
+        case ast.Dict(keys, values):
+            return dict(zip(map(_value, keys), map(_value, values), strict=True))
+        case ast.Name("inf" | "nan" as name):
+            return float(name)
+        case ast.Constant() | ast.UnaryOp():
+            return ast.literal_eval(node)
+    raise ValueError("it holds more than settings")
+
+
+def _builder(name: str) -> Callable[..., Any]:
+    icmodel = importlib.import_module("icmodel")  # whose names the code uses
+    if name == "Cluster":
+        return stored_cluster
+    found: Any = getattr(icmodel, name) if name in icmodel.__all__ else None
+    is_look_up = any(found is look_up for _, look_up in _LISTED.values())
+    if not (is_look_up or (isinstance(found, type) and issubclass(found, Input))):
+        raise ValueError(f"ic.{name} is no setting")
+    builder: Callable[..., Any] = found
+    return builder

@@ -1,66 +1,65 @@
-"""Controls around a function that returns a `View`."""
+"""An explorer: stock controls around a function that returns a `View`, with a trait for each."""
 
+import contextlib
 import contextvars
-import copy
-import dataclasses
-import os
+import functools
 import threading
-import uuid
 import weakref
-from collections.abc import Callable, Mapping, Sequence
-from importlib import resources
+from collections.abc import Callable, Iterator, Mapping
 from typing import Any, ClassVar, Self
 
-import anywidget
+import ipywidgets
 import traitlets
 from IPython.display import DisplayHandle, display
+from traitlets.utils.bunch import Bunch
 
-from icmodel.charts import vega
 from icmodel.charts.names import in_words
-from icmodel.core.errors import InputError
-from icmodel.widgets._kit import export, glossary
+from icmodel.core.errors import InputError, choice
+from icmodel.widgets._kit import code, keeping
+from icmodel.widgets._kit.answer_box import ACTS_ON_ANSWER, AnswerBox
+from icmodel.widgets._kit.browser import Bridge
 from icmodel.widgets._kit.cluster import LOADED
-from icmodel.widgets._kit.code import call
+from icmodel.widgets._kit.controls import Controls, Maker, Removables
 from icmodel.widgets._kit.fields import Field
-from icmodel.widgets._kit.form import Form
-from icmodel.widgets._kit.page import Page, Pin
+from icmodel.widgets._kit.keeping import Place, Saved
+from icmodel.widgets._kit.state import State
 from icmodel.widgets._kit.view import View
 
-MOST_PINS = 5
-
-_LONGEST_KEPT_CODE = 4_000_000  # characters
 _WIDGET = "application/vnd.jupyter.widget-view+json"
-_AT_WORK: contextvars.ContextVar["Explorer | None"] = contextvars.ContextVar(
-    "at work", default=None
-)
+_RESTORED = 'This starts from the settings that were saved. "Reset" returns to the first ones.'
+_TOO_LONG_TO_KEEP = "These settings are too large to be kept {}. Download the answer to keep it."
+_AT_WORK: contextvars.ContextVar[Bridge | None] = contextvars.ContextVar("at work", default=None)
 
 
 def progress(text: str) -> None:
     """Tell the user what a slow view is working on."""
-    if explorer := _AT_WORK.get():
-        explorer.send({"type": "progress", "text": text})
+    if bridge := _AT_WORK.get():
+        bridge.send({"progress": text})
 
 
-def _asset(name: str) -> str:
-    return resources.files(__package__).joinpath(name).read_text(encoding="utf-8")
+class _Live(traitlets.TraitType[Any, Any]):
+    """A trait that holds nothing itself: it is a setting of the explorer, or its result."""
+
+    def get(self, obj: Any, cls: Any = None) -> Any:
+        return obj.value_of(self.name)
+
+    def set(self, obj: Any, value: Any) -> None:
+        obj.set(**{str(self.name): value})
 
 
-class Explorer(anywidget.AnyWidget):
+class Explorer(ipywidgets.HBox):  # type: ignore[misc]
     """Calls `view` with its fields' values, as keywords, whenever one of them changes.
 
     `name` is that of the function in `icmodel.widgets` that builds it, and `arguments` are that
-    function's `locals()`: one for each field, and perhaps `cluster_fields`. A view that raises
-    `InputError` shows its message in place of an answer. The sliders of a `slow` explorer act when
-    they are let go. `tab` is the one that starts open.
+    function's `locals()`: one for each field, and perhaps `cluster_fields`. Each of those keywords
+    becomes a trait. A view that raises `InputError` shows its message in place of an answer. The
+    sliders of a `slow` explorer act when they are let go. `tab` is the one that starts open.
     """
 
-    _esm = _asset("rows.js") + _asset("explorer.js")
-    _css = _asset("explorer.css")
-    _vega = traitlets.Unicode().tag(sync=True)
-    _page = traitlets.Dict().tag(sync=True)
+    result = _Live(read_only=True, help="The model's own result; None if a setting is refused.")
 
     _all: ClassVar["weakref.WeakSet[Explorer]"] = weakref.WeakSet()
-    _any_displayed: ClassVar[bool] = False
+    _by_place: ClassVar[dict[tuple[str, int], "Explorer"]] = {}  # the last that each cell showed
 
     def __init__(
         self,
@@ -72,250 +71,330 @@ class Explorer(anywidget.AnyWidget):
         slow: bool = False,
         tab: str = "",
     ) -> None:
-        self._name = name
-        self._id = uuid.uuid4().hex
-        self._view_of = view
-        self._slow = slow
-        self._tab = tab
-        self._is_changed = False  # on the page, so that the code of its cell no longer gives it
         keywords = [key for name, field in fields.items() for key in field.keywords(name)]
-        given = {key: arguments[key] for key in keywords if key in arguments}
-        given |= arguments.get("cluster_fields", {})
-        # A field may remember things, such as the user's own parts, so each form gets its own.
-        self._start: Callable[[], Form] = lambda: Form(copy.deepcopy(dict(fields)), given)
-        self._form = self._start()
-        self._pins: list[Pin] = []
-        self._answer: tuple[View | None, str] | None = None  # worked out when it is first needed
-        self._revision = 0
-        self._still_revision = 0
-        self._stills: list[tuple[DisplayHandle, DisplayHandle]] = []
-        self._uploads: dict[int, bytearray] = {}
-        self._scrolls = ""
+        self._defaults = {key: arguments[key] for key in keywords if key in arguments}
+        self._given = self._defaults | arguments.get("cluster_fields", {})
+        self._new_state = functools.partial(State, name, view, fields)
+        self._state = self._new_state(self._given)
+        self._script: list[tuple[str, dict[str, object]]] = []  # calls made before it was shown
         self._lock = threading.RLock()  # JupyterLab may send a change while another cell runs
-        super().__init__(model_id=self._id, _vega=vega.bundle(), _page=self._controls())
-        self.on_msg(self._receive)
+        self._tab = tab
+        self._is_slow = slow
+        self._is_changed = False  # since it was shown, so that its cell's code no longer gives it
+        self._is_watched = False  # by a page, which says when to bring the stills up to date
+        self._unchanged: Saved | None = None  # once it is displayed
+        self._unread: str | None = None  # saved code that could not be restored, and is kept
+        self._stills: list[DisplayHandle] = []
+        self._still_revision = 0
+        self._file: tuple[str, bytes] | None = None  # that the page is about to collect
+        self._last_seen: dict[str, Any] = {}  # the value of each trait that is observed
+        make = Maker()
+        super().__init__(self._build(make), layout=ipywidgets.Layout())
+        self.add_class("icmodel-explorer")
+        self.add_traits(**{key: _Live() for key in keywords})
         Explorer._all.add(self)
 
     @property
     def view(self) -> View | None:
         """The answer, or None where the settings are refused."""
-        return self._current().view
-
-    @property
-    def result(self) -> object:
-        """The model's own result, or None where the settings are refused."""
-        view = self.view
-        return view.result if view else None
+        with self._lock:
+            return self._state.page.view
 
     @property
     def message(self) -> str:
         """The headline: the answer in a sentence, or why there is none."""
-        return self._current().message
+        with self._lock:
+            return self._state.page.message
 
     @property
     def code(self) -> str:
         """An expression that rebuilds the explorer as it stands, with icmodel imported as `ic`."""
-        source = str(call(f"ic.widgets.{self._name}", **self._form.arguments))
-        for pin in self._pins:
-            source += call(".pin", **self._form.changes_to(pin.arguments))
-        return source
+        return self._state.code
+
+    def value_of(self, name: str) -> Any:
+        """The value of a trait: a setting by its keyword, or the "result"."""
+        if name != "result":
+            return self._state.form.value_of(name)
+        view = self.view
+        return view.result if view else None
 
     def set(self, **changes: object) -> Self:
-        """Change some settings, by the explorer's keyword arguments."""
-        with self._lock:
-            self._form.set(changes)
-            self._answer = None
-            self._show_if_displayed()
-        return self
+        """Change some settings together, by the explorer's keyword arguments."""
+        return self._call("set", changes)
 
     def pin(self, **changes: object) -> Self:
         """Keep the answer on the chart; with keyword arguments, the one that those would give."""
-        with self._lock:
-            form = copy.deepcopy(self._form)
-            if changes:
-                form.set(changes)
-            view, refusal = self._work_out(form) if changes else (self.view, self.message)
-            if view is None:
-                raise InputError(f"There is no answer to pin. {refusal}")
-            if len(self._pins) == MOST_PINS:
-                raise InputError(f"At most {MOST_PINS} answers can be pinned. Remove one first.")
-            self._pins.append(Pin(view, form.described(), form.arguments))
-            self._show_if_displayed()
-        return self
+        return self._call("pin", changes)
+
+    def observe(self, handler: Any, names: Any = traitlets.All, type: Any = "change") -> None:
+        """Call `handler` when one of the traits changes, as for any widget."""
+        super().observe(handler, names, type)
+        wanted = [names] if isinstance(names, str) else names
+        for name in self.trait_names() if wanted is traitlets.All else wanted:
+            if isinstance(getattr(self.__class__, str(name), None), _Live):
+                self._last_seen[name] = self.value_of(name)
+
+    def __setattr__(self, name: str, value: object) -> None:
+        if not name.startswith("_") and not hasattr(type(self), name):
+            name = choice(name, self._state.form.keywords, "Setting")
+        super().__setattr__(name, value)
 
     def __repr__(self) -> str:
         return self.message
 
-    def _current(self) -> Page:
+    def _build(self, make: Maker) -> list[Any]:
+        """The controls, and beside them the answer."""
+        self._bridge = Bridge(layout=make.shown)
+        self._bridge.place = {"id": self._bridge.model_id, "is_app": keeping.is_app()}
+        self._bridge.on_msg(self._reply)
+        self._controls = Controls(make, self._enter, is_slow=self._is_slow)
+        self._controls.update(self._state.form)
+        self._answer = AnswerBox(make, self._choose_tab, self._download)
+        self._pin_list = Removables(make, self._unpin)
+        self._pin_button = make.button(
+            "Pin", self._pin, ACTS_ON_ANSWER, tip="Keep this answer on the chart"
+        )
+        reset = make.button("Reset", self._reset, tip="Return to the first settings")
+        buttons = make(ipywidgets.HBox, "ic-buttons", children=[self._pin_button, reset])
+        controls = [self._controls.front, self._controls.more, buttons, self._pin_list.widget]
+        left = make(ipywidgets.VBox, "ic-controls", children=controls)
+        right = make(ipywidgets.VBox, "ic-output", children=[self._bridge, self._answer.widget])
+        return [left, right] if self._state.form.fields else [right]
+
+    # Changes
+
+    def _call(self, method: str, changes: dict[str, object]) -> Self:
         with self._lock:
-            if self._answer is None:
-                self._answer = self._work_out(self._form)
-            return Page(self._form, *self._answer, self._pins)
+            getattr(self._state, method)(**changes)
+            if self._bridge.revision:
+                self._mark_changed()
+            else:
+                self._script.append((method, changes))
+            self._refresh()
+        return self
 
-    def _work_out(self, form: Form) -> tuple[View | None, str]:
-        if form.refusals:
-            return None, " ".join(refusal.message for refusal in form.refusals.values())
-        token = _AT_WORK.set(self)
-        form.as_answered = {}
-        try:
-            view = self._view_of(**form.settings)
-        except InputError as error:
-            return None, error.note
-        finally:
-            _AT_WORK.reset(token)
-        form.as_answered = dict(view.settled)
-        return view, ""
+    def _mark_changed(self) -> None:
+        self._is_changed = True
+        self._unread = None
 
-    def _controls(self) -> dict[str, Any]:
-        rows = [
-            dataclasses.asdict(row)
-            | {
-                "key": key,
-                "html": glossary.linked(row.label),
-                "refused": key in self._form.refusals,
-            }
-            for key, row in self._form.rows()
-        ]
-        return {
-            "rows": rows,
-            "slow": self._slow,
-            "scrolls": self._scrolls,
-            "name": self._name,
-            "id": self._id,
-        }
+    def _refresh(self) -> None:
+        """Show the state, if the explorer is shown at all, and tell the observers."""
+        if self._bridge.revision:
+            self._show()
+            if not self._is_watched:
+                self._update_stills()
+        else:
+            self._controls.update(self._state.form)
+        self._tell_observers()
 
-    def _code_to_keep(self) -> str | None:
-        """None where it is too long for a notebook or a page."""
-        code = self.code
-        return code if len(code) <= _LONGEST_KEPT_CODE else None
+    def _tell_observers(self) -> None:
+        for name in list(self._last_seen):
+            old, new = self._last_seen[name], self.value_of(name)
+            if (old is not new) if name == "result" else (old != new):
+                self._last_seen[name] = new
+                self.notify_change(Bunch(name=name, old=old, new=new, owner=self, type="change"))
 
     def _show(self) -> None:
-        self._revision += 1
-        code = self.code if self._tab == "python" else None
-        answer = self._current().live(code, self._tab)
-        self._page = self._controls() | answer | {"revision": self._revision}
+        token = _AT_WORK.set(self._bridge)
+        try:
+            page = self._state.page
+        finally:
+            _AT_WORK.reset(token)
+        self._answer.update(page, self._tab)
+        self._controls.update(page.form)
+        self._pin_list.update(page.pin_names)
+        self._pin_button.disabled = page.view is None
+        self._bridge.revision += 1
 
-    def _show_if_displayed(self) -> None:
-        if self._revision:
-            self._show()
-            self._update_stills()
-
-    def _still(self) -> tuple[dict[str, str], dict[str, str]]:
-        self._still_revision = self._revision
-        code = self._code_to_keep() if self._form.fields else None
-        return self._current().still(code, self._revision, is_changed=self._is_changed)
-
-    def _update_stills(self) -> None:
-        if self._stills and self._still_revision != self._revision:
-            words, picture = self._still()
-            for words_output, picture_output in self._stills:
-                words_output.update(words, raw=True)
-                picture_output.update(picture, raw=True)
-
-    def _ipython_display_(self, **options: Any) -> None:
-        """Show the widget and then a still, which is all that outlives the kernel."""
+    @contextlib.contextmanager
+    def _acting(self) -> Iterator[None]:
+        """Do what the user asked for on the page, where a refusal has to be shown, not raised."""
         with self._lock:
-            # Run All leaves the notebook at its foot, so the first explorer brings itself back.
-            # A served page is too late for the browser to find the heading that its address names.
-            is_served_as_page = "VOILA_KERNEL_ID" in os.environ
-            if not Explorer._any_displayed:
-                self._scrolls = "to heading" if is_served_as_page else "to itself"
-            Explorer._any_displayed = True
-            reference = {"version_major": 2, "version_minor": 1, "model_id": self.model_id}
-            if self._slow:
-                self._page = self._controls()
-            else:
-                self._show()
-            display({_WIDGET: reference}, raw=True)
-            if self._slow:
-                self._show()
-            if not is_served_as_page:
-                words, picture = (
-                    display(each, raw=True, display_id=True) for each in self._still()
-                )
-                self._stills.append((words, picture))
-
-    def _receive(self, _: object, message: dict[str, Any], buffers: Sequence[memoryview]) -> None:
-        """Act on a message from the page, and tell it when that is done."""
-        with self._lock:
+            form = self._state.form
+            form.notice = ""
             try:
-                self._act(message, buffers)
-            except InputError as error:
-                self.send({"type": "problem", "text": in_words(str(error), self._form.labels)})
+                try:
+                    yield
+                except InputError as error:
+                    form.notice = in_words(error.note, form.labels)
+                self._refresh()
             except Exception as error:
-                self._answer = (None, f"icmodel failed on these settings: {error!r}")
-                self._show()
+                self._state.fail(error)
+                self._answer.update(self._state.page, "")
                 raise
-            finally:
-                if "ticket" in message:
-                    self.send({"type": "done", "ticket": message["ticket"]})
 
-    def _act(self, message: dict[str, Any], buffers: Sequence[memoryview]) -> None:
-        match message["type"]:
-            case "chunk":
-                if message["first"]:
-                    self._uploads[message["file"]] = bytearray()
-                self._uploads[message["file"]] += buffers[0]
-            case "enter":
-                self._enter(message["entries"])
-            case "show" if not self._revision:
-                self._show()
-            case "tab":
-                self._tab = message["tab"]
-                self._show()
-            case "pin":
-                self.pin()
-            case "unpin":
-                del self._pins[message["position"] : message["position"] + 1]
-                self._show()
-            case "reset":
-                self._form = self._start()
-                self._pins.clear()
-                self._is_changed = False
-                self._answer = None
-                self._show()
-            case "download":
-                name, text = self._download(message["key"])
-                self.send({"type": "file", "name": name}, [text.encode(errors="replace")])
-            case "rest":
-                self._update_stills()
-
-    def _enter(self, entries: Mapping[str, Any]) -> None:
+    def _enter(self, key: str, entry: Any) -> None:
         loaded = LOADED.files
-        self._is_changed = True
-        for key, entry in entries.items():
-            if isinstance(entry, dict) and "upload" in entry:
-                entry = {
-                    "upload": [(name, bytes(self._uploads.pop(n))) for name, n in entry["upload"]]
-                }
-            self._form.enter(key, entry)
-            self._answer = None
-        others = [each for each in Explorer._all if each is not self and LOADED.files is not loaded]
+        with self._acting():
+            self._mark_changed()
+            self._state.enter(key, entry)
+            if LOADED.files is not loaded:
+                self._state.follow_loaded_cluster()
         if LOADED.files is not loaded:
-            self._form.follow_loaded_cluster()
-        self._show()
-        for other in others:
-            other.follow_loaded_cluster()
+            for other in list(Explorer._all):
+                if other is not self:
+                    other.follow_loaded_cluster()
 
     def follow_loaded_cluster(self) -> None:
         """Take up the cluster file that another explorer of the notebook has loaded."""
         with self._lock:
-            if self._form.follow_loaded_cluster():
-                self._answer = None
-                self._show_if_displayed()
+            if self._state.follow_loaded_cluster():
+                self._mark_changed()
+                self._refresh()
 
-    def _download(self, key: str) -> tuple[str, str]:
-        view = self.view
-        if key == "py":
-            lines = ["import icmodel as ic", f"explorer = {self.code}"]
-            lines += [f"result = {view.call}"] if view else []
-            return f"{self._name}.py", "\n\n".join(lines) + "\n"
-        if view is None:
-            raise InputError("There is no answer to download.")
-        if key == "page":
-            return f"{self._name}.html", self._current().to_send(self._name, self._code_to_keep())
-        if key == "csv":
-            pins = {f"Pin {number}": pin.view.data for number, pin in enumerate(self._pins, 1)}
-            return f"{self._name}.csv", export.as_csv(view.data, pins)
-        download = view.downloads[int(key)]
-        return download.file_name, download.make()
+    def _pin(self) -> None:
+        with self._acting():
+            self._state.pin()
+            self._mark_changed()
+
+    def _unpin(self, position: int) -> None:
+        with self._acting():
+            del self._state.pins[position]
+            self._mark_changed()
+
+    def _reset(self) -> None:
+        with self._acting():
+            state = self._new_state(self._given)
+            for method, changes in self._script:
+                getattr(state, method)(**changes)
+            self._state = state
+            self._is_changed = False
+            self._unread = None
+
+    def _choose_tab(self, tab: str) -> None:
+        with self._acting():
+            self._tab = "" if tab == self._tab else tab
+
+    def _download(self, key: str) -> None:
+        with self._acting():
+            self._file = self._state.page.file(key)
+
+    # Keeping the answer
+
+    def _ipython_display_(self, **options: Any) -> None:
+        """Show the widgets and then a still, which is all that outlives the kernel."""
+        with self._lock:
+            place = Place.next()
+            if not self._bridge.revision:
+                self._take_place(place)
+            reference = {"version_major": 2, "version_minor": 1, "model_id": self.model_id}
+            if not self._is_slow:
+                self._show()
+            display({_WIDGET: reference}, raw=True)
+            if self._is_slow:
+                self._show()
+            self._tell_observers()
+            if not keeping.is_app():
+                data, metadata = self._still()
+                self._stills.append(display(data, metadata=metadata, raw=True, display_id=True))
+
+    def _take_place(self, place: Place) -> None:
+        """Start from what the cell showed before, or else saved, if it builds the same explorer."""
+        calls = [(self._state.name, self._given), *self._script]
+        start = keeping.fingerprint("".join(code.call(name, **each) for name, each in calls))
+        self._unchanged = place.unchanged(start)
+        self._bridge.place = self._bridge.place | {
+            "key": place.key(start) if self._state.form.fields else "",
+            "is_first": place.number == 0,
+            "has_still": not keeping.is_app(),
+        }
+        if not place.cell:
+            return
+        earlier = Explorer._by_place.get((place.cell, place.position))
+        Explorer._by_place[place.cell, place.position] = self
+        saved = earlier.saved() if earlier else place.saved()
+        if saved and saved.code and saved.suits(self._unchanged):
+            self._restore(saved.code)
+
+    def saved(self) -> Saved | None:
+        """What its cell keeps of it; None unless it is displayed by itself."""
+        kept = self._unread or (self.code if self._is_changed else None)
+        return self._unchanged and self._unchanged._replace(code=kept)
+
+    def _restore(self, source: str) -> None:
+        """Take the settings and pins of some code. What cannot be taken is told, and stays kept."""
+        try:
+            calls = code.read(source)
+            if calls.name != self._state.name:
+                raise InputError("They are another explorer's.")
+            state = self._new_state(self._defaults | calls.keywords)
+        except InputError as error:
+            self._unread = source
+            self._state.form.notice = (
+                f"The saved settings could not be restored. {error} They stay saved until you "
+                "change something here."
+            )
+            return
+        notices = [_RESTORED]
+        for changes in calls.pins:
+            try:
+                state.pin(**changes)
+            except InputError as error:
+                self._unread = source
+                notices.append(f"A pin is left out. {error}")
+        state.form.notice = " ".join(notices)
+        self._state = state
+        self._is_changed = True
+
+    def _still(self) -> tuple[dict[str, str], dict[str, Any]]:
+        """The data and the metadata of the output that stands in for the widgets."""
+        self._still_revision = self._bridge.revision
+        own = {
+            "format": keeping.FORMAT,
+            "id": self._bridge.model_id,
+            "revision": self._still_revision,
+        }
+        if saved := self.saved():
+            is_too_long = len(saved.code or "") > keeping.LONGEST_CODE
+            own |= saved._asdict() | ({"code": None} if is_too_long else {})
+        return self._state.page.still(self._bridge.model_id), {"icmodel": own}
+
+    def _update_stills(self) -> None:
+        if self._stills and self._still_revision != self._bridge.revision:
+            data, metadata = self._still()
+            for still in self._stills:
+                still.update(data, metadata=metadata, raw=True)
+
+    def _packed(self) -> str | None:
+        """The settings for the page to keep, if they are changed. Too large ones are told of."""
+        saved = self.saved()
+        if not (saved and saved.code):
+            return None
+        packed = keeping.packed(saved.code)
+        where = "in the address" if keeping.is_app() else "in the notebook"
+        if packed is None if keeping.is_app() else len(saved.code) > keeping.LONGEST_CODE:
+            self._state.form.notice = _TOO_LONG_TO_KEEP.format(where)
+            self._answer.update(self._state.page, self._tab)
+        return packed
+
+    def _open(self, packed: str | None) -> None:
+        """A page has drawn the explorer, and brings any settings that it kept."""
+        is_new = not self._is_watched
+        self._is_watched = True
+        if packed and is_new and packed != self._packed():
+            with self._acting():
+                self._restore(keeping.unpacked(packed))
+        if not self._bridge.revision:  # inside another widget, it was not displayed by itself
+            self._show()
+
+    def _reply(self, _: object, message: dict[str, Any], buffers: object) -> None:
+        """Answer a request of `bridge.js`."""
+        reply: dict[str, Any] = {"ticket": message["ticket"]}
+        contents = []
+        with self._lock:
+            try:
+                match message["type"]:
+                    case "open":
+                        self._open(message.get("packed"))
+                    case "rest":
+                        self._update_stills()
+                        reply["packed"] = self._packed()
+                    case "still":
+                        reply["data"], reply["metadata"] = self._still()
+                    case "glossary" if self._tab != "glossary":
+                        self._choose_tab("glossary")
+                    case "collect" if self._file:
+                        reply["name"], content = self._file
+                        contents, self._file = [content], None
+            finally:
+                self._bridge.send(reply | {"revision": self._bridge.revision}, contents)

@@ -2,7 +2,7 @@
 
 import csv
 import io
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 
 import polars as pl
 
@@ -28,6 +28,7 @@ KINDS = {
     "efficiency": "share",
     "share": "share",
 }
+_SETTING = "setting: "  # marks the columns of settings until they are written
 _UNITS = {"time": "s", "size": "bytes", "money": "USD", "power": "W", "bandwidth": "bytes/s"}
 
 
@@ -37,14 +38,18 @@ def kind_of(column: str) -> str:
     return KINDS.get(quantity.rpartition("_")[2], "number")
 
 
-def as_csv(data: pl.DataFrame, pins: Mapping[str, pl.DataFrame]) -> str:
-    """The data with units in its header, followed by that of the pins. Text stays text."""
-    if pins:
-        answers = {"Current": data, **pins}
-        labelled = [
-            each.select(pl.lit(name).alias("answer"), pl.all()) for name, each in answers.items()
-        ]
-        data = pl.concat(labelled, how="diagonal_relaxed")
+def as_csv(frames: Sequence[pl.DataFrame], settings: Sequence[Mapping[str, str]]) -> str:
+    """The data of some answers, after a column for each of the `settings` that set them apart.
+
+    The header has units, and text stays text.
+    """
+    labelled = [
+        frame.select(
+            *(pl.lit(text).alias(_SETTING + label) for label, text in own.items()), pl.all()
+        )
+        for frame, own in zip(frames, settings, strict=True)
+    ]
+    data = pl.concat(labelled if settings[0] else labelled[:1], how="diagonal_relaxed")
     out = io.StringIO()
     writer = csv.writer(out, lineterminator="\n")
     writer.writerow(map(_heading, data.columns))
@@ -53,6 +58,8 @@ def as_csv(data: pl.DataFrame, pins: Mapping[str, pl.DataFrame]) -> str:
 
 
 def _heading(column: str) -> str:
+    if column.startswith(_SETTING):
+        return spreadsheet.as_text(column.removeprefix(_SETTING))
     unit = _UNITS.get(kind_of(column))
     return spreadsheet.as_text(f"{column} ({unit})" if unit else column)
 

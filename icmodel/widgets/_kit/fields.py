@@ -1,4 +1,4 @@
-"""The controls of an explorer, as descriptions that the page draws.
+"""The controls of an explorer, as descriptions that `controls.py` turns into widgets.
 
 A field turns a keyword argument, or what the user typed, into a checked value. The explorer holds
 the values, by the names of its keyword arguments.
@@ -65,6 +65,10 @@ class Field:
     def arguments(self, name: str, value: Any, settings: Settings) -> dict[str, object]:
         """The keyword arguments that give this value."""
         return {name: self.argument(value, settings)}
+
+    def value_of(self, keyword: str, name: str, value: Any, settings: Settings) -> Any:
+        """What the explorer's trait for one of those keywords holds. `taken` takes it back."""
+        return self.arguments(name, value, settings)[keyword]
 
     def consequences(self, before: Any, after: Any, part: str) -> str:
         """What else an entry in one of its rows has changed, in sentences."""
@@ -137,6 +141,10 @@ class Typed(Field):
             more=self.more,
         )
         return [row]
+
+    def value_of(self, keyword: str, name: str, value: Any, settings: Settings) -> Any:
+        """The number."""
+        return value
 
     def argument(self, value: float | None, settings: Settings) -> object:
         """Text with a unit where that is exact."""

@@ -81,15 +81,17 @@ class Files(Field):
             added = [File(name, content) for name, content in data]
         elif action == "too_large":
             raise InputError(self._too_large(data))
-        elif os.environ.get(files.NO_PATHS):
-            raise InputError(f"{self.label}: this server reads no paths. Upload the file.")
         else:
             added = self._from_path(data) if data.strip() else []
         if not added:
             return value
-        replaced = {EXAMPLE, *(file.name for file in added)}
-        kept = [file for file in value if self.multiple and file.name not in replaced]
-        return self._within_limits(_with_distinct_names([*kept, *added]))
+        paths = {file.path for file in added if file.path}  # which are read again
+        kept = [
+            file
+            for file in value
+            if self.multiple and file.name != EXAMPLE and file.path not in paths
+        ]
+        return self._within_limits(_with_distinct_names([*dict.fromkeys([*kept, *added])]))
 
     def argument(self, value: tuple[File, ...], settings: Settings) -> object:
         """The paths where all files have one, and otherwise what was `kept` of each, by name."""
@@ -192,7 +194,11 @@ def _as_text_if_plain(content: bytes) -> str | bytes:
 
 def _with_distinct_names(found: list[File]) -> list[File]:
     distinct: dict[str, File] = {}
-    for position, file in enumerate(found, 1):
-        name = f"{file.name} {position}" if file.name in distinct else file.name
+    last_number: dict[str, int] = {}
+    for file in found:
+        name = file.name
+        while name in distinct:
+            last_number[file.name] = last_number.get(file.name, 1) + 1
+            name = f"{file.name} {last_number[file.name]}"
         distinct[name] = file._replace(name=name)
     return list(distinct.values())

@@ -9,7 +9,7 @@ from icmodel.widgets._kit.fields import SUCH_AS, Field, Preset, Row
 from icmodel.widgets._kit.files import with_refused
 
 
-class Refusal(NamedTuple):
+class RefusedEntry(NamedTuple):
     """An entry that could not be used. It stays in its box, and no answer is shown beside it."""
 
     entry: Any
@@ -22,10 +22,20 @@ class Form:
     def __init__(self, fields: Mapping[str, Field], arguments: Mapping[str, Any]) -> None:
         self.fields = dict(fields)
         self.values: dict[str, Any] = {}
-        self.refusals: dict[str, Refusal] = {}
+        self.refusals: dict[str, RefusedEntry] = {}
         self.as_answered: dict[str, Any] = {}  # values that the answer used in place of these
         self.notice = ""
         self.set(arguments)
+
+    @property
+    def keywords(self) -> dict[str, str]:
+        """The name of the field that each keyword belongs to."""
+        return {key: name for name, field in self.fields.items() for key in field.keywords(name)}
+
+    def value_of(self, keyword: str) -> Any:
+        """A keyword's value, in base units."""
+        name = self.keywords[keyword]
+        return self.fields[name].value_of(keyword, name, self.values[name], self.settings)
 
     @property
     def settings(self) -> dict[str, Any]:
@@ -69,8 +79,7 @@ class Form:
 
     def set(self, arguments: Mapping[str, Any]) -> None:
         """Take keyword arguments. If one is refused, nothing changes."""
-        owners = {key: name for name, field in self.fields.items() for key in field.keywords(name)}
-        owners |= {name: name for name in self.fields}
+        owners = self.keywords
         given = {choice(key, owners, "Keyword"): each for key, each in arguments.items()}
         presets = [name for name in self._presets if given.get(name) is not None]
         values = dict(self.values)
@@ -166,16 +175,17 @@ class Form:
 
     def _apply(self, key: str, entry: Any) -> None:
         name, _, part = key.partition(":")
+        earlier = self.values
         try:
             before = self.as_answered.pop(name, self.values[name])
             value = self.fields[name].edited(before, part, entry, self.values)
             changed = self.values | {name: value}
             self.values = changed | self._filled(name, changed)
-        except InputError as error:
-            self.refusals[key] = Refusal(entry, str(error))
-        else:
             self.notice = self.fields[name].consequences(before, value, part) or self.notice
             self._settle([name])
+        except InputError as error:
+            self.values = earlier
+            self.refusals[key] = RefusedEntry(entry, error.note)
 
     def _settle(self, entered: Sequence[str]) -> None:
         self._follow_presets(entered)

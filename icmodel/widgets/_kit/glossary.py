@@ -27,6 +27,7 @@ def _pattern() -> re.Pattern[str]:
     return re.compile(rf"(?i)(?<![\w-])({'|'.join(map(re.escape, longest_first))})(?![\w-])")
 
 
+@functools.lru_cache(maxsize=1024)
 def linked(text: str) -> str:
     """Escaped text in which each term opens its entry."""
     pieces = _pattern().split(text) if "`" not in text else [text]
@@ -38,8 +39,7 @@ def linked(text: str) -> str:
 def _link(words: str) -> str:
     row = tables.rows("glossary")[_spellings()[words.lower()]]
     return (
-        f'<a class="ic-term" role="link" tabindex="-1" data-term="{html.escape(row["term"])}" '
-        f'title="{html.escape(row["meaning"])}">{html.escape(words)}</a>'
+        f'<span class="ic-term" title="{html.escape(row["meaning"])}">{html.escape(words)}</span>'
     )
 
 

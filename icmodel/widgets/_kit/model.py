@@ -43,7 +43,7 @@ class Model(Field):
     def rows(self, value: Transformer, settings: Settings) -> list[Row]:
         """The list; the file's boxes once they are asked for; and the size of the user's model."""
         memory = self._memory
-        options = [*self._options(), _FROM_A_FILE]
+        options = list(dict.fromkeys([*self._options(), _label(value), _FROM_A_FILE]))
         rows = [Row(type="choice", label=self.label, text=_label(value), options=options)]
         if memory.asks_for_file:
             rows += rows_of_parts({"config": _CONFIG}, {"config": memory.files}, settings)

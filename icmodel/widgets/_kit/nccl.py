@@ -5,7 +5,7 @@ import shlex
 from dataclasses import dataclass
 from typing import Any
 
-from icmodel.collectives.tuning import variables_of
+from icmodel.collectives.tuning import tuning_of, variables_of
 from icmodel.core import files
 from icmodel.core.errors import InputError
 from icmodel.widgets._kit.fields import Settings, Words
@@ -23,6 +23,7 @@ class NcclVariables(Words):
         reading = variables_of("" if argument is None else argument)
         if argument and not (reading.values or reading.without_value):
             raise InputError(f"{self.label}: the text sets none. Write as in {self.hint}.")
+        tuning_of(reading.values)  # refuses a value that NCCL would not take
         assignments = [f"{name}={shlex.quote(text)}" for name, text in reading.values.items()]
         return " ".join([*assignments, *reading.without_value])
 

@@ -1,4 +1,4 @@
-"""An answer laid out for the live page, as the still that a saved notebook keeps, and to send."""
+"""An answer laid out for the live page, as the still that a saved notebook keeps, and as files."""
 
 import base64
 import datetime
@@ -7,167 +7,235 @@ import html
 import re
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
-from importlib import resources
-from typing import TYPE_CHECKING, Any, NamedTuple
+from typing import TYPE_CHECKING
 
 from icmodel.charts import vega
+from icmodel.charts.basic import figure_of
 from icmodel.charts.citations import source_html
+from icmodel.charts.figure import Figure
 from icmodel.charts.names import in_words
-from icmodel.charts.spec import Spec
-from icmodel.core.markup import html_list, html_text
+from icmodel.core.errors import InputError, Weight, as_note
+from icmodel.core.markup import html_list, html_table, html_text
 from icmodel.formulas.explanation import markup_of
-from icmodel.widgets._kit import glossary
+from icmodel.widgets._kit import export, glossary, keeping
+from icmodel.widgets._kit.browser import asset
 from icmodel.widgets._kit.digest import digest
 from icmodel.widgets._kit.form import Form
-from icmodel.widgets._kit.plots import chart_of
+from icmodel.widgets._kit.pins import Pin, differing_settings, names_of
 from icmodel.widgets._kit.view import View
 
 if TYPE_CHECKING:
     import jinja2
 
-LONGEST_CODE = 20_000  # characters that are shown; longer code is only downloaded
+TABS = {
+    key: key.capitalize()
+    for key in ("details", "equations", "python", "caveats", "glossary", "download")
+}
+
+_IMPORT = "import icmodel as ic\n\n"
+_LONGEST_SHOWN = 20_000  # characters of code; longer code is only downloaded
+_MOST_BESIDE = 2  # caveats that stand beside the answer
 _REFUSED = "There is no answer: a file or a setting was refused."
-_LONGEST_LEGEND = 36
-# One transparent pixel: the picture's output must stay, for a later answer to replace.
-_NO_PICTURE = (
-    "iVBORw0KGgoAAAANSUhEUgAAAAEAAAABCAQAAAC1HAwCAAAAC0lEQVR42mNkYAAAAAYAAjCB0C8AAAAASUVORK5CYII="
-)
-
-
-class Pin(NamedTuple):
-    """An answer that is kept for comparison."""
-
-    view: View
-    described: dict[str, str]  # its settings, by label
-    arguments: dict[str, object]
-
-
-class _PinText(NamedTuple):
-    label: str
-    differences: str
-    figures: str
+_COPY = '<button class="ic-copy jupyter-button">Copy</button>'
 
 
 @dataclass(frozen=True, eq=False)
 class Page:
     """An explorer's state. Without a `view`, `refusal` says why there is no answer."""
 
+    name: str
     form: Form
     view: View | None
     refusal: str
     pins: Sequence[Pin]
+    code: Callable[[], str]
 
     @functools.cached_property
     def message(self) -> str:
-        """The headline."""
+        """The answer in a sentence."""
         return self._in_words(self.view.message if self.view else self.refusal)
 
     @functools.cached_property
-    def chart(self) -> Spec | None:
-        """The chart, with the pins drawn in."""
+    def figure(self) -> Figure | None:
+        """The chart, with the pins drawn in; None if there is nothing to draw."""
         if self.view is None:
             return None
-        plots = {
-            _legend(text): pin.view.plots for text, pin in zip(self._pins, self.pins, strict=True)
-        }
-        return chart_of(self.view.plots, plots)
+        plots = {name: pin.view.plots for name, pin in zip(self.pin_names, self.pins, strict=True)}
+        return figure_of(self.view.plots, plots)
 
-    def live(self, code: str | None, tab: str) -> dict[str, Any]:
-        """What the browser draws. Only the open `tab` has its content."""
+    @functools.cached_property
+    def pin_names(self) -> list[str]:
+        """What sets each pin apart."""
+        return names_of(self._differing) if self.pins else []
+
+    @property
+    def pin_table(self) -> str:
+        """The figures of the answer and of its pins, as HTML; nothing without pins."""
+        if not self.pins:
+            return ""
+        answers = {"Now": self.view} if self.view else {}
+        answers |= {name: pin.view for name, pin in zip(self.pin_names, self.pins, strict=True)}
+        captions = list(dict.fromkeys(each for view in answers.values() for each in view.figures))
+        rows = [
+            [name, *(self._in_words(view.figures.get(caption, "")) for caption in captions)]
+            for name, view in answers.items()
+        ]
+        return html_table(["Answer", *captions], rows)
+
+    @functools.cached_property
+    def decisive(self) -> list[str]:
+        """The first caveats that could change the answer, unless its sentence has them."""
+        notes = [note for note in self._notes if as_note(note).weight == Weight.DECISIVE]
+        return [each for each in map(self._in_words, notes) if each not in self.message][
+            :_MOST_BESIDE
+        ]
+
+    def headline(self) -> str:
+        """The HTML above the chart: the answer, its figures and what could change it."""
+        alarming = " ic-alarming" if self.view is None or self.view.alarming else ""
+        message = glossary.linked(self.message)
+        parts = [f'<p class="ic-message{alarming}" aria-live="polite">{message}</p>']
+        if self.form.notice:
+            parts.append(f'<p class="ic-notice">{html.escape(self.form.notice)}</p>')
+        tiles = "".join(
+            f"<div><b>{_unbroken(figure)}</b><span>{glossary.linked(caption)}</span></div>"
+            for caption, figure in self._figures.items()
+        )
+        parts.append(f'<div class="ic-figures">{tiles}</div>')
+        parts += [f'<p class="ic-decisive">{glossary.linked(each)}</p>' for each in self.decisive]
+        return "".join(parts)
+
+    def tabs(self) -> dict[str, str]:
+        """The titles of the tabs that have anything in them, by their keys."""
         view = self.view
-        tabs = self._tabs()
-        return {
-            "message": glossary.linked(self.message),
-            "alarming": view is None or view.alarming,
-            "notice": self.form.notice,
-            "figures": [
-                [glossary.linked(caption), self._in_words(figure)]
-                for caption, figure in (view.figures if view else {}).items()
-            ],
-            "chart": self.chart,
-            "pins": [text._asdict() for text in self._pins],
-            "can_pin": view is not None and bool(self.form.fields),
-            "tabs": tabs,
-            "tab": tab if tab in tabs else "",
-            "panel": self._panel(tab, code) if tab in tabs else "",
+        has_content = {
+            "details": view and (view.details or view.sources),
+            "equations": view and view.explain,
+            "python": self.form.fields and not keeping.is_app(),
+            "caveats": self._notes,
+            "glossary": self.form.fields,
+            "download": view,
         }
+        titles = TABS | {"caveats": f"Caveats ({len(self._notes)})"}
+        return {key: title for key, title in titles.items() if has_content[key]}
 
-    def still(
-        self, code: str | None, revision: int, *, is_changed: bool
-    ) -> tuple[dict[str, str], dict[str, str]]:
-        """The two outputs that stand in for the widget: the words, and the picture."""
+    def panel(self, tab: str) -> str:
+        """The HTML of one of the `tabs`, with a Copy button on whatever is there to be pasted."""
+        view = self.view
+        markup = ""
+        if tab == "python":
+            markup = _python(self.code(), view.call if view else None)
+        elif tab == "glossary":
+            labels = [row.label for _, row in self.form.rows()]
+            texts = [self.message, *labels, *self._figures, *self._caveats]
+            markup = glossary.entries(texts) or "<p>The start page has the whole glossary.</p>"
+        elif tab == "caveats":
+            markup = self._caveat_list()
+        elif tab == "details" and view:
+            markup = view.details + _sources(view.sources)
+        elif tab == "equations" and view:
+            markup = self._equations(view)
+        return markup.replace("<pre", f"{_COPY}<pre")
+
+    def downloads(self, tab: str) -> dict[str, str]:
+        """The labels of a tab's download buttons, by the keys that `file` takes."""
+        view = self.view
+        if tab == "python":
+            return {"py": "Download as a script"}
+        if tab != "download" or view is None:
+            return {}
+        buttons = {str(number): each.label for number, each in enumerate(view.downloads)}
+        buttons["page"] = "This answer as a page"
+        if self.figure:
+            buttons |= {"svg": "Chart as SVG", "png": "Chart as PNG"}
+        return buttons | ({"csv": "Data as CSV"} if view.data.width else {})
+
+    def file(self, key: str) -> tuple[str, bytes]:
+        """The name and the content of a download."""
+        name = f"{self.name}.{'html' if key == 'page' else key}"
+        view = self.view
+        content: str | bytes | None = None
+        if key == "py":
+            content = f"{_IMPORT}explorer = {self.code()}\n"
+            content += f"\nresult = {view.call}\n" if view else ""
+        elif view is None or key not in self.downloads("download"):
+            raise InputError("There is no such download for these settings.")
+        elif key == "page":
+            content = self._to_send(view)
+        elif key == "csv":
+            frames = [view.data, *(pin.view.data for pin in self.pins)]
+            content = export.as_csv(frames, self._differing)
+        elif key in ("svg", "png") and self.figure:
+            content = (vega.svg if key == "svg" else vega.picture)(self.figure.spec)
+        else:
+            _, name, make = view.downloads[int(key)]
+            content = make()
+        if content is None:
+            raise InputError("The chart cannot be drawn under this machine's ulimit -v.")
+        return name, content.encode(errors="replace") if isinstance(content, str) else content
+
+    def still(self, identity: str) -> dict[str, str]:
+        """The output that stands in for the widgets. Its plain text is what nbval compares."""
         view = self.view
         may_quote_a_file = view is None and self.form.has_files
         message = _REFUSED if may_quote_a_file else self.message
-        words = _template("still.html").render(
+        drawn = vega.picture(self.figure.spec) if self.figure else None
+        picture = base64.b64encode(drawn).decode() if drawn else None
+        markup = _template("still.html").render(
             **self._in_brief() | {"message": html_text(message)},
-            revision=revision,
-            is_changed=is_changed,
+            id=identity,
+            picture=picture,
+            decisive=self.decisive,
             details=view and view.details + self._caveat_list(),
-            code=code,
         )
-        drawn = vega.picture(self.chart) if self.chart else None
-        picture = base64.b64encode(drawn).decode() if drawn else _NO_PICTURE
-        return (
-            {"text/html": words, "text/plain": message},
-            {"image/png": picture, "text/plain": digest(self.chart or {})},
+        text = "\n".join([message, digest(self.figure)]) if self.figure else message
+        return {"text/html": markup, "text/plain": text} | (
+            {"image/png": picture} if picture else {}
         )
 
-    def to_send(self, name: str, code: str | None) -> str:
+    def _to_send(self, view: View) -> str:
         """The answer as an HTML page that needs no other file."""
-        view = self.view
-        assert view is not None  # without an answer, nothing is downloaded
-        svg = vega.svg(self.chart) if self.chart else ""
+        svg = vega.svg(self.figure.spec) if self.figure else ""
         return _template("sent.html").render(
             **self._in_brief(),
-            name=name.replace("_", " "),
+            name=self.name.replace("_", " "),
             chart=base64.b64encode(svg.encode()).decode(),
             sections={
                 "Details": view.details + _sources(view.sources),
                 "Caveats": html_list(self._caveats),
                 "Equations": self._equations(view) if view.explain else "",
             },
-            code=code,
             today=datetime.date.today().isoformat(),
         )
 
     def _in_brief(self) -> dict[str, object]:
-        figures = self.view.figures if self.view else {}
+        code = self.code() if self.form.fields and not keeping.is_app() else ""
         return {
             "message": html_text(self.message),
-            "figures": {caption: self._in_words(figure) for caption, figure in figures.items()},
+            "figures": self._figures,
             "settings": self.form.described(),
-            "pins": self._pins,
+            "pins": self.pin_table,
+            "code": _IMPORT + code if 0 < len(code) <= keeping.LONGEST_CODE else None,
         }
 
     @functools.cached_property
-    def _pins(self) -> list[_PinText]:
-        now = self.form.described() if self.pins else {}
-        found = []
-        for number, pin in enumerate(self.pins, 1):
-            differing = [
-                f"{label} {pin.described.get(label, 'none')}"
-                for label in dict.fromkeys([*pin.described, *now])
-                if pin.described.get(label) != now.get(label) and label != "Note"
-            ]
-            figures = "; ".join(f"{name} {each}" for name, each in pin.view.figures.items())
-            differences = ", ".join(differing or self._unseen_differences(pin)) or "as now"
-            found.append(_PinText(f"Pin {number}", differences, self._in_words(figures)))
-        return found
-
-    def _unseen_differences(self, pin: Pin) -> list[str]:
-        """The settings that differ although their controls read the same."""
-        return [
-            f"{self._labels.get(name, name)} differs"
-            for name, each in self.form.arguments.items()
-            if pin.arguments[name] != each
-        ]
+    def _differing(self) -> list[dict[str, str]]:
+        return differing_settings(self.form, self.pins)
 
     @functools.cached_property
+    def _figures(self) -> dict[str, str]:
+        figures = self.view.figures if self.view else {}
+        return {caption: self._in_words(figure) for caption, figure in figures.items()}
+
+    @functools.cached_property
+    def _notes(self) -> list[str]:
+        """The caveats, the weightiest first."""
+        notes = dict.fromkeys(self.view.caveats if self.view else ())
+        return sorted(notes, key=lambda note: -as_note(note).weight)
+
+    @property
     def _caveats(self) -> list[str]:
-        return [
-            self._in_words(note) for note in dict.fromkeys(self.view.caveats if self.view else ())
-        ]
+        return [self._in_words(note) for note in self._notes]
 
     @functools.cached_property
     def _labels(self) -> dict[str, str]:
@@ -175,36 +243,6 @@ class Page:
 
     def _in_words(self, text: str) -> str:
         return in_words(text, self._labels, self.view.own_names if self.view else ())
-
-    def _tabs(self) -> dict[str, str]:
-        """The tabs' titles by their keys."""
-        view = self.view
-        titles = {
-            "details": "Details" if view and (view.details or view.sources) else None,
-            "equations": "Equations" if view and view.explain else None,
-            "python": "Python" if self.form.fields else None,
-            "caveats": f"Caveats ({len(self._caveats)})" if self._caveats else None,
-            "glossary": "Glossary" if self.form.fields else None,
-            "download": "Download" if view else None,
-        }
-        return {key: title for key, title in titles.items() if title}
-
-    def _panel(self, tab: str, code: str | None) -> str:
-        view = self.view
-        if tab == "python":
-            return _python(code, view.call if view else None)
-        if tab == "glossary":
-            labels = [row.label for _, row in self.form.rows()]
-            texts = [self.message, *labels, *(view.figures if view else ()), *self._caveats]
-            return glossary.entries(texts) or "<p>The start page has the whole glossary.</p>"
-        assert view is not None  # the other tabs need an answer
-        panels: dict[str, Callable[[], str]] = {
-            "details": lambda: view.details + _sources(view.sources),
-            "equations": lambda: self._equations(view),
-            "caveats": self._caveat_list,
-            "download": lambda: _downloads(view),
-        }
-        return panels[tab]()
 
     def _caveat_list(self) -> str:
         items = "".join(f"<li>{glossary.linked(note)}</li>" for note in self._caveats)
@@ -221,9 +259,9 @@ class Page:
         )
 
 
-def _legend(pin: _PinText) -> str:
-    text = f"{pin.label}, {pin.differences}"
-    return text if len(text) <= _LONGEST_LEGEND else pin.label
+def _unbroken(figure: str) -> str:
+    """As HTML, with each number kept on one line with its unit."""
+    return re.sub(r"(?<=\d) ", "\N{NO-BREAK SPACE}", html.escape(figure))
 
 
 def _sources(sources: Mapping[str, str]) -> str:
@@ -234,30 +272,13 @@ def _sources(sources: Mapping[str, str]) -> str:
     return f"<p><b>Sources</b></p><ul>{items}</ul>" if items else ""
 
 
-def _python(code: str | None, call: str | None) -> str:
+def _python(code: str, call: str | None) -> str:
     parts = {"This explorer as it stands": code} | ({"The plain model call": call} if call else {})
-    blocks = []
-    for title, source in parts.items():
-        if source is None or len(source) > LONGEST_CODE:
-            blocks.append(f"<p>{title} is too long to show. Download it.</p>")
-        else:
-            blocks.append(
-                f'<p>{title} <button data-action="copy">Copy</button></p>'
-                f"<pre>{html.escape(source)}</pre>"
-            )
-    return "".join(blocks) + '<p><button data-action="download" data-key="py">Download</button></p>'
-
-
-def _downloads(view: View) -> str:
-    buttons = {str(number): each.label for number, each in enumerate(view.downloads)}
-    buttons["page"] = "This answer as a page"
-    if view.plots:
-        buttons |= {"svg": "Chart as SVG", "png": "Chart as PNG"}
-    if view.data.width:
-        buttons["csv"] = "Data as CSV"
-    return " ".join(
-        f'<button data-action="download" data-key="{key}">{html.escape(label)}</button>'
-        for key, label in buttons.items()
+    return "".join(
+        f"<p>{title} is too long to show. Download it.</p>"
+        if len(source) > _LONGEST_SHOWN
+        else f"<p>{title}</p><pre>{html.escape(_IMPORT + source)}</pre>"
+        for title, source in parts.items()
     )
 
 
@@ -265,5 +286,4 @@ def _downloads(view: View) -> str:
 def _template(name: str) -> "jinja2.Template":
     import jinja2
 
-    source = resources.files(__package__).joinpath(name).read_text(encoding="utf-8")
-    return jinja2.Environment(autoescape=True).from_string(source)
+    return jinja2.Environment(autoescape=True).from_string(asset(name))

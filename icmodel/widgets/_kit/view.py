@@ -6,9 +6,9 @@ from typing import NamedTuple
 
 import polars as pl
 
-from icmodel.charts.spec import Spec
+from icmodel.charts.basic import Plot, figure_of
+from icmodel.charts.figure import Spec
 from icmodel.formulas.explanation import Explanation
-from icmodel.widgets._kit.plots import Plot, chart_of
 
 NO_CHANGE = 1.005  # a ratio that an answer's figures barely show
 
@@ -28,7 +28,7 @@ class View:
     result: object  # the model's own: what `call` evaluates to
     call: str  # the plain model call, from `code.call`
     message: str  # one sentence that answers the question
-    figures: Mapping[str, str] = field(default_factory=dict)  # two to four, by their captions
+    figures: Mapping[str, str] = field(default_factory=dict)  # two to five, the answer among them
     plots: Sequence[Plot]
     data: pl.DataFrame  # what is plotted, in base units
     details: str = ""  # HTML whose text is already escaped
@@ -44,4 +44,5 @@ class View:
     @property
     def chart(self) -> Spec | None:
         """The plots as one Vega-Lite specification, without pins."""
-        return chart_of(self.plots, {})
+        figure = figure_of(self.plots, {})
+        return figure.spec if figure else None
