@@ -113,7 +113,7 @@ def colour(names: Sequence[str], *, legend: bool = True, pinned: int = 0) -> alt
 
 def top_legend(**options: Any) -> alt.Legend:
     """A legend above its chart, with no title unless one is given."""
-    usual: dict[str, Any] = {"orient": "top", "title": None, "labelLimit": 420, "offset": 6}
+    usual: dict[str, Any] = {"orient": "top", "title": None, "labelLimit": WIDTH, "offset": 6}
     return alt.Legend(**usual | options)
 
 

@@ -78,15 +78,21 @@ def _copy(folder: Path) -> tuple[list[str], list[str]]:
     for notebook in sorted(files.bundled("notebooks").glob("*.ipynb")):
         target = folder / notebook.name
         if os.path.lexists(target):
-            edition = None if target.is_symlink() else edition_of(target)
-            if edition == edition_of(notebook):
+            edition = edition_of(target)
+            if edition == edition_of(notebook) and _releases(target) <= _releases(notebook):
                 continue
-            if edition not in EDITIONS.read_text(encoding="utf-8").split():
+            if target.is_symlink() or edition not in EDITIONS.read_text(encoding="utf-8").split():
                 kept.append(notebook.name)
                 continue
             updated.append(notebook.name)
         files.write_text(target, notebook.read_text(encoding="utf-8"))
     return updated, kept
+
+
+def _releases(notebook: Path) -> set[str]:
+    """Those that worked out the answers which a notebook holds."""
+    cells = json.loads(notebook.read_bytes())["cells"]
+    return {saved.version for cell in cells for saved in answers_of(cell)}
 
 
 def edition_of(notebook: Path) -> str | None:

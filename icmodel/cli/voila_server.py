@@ -15,7 +15,7 @@ from typing import Any
 from urllib.parse import quote
 
 from jupyter_server.base.handlers import JupyterHandler
-from nbformat.v4 import new_raw_cell
+from nbformat.v4 import new_markdown_cell
 from tornado.web import authenticated
 from traitlets.config import Config
 from voila.app import Voila
@@ -32,7 +32,7 @@ def _prepared(request: object, notebook: Any, cwd: str) -> None:
         notebook.metadata.setdefault("title", heading[1])
     if any(_EXPLORER.search(cell.source) for cell in notebook.cells if cell.cell_type == "code"):
         script = resources.files("icmodel.cli").joinpath("reload_notice.js").read_text("utf-8")
-        notebook.cells.insert(0, new_raw_cell(f"<script>{{ {script} }}</script>"))
+        notebook.cells.insert(0, new_markdown_cell(f"<script>{{ {script} }}</script>"))
 
 
 _EXPLORER = re.compile(r"widgets\.(?!table\b)")

@@ -8,7 +8,7 @@ import polars as pl
 
 from icmodel.accuracy import published
 from icmodel.charts.citations import publisher
-from icmodel.charts.cluster_words import cluster_name, hardware_of
+from icmodel.charts.cluster_words import cluster_name, nodes_of
 from icmodel.charts.names import name_of, sentence_case
 from icmodel.charts.results import SIZES, bus_bandwidth
 from icmodel.clusters.cluster import Cluster
@@ -127,10 +127,16 @@ def _measurements(
         sources[label] = series["source"][0]
     if points and not (measured.has_same_hardware and measured.was_run_alike):
         cluster = measured.series[0].cluster
-        what = [] if measured.has_same_hardware else [hardware_of(cluster).removesuffix(" each")]
+        what = [] if measured.has_same_hardware else [_in_short(cluster)]
         what += [] if measured.was_run_alike else ["library's choice"]
         points = {f"Nearest measured: {', '.join(what)}": (dots["size"], dots["busbw"])}
     return points, sources
+
+
+def _in_short(cluster: Cluster) -> str:
+    if cluster.link is None or cluster.domains == 1:
+        return cluster_name(cluster)
+    return f"{nodes_of(cluster)}, {cluster.ports_in_use} x {name_of(cluster.link)}"
 
 
 def _on_the_dots(measured: published.Nearest) -> str:
@@ -139,7 +145,7 @@ def _on_the_dots(measured: published.Nearest) -> str:
     cluster = measured.series[0].cluster
     which = "this very hardware"
     if not measured.has_same_hardware:
-        which = f"the nearest cluster on file, which is {hardware_of(cluster)}"
+        which = f"the nearest cluster on file, which is {_in_short(cluster)}"
     how = "" if measured.was_run_alike else " They ran with the library's choice, not with yours."
     return f"The dots were measured on {which}.{how}"
 

@@ -23,7 +23,7 @@ def control(explorer, label):
 
 
 def slider(explorer, label):
-    return explorer.locator(f'.ic-slider[title="{label}"]').get_by_role("slider")
+    return control(explorer, label).locator("../..").get_by_role("slider")
 
 
 def settle(explorer):

@@ -85,10 +85,8 @@ def test_a_page_says_to_reload_when_its_widgets_fail_or_its_server_stops(app):
     with app.visit(app.link.removeprefix(f"{app.url}/")) as page:
         first(page)
         page.route("**/labextensions/anywidget/**", lambda route: route.abort())
-        page.clock.install()
         page.reload()
-        page.clock.run_for(20_000)
-        expect(page.get_by_role("alert")).to_contain_text("Reload")
+        expect(page.get_by_role("alert")).to_contain_text("Reload", timeout=40_000)
     with app.visit("voila/render/04_spine_leaf.ipynb") as page:
         explorer = first(page)
         app.server.terminate()  # so this is the module's last test

@@ -21,7 +21,7 @@ PNG = b"\x89PNG"
 def assert_shows_still(page, answer):
     still = page.locator(".icmodel-still:visible, .jp-RenderedHTML:visible", has_text=answer).last
     expect(still).to_contain_text("Gradients: 14 GB", timeout=30_000)
-    expect(still).to_contain_text("Nodes 16")
+    expect(still).to_contain_text("Nodes: 16")
     expect(still).to_contain_text("import icmodel as ic")  # so that its code can replace the cell's
     expect(page.locator(".jp-OutputArea img").first).to_be_visible()
     expect(page.locator(".ic-controls:visible")).to_have_count(0)
@@ -37,7 +37,9 @@ def assert_restored(explorer, answer):
 def pictures(path):
     outputs = [each for cell in nbformat.read(path, 4).cells for each in cell.get("outputs", [])]
     return [
-        base64.b64decode(each.data["image/png"]) for each in outputs if "image/png" in each.data
+        base64.b64decode(each.data["image/png"])
+        for each in outputs
+        if "image/png" in each.get("data", {})
     ]
 
 

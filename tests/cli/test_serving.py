@@ -79,7 +79,9 @@ def test_lab_updates_the_unedited_notebooks_of_a_release_and_no_others(tmp_path)
     notebook = nbformat.read(released / "04_spine_leaf.ipynb", 4)
     target = tmp_path / "04_spine_leaf.ipynb"
     [explorer] = [cell for cell in notebook.cells if "widgets" in cell.source]
-    changed = nbformat.read(released / "answers.ipynb", 4).cells[0].outputs
+    changed, untouched, *_ = (
+        cell.outputs for cell in nbformat.read(released / "answers.ipynb", 4).cells
+    )
 
     def is_replaced():
         nbformat.write(notebook, target)
@@ -87,10 +89,11 @@ def test_lab_updates_the_unedited_notebooks_of_a_release_and_no_others(tmp_path)
         assert main(["lab", str(tmp_path), "--copy-only"]) == 0
         return target.read_text() != before
 
+    explorer.outputs = untouched
     assert is_replaced()
     explorer.outputs = changed
     assert not is_replaced()
-    explorer.outputs = []
+    explorer.outputs = untouched
     explorer.source += "  # mine"
     assert not is_replaced()
 

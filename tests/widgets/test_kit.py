@@ -159,7 +159,7 @@ def test_a_pin_stays_on_the_chart_in_the_data_and_in_the_code():
     enter(explorer, "Algorithm", "Tree")
     ring = ic.all_reduce("1 GiB", PAIR.replace(nodes=16), algorithm="ring")
     [point] = [dot for dot in drawn(page(explorer)["chart"], "pins") if dot["x"] == 2**30]
-    assert point["series"] == "Algorithm Ring"
+    assert point["series"] == "Algorithm: Ring"
     assert show(ring.time, "time") in explorer._answer.pins.value
     assert point["y"] == pytest.approx(ring.busbw / 1e9)
     rows = list(csv.DictReader(download(explorer, "csv").splitlines()))
@@ -302,7 +302,7 @@ def test_a_changed_model_never_passes_for_the_listed_one():
     deeper = ic.transformer("gpt2").replace(layers=100)
     explorer = ic.widgets.one_gpu(model=deeper, seq_len=1024).pin(model=deeper.replace(layers=50))
     assert "(yours)" in explorer.message
-    assert page(explorer)["pins"] == ["Model as it was"]
+    assert page(explorer)["pins"] == ["Model: as it was"]
 
 
 def test_an_upload_never_replaces_another_of_the_same_name():

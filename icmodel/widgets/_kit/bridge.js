@@ -55,16 +55,10 @@ function settler(model, root, ask) {
   };
 }
 
-// Keys belong to the controls, except those that run the cell or are the browser's or the menu's.
-function keepKeys(root) {
-  root.dataset.lmSuppressShortcuts = "true";
-  root.addEventListener("keydown", (event) => {
-    const runsCell = event.key === "Enter" && (event.shiftKey || event.ctrlKey || event.metaKey);
-    if (!runsCell) return event.stopPropagation();
-    commitTyping(root);
-    delete root.dataset.lmSuppressShortcuts;
-    setTimeout(() => root.setAttribute("data-lm-suppress-shortcuts", "true"));
-  });
+// Keys belong to the controls, and not to the notebook, but for shortcuts such as Shift-Enter.
+function keepKeys(event) {
+  const isShortcut = event.ctrlKey || event.metaKey || (event.shiftKey && event.key === "Enter");
+  if (!isShortcut) event.stopPropagation();
 }
 
 function commitTyping(root) {
@@ -98,6 +92,12 @@ function guardTyping(root) {
     if (box.classList.contains("ic-unsent")) commitTyping(root);
     delete box.value;
   });
+}
+
+// A stock slider has no name for screen readers, so it takes that of the box beside it.
+function nameSlider({ target }) {
+  const label = target.closest(".ic-slider")?.previousElementSibling.querySelector("label");
+  if (label) target.ariaLabel = `${label.textContent} slider`;
 }
 
 function saveFile(name, content) {
@@ -236,6 +236,7 @@ async function connect(model, el, root, signal) {
   async function onSaveKey(event) {
     if (event.key !== "s" || !(event.ctrlKey || event.metaKey) || !notebook) return;
     event.preventDefault();
+    event.stopPropagation();
     commitTyping(root);
     await catchUp();
     notebook.save();
@@ -269,11 +270,12 @@ async function connect(model, el, root, signal) {
     }
   }
 
-  keepKeys(root);
   guardTyping(root);
   handleClicks(root, ask, settle);
-  root.addEventListener("keydown", onSaveKey);
+  root.addEventListener("keydown", keepKeys);
+  root.addEventListener("keydown", onSaveKey, true);
   root.addEventListener("change", settle);
+  root.addEventListener("focusin", nameSlider);
   for (const type of ["pointerup", "keyup"]) {
     root.addEventListener(type, ({ target }) => target.closest(".ic-slider") && settle());
   }

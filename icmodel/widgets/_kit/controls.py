@@ -122,7 +122,6 @@ class _Text(_Control):
                 options=tuple(row.options),
                 index=row.position,
                 readout=False,
-                tooltip=row.label,
                 continuous_update=not self._controls.is_slow,
             )
             self._slider = self._sending(slider)

@@ -35,7 +35,7 @@ _UNITS = {"time": "s", "size": "bytes", "money": "USD", "power": "W", "bandwidth
 def kind_of(column: str) -> str:
     """The kind of quantity that a column's name implies."""
     quantity = column.partition("_per_")[0] if column.startswith("cost_") else column
-    return KINDS.get(quantity.rpartition("_")[2], "number")
+    return KINDS.get(quantity.replace(" ", "_").rpartition("_")[2], "number")
 
 
 def as_csv(frames: Sequence[pl.DataFrame], settings: Sequence[Mapping[str, str]]) -> str:

@@ -38,7 +38,7 @@ def names_of(settings: Sequence[dict[str, str]]) -> list[str]:
     now, *pinned = settings
     names: list[str] = []
     for own in pinned:
-        words = [f"{label} {text}" for label, text in own.items() if text != now[label]]
+        words = [f"{label}: {text}" for label, text in own.items() if text != now[label]]
         name = wish = first_few(words, _MOST_NAMED) or "Pinned, as now"
         while name in names:
             name = f"{wish} ({len(names) + 1})"
