@@ -97,7 +97,7 @@ class Axis(NamedTuple):
             ),
             axis=alt.Axis(
                 labelExpr=f"datum.label ? ({label}) : ''",
-                tickCount=8 if kind is alt.X else 5,
+                tickCount=7 if kind is alt.X else 5,
                 labelFlush=False,
                 gridOpacity=_WHERE_LABELLED,
                 tickOpacity=_WHERE_LABELLED,

@@ -161,10 +161,10 @@ def _view(
         ),
         figures={
             "Time to train": show(run.days * DAY, "time"),
-            "80% range": " to ".join(show(days * DAY, "time") for days in run.days_range),
+            "80% range": f"{show(run.days_range[0])} to {show(run.days_range[1])} days",
             "Rent": show(run.cost or 0, "money"),
             "MFU": show(step.mfu, "share"),
-            "Restarts": f"about {run.failures:,.0f}",
+            "Restarts": f"{run.failures:,.0f}",
         },
         plots=[Bars(times, _TIME_TO_TRAIN, pinned=[first])],
         data=pl.DataFrame(

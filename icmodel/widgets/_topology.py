@@ -2,6 +2,7 @@
 
 import dataclasses
 import functools
+import html
 import itertools
 from collections.abc import Iterable, Sequence
 from typing import Any
@@ -86,7 +87,7 @@ def topology(
             read=read_machine,
         ),
         "n": _JobSize("Devices for the job", "count", blank=""),
-        "busy": _Devices(_BUSY, hint="such as 0,1 or 0-3"),
+        "busy": _Devices(_BUSY, hint="0,1 or 0-3"),
         "link": _override("Scale-up link", "scale-up"),
         "pcie": _override("PCIe slot", "pcie"),
         "switched": Choice(_JOINED, {_LEFT_OPEN: None, "A switch": True, "Direct links": False}),
@@ -256,7 +257,7 @@ def _has_relays(machine: Topology) -> bool:
 
 
 def _details(machine: Topology, placed: Placement) -> str:
-    details = html_table(["Run with", ""], [[f"`{line}`", ""] for line in placed.shell.split("\n")])
+    details = f"<p>Run with:</p><pre>{html.escape(placed.shell)}</pre>"
     if not machine.nics:
         return details
     names = machine.nic_names

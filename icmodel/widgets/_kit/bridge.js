@@ -182,18 +182,19 @@ async function repairStill(notebook, { id }, revision, ask) {
 
 // JupyterLab goes back to the foot of the page for as long as outputs arrive, so scroll to the
 // explorer, with as much of the text above it as fits, until the user takes over.
-function holdInView(root) {
+function holdInView(root, answered) {
   function bringIntoView() {
     root.closest(".jp-Notebook")?.querySelector(".jp-Cell")?.scrollIntoView({ block: "start" });
     root.querySelector(".ic-tabs")?.scrollIntoView({ block: "nearest" });
     root.querySelector(".ic-front")?.scrollIntoView({ block: "nearest" });
   }
-  const released = AbortSignal.timeout(HOLD_MS);
+  const hold = new AbortController();
   const timer = setInterval(bringIntoView, 200);
-  const release = () => clearInterval(timer);
-  released.onabort = release;
+  const release = () => hold.abort();
+  hold.signal.onabort = () => clearInterval(timer);
+  answered.then(() => setTimeout(release, HOLD_MS));
   for (const type of ["wheel", "pointerdown", "keydown", "input"]) {
-    document.addEventListener(type, release, { capture: true, signal: released });
+    document.addEventListener(type, release, { capture: true, signal: hold.signal });
   }
 }
 
@@ -290,8 +291,8 @@ async function connect(model, el, root, signal) {
     notebook?.saveState.disconnect(onSave);
   };
 
-  if (place.is_first && !place.is_app) holdInView(root);
   const opened = ask({ type: "open", packed: kept.read() });
+  if (place.is_first && !place.is_app) holdInView(root, opened);
   await settle();
   const { revision } = await opened;
   restedAt = revision;
