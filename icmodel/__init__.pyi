@@ -42,6 +42,11 @@ from .hardware.switches import switch as switch
 from .jobs.data_parallel import DataParallel as DataParallel
 from .jobs.data_parallel import data_parallel as data_parallel
 from .jobs.data_parallel import required_bandwidth as required_bandwidth
+from .jobs.job import Job as Job
+from .jobs.profile import Profile as Profile
+from .jobs.read_profile import read_profile as read_profile
+from .jobs.traffic import Traffic as Traffic
+from .jobs.what_if import WhatIf as WhatIf
 from .models.catalog import transformer as transformer
 from .models.transformer import Transformer as Transformer
 from .network.bandwidth import NetworkPath as NetworkPath

@@ -1,4 +1,4 @@
-"""The left-out errors of all three models, by the kind of hardware that joins the GPUs."""
+"""The left-out errors of all the models, by the kind of hardware that joins the GPUs."""
 
 from collections import defaultdict
 from collections.abc import Iterator
@@ -12,6 +12,7 @@ from icmodel.accuracy.measurements import (
     training_runs,
 )
 from icmodel.accuracy.observations import figure_name
+from icmodel.accuracy.scaling import scaling_runs
 from icmodel.accuracy.serving import first_runs, serving_runs
 from icmodel.clusters.cluster import Cluster
 from icmodel.hardware.links import transport_of
@@ -20,7 +21,7 @@ from icmodel.hardware.parts import is_card
 _ALL = "All hardware"
 _CARDS = "PCIe cards in one server"
 _DOMAIN = "One NVLink or other scale-up domain"
-_MEASURES = ("large_collectives", "collectives", "training", "serving")
+_MEASURES = ("large_collectives", "collectives", "scaling", "training", "serving")
 
 
 class _Error(NamedTuple):
@@ -56,6 +57,10 @@ def _errors() -> Iterator[_Error]:
         large = left_out_error(series.name, "large_error")
         yield _Error("large_collectives", kind, series.origin, large)
         yield _Error("collectives", kind, series.origin, left_out_error(series.name))
+    for scaled in scaling_runs():
+        if scaled.baseline_gpus == 1:
+            kind = _kind(scaled.cluster, scaled.cluster.gpus)
+            yield _Error("scaling", kind, scaled.publisher, left_out_error(scaled.name))
     for run in training_runs():
         kind = _kind(run.cluster, run.cluster.gpus)
         yield _Error("training", kind, run.family, left_out_error(run.name))

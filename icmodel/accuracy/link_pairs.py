@@ -7,9 +7,12 @@ from icmodel.accuracy.measurements import Row
 from icmodel.accuracy.names import title_of
 from icmodel.clusters.cluster import Cluster
 from icmodel.core import tables
+from icmodel.core.errors import InputError
 from icmodel.hardware.links import as_network, transport_of
 from icmodel.hardware.parts import Node, accelerator, node
 from icmodel.jobs.data_parallel import data_parallel
+from icmodel.jobs.job import Job
+from icmodel.jobs.traffic import Traffic
 from icmodel.serving.deployment import Deployment
 from icmodel.serving.inference import inference
 from icmodel.training.plan import Plan
@@ -21,8 +24,10 @@ _NETWORKS = {
     "Ethernet TCP, about 40-50 Gbps": "tcp-40",
     "TCP 25G": "tcp-25",
     "RoCE 25G": "roce-25",
+    "TCP 10G": "tcp-10",
+    "TCP 100G": "tcp-100",
 }
-_NODES = {"H100-80GB": "dgx-h100"}
+_NODES = {"H100-80GB": "dgx-h100", "V100-32GB": "dgx-1-v100"}
 _SERVERS = _NODES | {"H100 NVL": "pcie-h100-nvl-bridged", "H200 NVL": "pcie-h200-nvl-bridged"}
 _SERVING = re.compile(r"serving, \w+ (\w+) tp(\d+) pp(\d+) x(\d+)")
 _QUEUED = 1024  # requests for each replica and stage; the runs are at saturation
@@ -32,6 +37,7 @@ _PLAN_FIELDS: dict[str, Row] = {
 }
 
 _GRADIENT_BYTES = 4  # per parameter, in fp32
+_WEIGHT_BYTES = 2  # of a sharded job in bf16
 
 
 def slowdowns() -> Iterator[Row]:
@@ -48,6 +54,7 @@ def slowdowns() -> Iterator[Row]:
                 "slow_link": slow["link"],
                 "measured": fast["throughput"] / slow["throughput"],
                 "predicted": _predicted_slowdown(slow, fast),
+                "from_step": _from_step(slow, fast),
                 "source": slow["source"],
             }
 
@@ -67,6 +74,32 @@ def _predicted_slowdown(slow: Row, fast: Row) -> float | None:
     if slow_time is None or fast_time is None:
         return None
     return slow_time / fast_time
+
+
+def _from_step(slow: Row, fast: Row) -> float | None:
+    """The speed-up that `Job` gives from the step on the slower network, if the rows allow."""
+    networks = [_NETWORKS.get(run["link"]) for run in (slow, fast)]
+    server = _server(slow)
+    if None in networks or server is None or not slow["batch_per_gpu"]:
+        return None
+    step_time = slow["step_s"] or slow["gpus"] * int(slow["batch_per_gpu"]) / slow["throughput"]
+    parameters = 1e6 * slow["params_m"]
+    traffic = Traffic.ddp(_GRADIENT_BYTES * parameters)
+    if slow["strategy"] in _PLAN_FIELDS:
+        traffic = Traffic.fsdp(_WEIGHT_BYTES * parameters)
+    nodes = slow["gpus"] // slow["gpus_per_node"]
+    before, after = (Cluster(server, nodes, network=each) for each in networks)
+    try:
+        return Job(before, step_time, traffic).on(after).speedup
+    except InputError:  # by the model, its traffic cannot have run in its step
+        return None
+
+
+def _server(run: Row) -> Node | None:
+    if run["gpu"] in _PCIE_CARDS and run["gpus_per_node"]:
+        card = accelerator(_PCIE_CARDS[run["gpu"]])
+        return Node(run["gpu"], accelerator=card, gpus=run["gpus_per_node"], topology="pcie")
+    return node(_NODES[run["gpu"]]) if run["gpu"] in _NODES and run["gpus_per_node"] else None
 
 
 def _tokens_per_second(run: Row) -> float:
@@ -95,9 +128,7 @@ def _step_time(run: Row) -> float | None:
     is_listed_model = run["model"].lower() in tables.rows("transformers")
     if is_listed_model and run["strategy"] in _PLAN_FIELDS and run["gpu"] in _NODES:
         return _from_shape(run, Cluster(_NODES[run["gpu"]], nodes, network=network))
-    if run["single_gpu_throughput"] and run["gpu"] in _PCIE_CARDS:
-        card = accelerator(_PCIE_CARDS[run["gpu"]])
-        server = Node(run["gpu"], accelerator=card, gpus=run["gpus_per_node"], topology="pcie")
+    if run["single_gpu_throughput"] and run["gpu"] in _PCIE_CARDS and (server := _server(run)):
         return _from_single_gpu(run, Cluster(server, nodes, network=network))
     return None
 

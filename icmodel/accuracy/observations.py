@@ -9,6 +9,7 @@ import numpy as np
 from icmodel.accuracy import measurements
 from icmodel.accuracy.dispatch import dispatch_runs
 from icmodel.accuracy.measurements import OWN_H100, OptimizerRun, Run, Series
+from icmodel.accuracy.scaling import ScalingRun, scaling_runs
 from icmodel.accuracy.serving import Predictor, ServingRun, first_runs, predictors, serving_runs
 from icmodel.collectives import kernel
 from icmodel.collectives.predict import LARGE_SIZE
@@ -62,6 +63,11 @@ def dispatch() -> list[Observation]:
     ]
 
 
+def scaling() -> list[Observation]:
+    """The published data-parallel steps."""
+    return [_of_scaling(run) for run in scaling_runs()]
+
+
 def layers() -> list[Observation]:
     """The H100's single layers."""
     return [_of_layer(run) for run in measurements.layer_runs()]
@@ -111,6 +117,13 @@ def _of_series(series: Series) -> Observation:
         weights=among_all + among_large,
         predict=predict,
     )
+
+
+def _of_scaling(run: ScalingRun) -> Observation:
+    def predict(constants: Constants) -> Values:
+        return run.from_baseline.change.time(constants=constants)
+
+    return _one_time(predict, source=run.publisher, name=run.name, time=run.time)
 
 
 def _of_layer(run: Run) -> Observation:

@@ -7,7 +7,14 @@ from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass, field
 from typing import TYPE_CHECKING, NamedTuple
 
-from icmodel.accuracy import fabric_effects, link_pairs, measurements, observations, serving_rows
+from icmodel.accuracy import (
+    fabric_effects,
+    link_pairs,
+    measurements,
+    observations,
+    scaling,
+    serving_rows,
+)
 from icmodel.accuracy.dispatch import dispatch_runs
 from icmodel.accuracy.kinds import kind_rows
 from icmodel.accuracy.measurements import Row, Run, Series, left_out_error, mean_error
@@ -35,7 +42,7 @@ class _Measure:
     topic: str
     source: str = "family"
     column: str = "error"
-    only: Mapping[str, str] = field(default_factory=dict)
+    only: Mapping[str, object] = field(default_factory=dict)
 
     def covers(self, row: Row) -> bool:
         return all(row[column] == value for column, value in self.only.items())
@@ -52,6 +59,11 @@ _MEASURES = {
         source="origin",
         column="large_error",
         only=_HEALTHY | {"collective": "all_reduce"},
+    ),
+    "Data-parallel step, from one GPU's": _Measure(topic="scaling", only={"baseline_gpus": 1}),
+    "Measured step, on more GPUs": _Measure(topic="what_if", only={"change": "more GPUs"}),
+    "Measured step, on another network": _Measure(
+        topic="what_if", only={"change": "another network"}
     ),
     "Training step": _Measure(topic="training"),
     "Training step, first set": _Measure(topic="training", only={"set": "first"}),
@@ -86,13 +98,17 @@ def validation(topic: str = "summary") -> "pl.DataFrame":
         - "coverage": for collectives on PCIe, in one domain and over a network, for training steps
           and for serving, the share of all points, and the mean origin's, inside the 80% range that
           was made without their origin;
+        - "scaling": data-parallel runs, each predicted from its step on one GPU or one node;
+        - "what_if": those runs as predicted from another of the same job by `Job.on`, with the
+          faster one's `gain`, the `predicted_gain` and their difference;
         - "training", "layers" or "dispatch": the runs, measured and predicted;
         - "inference" and "serving": the same for the time per token, of Llama 3 inside a node and
           of current models; "first_token" for the time to it; and "saturation" for tokens per
           second where more requests were sent than could run;
         - "ranking": groups of plans, how much slower than the best ran the predicted best and the
           fastest of the predicted best three, and the median of measured over predicted time;
-        - "link_pairs": the slow-down of one job on a slower link, measured and predicted;
+        - "link_pairs": the slow-down of one job on a slower link, measured and predicted, also
+          `from_step` on the slower link where a `Job` can describe it;
         - "fabric_effects": the bandwidth with B over that with A, where A and B differ in SHARP,
           routing, queue pairs, placement or the like, measured and predicted.
 
@@ -129,10 +145,10 @@ def summary(rows_of_topic: Callable[[str], list[Row]]) -> list[Row]:
     return means
 
 
-def _mean(rows: list[Row], column: str, *, by: str) -> float:
-    """The mean by source of a column, without its blanks."""
+def _mean(rows: list[Row], column: str, *, by: str) -> float | None:
+    """The mean by source of a column, without its blanks; None if all are."""
     errors = [(row[by], row[column]) for row in rows if row[column] is not None]
-    return measurements.mean_by_source(errors)
+    return measurements.mean_by_source(errors) if errors else None
 
 
 def _series_row(series: Series) -> Row:
@@ -177,12 +193,7 @@ def _hardware_rows() -> list[Row]:
 
 def mean_errors(series_rows: list[Row]) -> dict[str, float | None]:
     """Each error of some collective series, as a mean by origin; None where none has it."""
-    return {
-        column: _mean(series_rows, column, by="origin")
-        if any(row[column] is not None for row in series_rows)
-        else None
-        for column in _SERIES_ERRORS
-    }
+    return {column: _mean(series_rows, column, by="origin") for column in _SERIES_ERRORS}
 
 
 def _run_row(name: str, family: str, *, measured: float, predicted: float) -> Row:
@@ -283,6 +294,8 @@ _TOPICS: dict[str, Callable[[], list[Row]]] = {
     "hardware": _hardware_rows,
     "kinds": kind_rows,
     "coverage": lambda: list(tables.read("fitted/coverage").iter_rows(named=True)),
+    "scaling": scaling.run_rows,
+    "what_if": scaling.what_if_rows,
     "training": _training_rows,
     "layers": lambda: _observed_rows(observations.layers(), fitted("training")),
     "dispatch": _dispatch_rows,

@@ -9,7 +9,6 @@ import altair as alt
 import numpy as np
 
 from icmodel.charts.figure import (
-    COLOURS,
     HEIGHT,
     WIDTH,
     Figure,
@@ -195,10 +194,11 @@ class Lines:
         if self.band is None:
             return []
         xs, lows, highs = self.band
+        name = next(iter(self.curves))
         x_scale, y_scale = self.x.scale, self.y.scale
         edges = zip(self._drawable(xs, lows), self._drawable(xs, highs), strict=True)
         return [
-            {"x": x / x_scale, "y": low / y_scale, "y2": high / y_scale}
+            {"series": name, "x": x / x_scale, "y": low / y_scale, "y2": high / y_scale}
             for (x, low), (_, high) in edges
         ]
 
@@ -224,7 +224,9 @@ def _draw_lines(
     def layer(name: str) -> Any:
         chart = source(name)
         if name == "band":
-            return chart.mark_area(opacity=0.15, color=COLOURS[0]).encode(**place, y2="y2:Q")
+            return chart.mark_area(opacity=0.15).encode(
+                **place, y2="y2:Q", color=by_series["color"]
+            )
         if name == "rule":
             return chart.mark_rule(strokeDash=[4, 3], color="#555").encode(x=place["x"])
         if name == MEASURED:

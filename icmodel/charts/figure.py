@@ -100,13 +100,13 @@ def colour(names: Sequence[str], *, legend: bool = True, pinned: int = 0) -> alt
     The last so many are `pinned`, and take colours from the end, so that they match across charts.
     """
     has_long_name = max(map(len, names), default=0) > _HALF_A_LEGEND
-    palette = list(COLOURS)
+    scale = alt.Scale(domain=list(names))
     if pinned:
         positions = [*range(len(names) - pinned), *range(-1, -1 - pinned, -1)]
-        palette = [COLOURS[position % len(COLOURS)] for position in positions]
+        scale.range = [COLOURS[position % len(COLOURS)] for position in positions]
     return alt.Color(
         "series:N",
-        scale=alt.Scale(domain=list(names), range=palette),
+        scale=scale,
         legend=top_legend(columns=1 if has_long_name else 2) if legend else None,
     )
 
@@ -152,6 +152,7 @@ def _page_style() -> Spec:
     with debug_mode(False):
         config = alt.Config(
             font="sans-serif",
+            range=alt.RangeConfig(category=list(COLOURS)),
             axis=alt.AxisConfig(
                 labelFontSize=11, titleFontSize=12, gridColor="#e8e8e8", labelLimit=190
             ),

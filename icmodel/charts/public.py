@@ -17,6 +17,7 @@ from icmodel.collectives import predict
 from icmodel.core import units
 from icmodel.core.errors import InputError, instance, several
 from icmodel.diagnosis.result import Diagnosis
+from icmodel.jobs.job import Job
 from icmodel.models.transformer import Transformer
 from icmodel.network.fabric import Fabric
 from icmodel.studies.buying.comparison import assess_all
@@ -221,7 +222,7 @@ def cost_against_time(comparison: pl.DataFrame) -> alt.LayerChart:
 
 
 def report(
-    model: Transformer | str,
+    model: Transformer | Job | str,
     clusters: Mapping[str, Cluster],
     *,
     seq_len: int | None = None,
@@ -236,8 +237,8 @@ def report(
 
     Parameters
     ----------
-    model : Transformer or str
-        The model, or anything that `transformer` reads.
+    model : Transformer, Job or str
+        The model, anything that `transformer` reads, or a measured job with its `steps`.
     clusters : mapping of str to Cluster
         The candidates by name. Upgrades and premiums are for the one that is recommended.
     seq_len : int, optional

@@ -7,7 +7,7 @@ import numpy as np
 import polars as pl
 
 from icmodel.charts import drawings, site_drawing
-from icmodel.charts.basic import Axis, Bars, Lines, Plot, Series
+from icmodel.charts.basic import Axis, Band, Bars, Lines, Plot, Series
 from icmodel.charts.cluster_words import cluster_name
 from icmodel.charts.names import name_of
 from icmodel.collectives.predict import Collective
@@ -19,6 +19,8 @@ from icmodel.diagnosis.of_copies import pair_name
 from icmodel.diagnosis.result import Diagnosis
 from icmodel.formats.logs.benchmark import POINT_TO_POINT
 from icmodel.jobs.data_parallel import DataParallel
+from icmodel.jobs.job import Job
+from icmodel.jobs.what_if import WhatIf
 from icmodel.network.fabric import Fabric
 from icmodel.network.site_fabric import SiteFabric
 from icmodel.serving.inference import Inference
@@ -48,7 +50,9 @@ def plot_of(result: object) -> Plot:
 def _of_collective(result: Collective) -> Plot:
     how = f", {name_of(result.forced_algorithm)}" if result.forced_algorithm else ""
     if not np.ndim(result.nodes):
-        return bus_bandwidth(result, f"{cluster_name(result.cluster)}{how}")
+        return bus_bandwidth(
+            result, f"{name_of(result.collective)} on {cluster_name(result.cluster)}{how}"
+        )
     sizes, gpus, busbw = np.broadcast_arrays(result.size, result.gpus, result.busbw)
     curves = {
         show(size, "size") + how: (gpus[sizes == size], busbw[sizes == size])
@@ -79,10 +83,31 @@ def _of_data_parallel(step: DataParallel) -> Plot:
     if np.ndim(step.time) and np.shape(step.time) != np.shape(step.all_reduce.nodes):
         raise InputError("plot draws one job against its GPUs. Give arrays only as nodes.")
     curve = step if np.ndim(step.time) else step.on_nodes(node_counts(cluster))
-    name = name_of(cluster.server) + (f" on {name_of(cluster.link)}" if cluster.link else "")
+    job = f"{show(step.all_reduce.size, 'size')} after {show(np.max(step.compute_time), 'time')}"
+    name = f"{job}, {show(step.overlap, 'share')} overlap, {name_of(cluster.server)}"
+    name += f" on {name_of(cluster.link)}" if cluster.link else ""
     rule = None if np.ndim(step.time) else cluster.gpus
     curves = {name: (curve.all_reduce.gpus, curve.acceleration_ratio)}
-    return Lines(curves, GPUS_AXIS, RATIO_AXIS, rule=rule, names_lone_curve=True)
+    return Lines(
+        curves, GPUS_AXIS, RATIO_AXIS, band=ratio_band(curve), rule=rule, names_lone_curve=True
+    )
+
+
+def ratio_band(steps: DataParallel) -> Band:
+    """The 80% range of the acceleration ratio, against the GPUs."""
+    shortest, longest = steps.interval
+    return steps.all_reduce.gpus, steps.compute_time / longest, steps.compute_time / shortest
+
+
+@plot_of.register
+def _of_job(job: Job) -> Bars:
+    return Bars({"As measured": job.breakdown}, Axis("Step time", "time", unit="ms"))
+
+
+@plot_of.register
+def _of_what_if(moved: WhatIf) -> Bars:
+    name = "Infinitely fast links" if moved.change.has_free_links else cluster_name(moved.cluster)
+    return Bars({name: moved.breakdown}, Axis("Step time", "time", unit="ms"))
 
 
 @plot_of.register

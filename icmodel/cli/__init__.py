@@ -6,12 +6,12 @@ import sys
 import traceback
 from collections.abc import Sequence
 
-from icmodel.cli import app, diagnose, lab, topology
+from icmodel.cli import app, diagnose, lab, profile, topology
 from icmodel.cli.common import OTHER
 from icmodel.core.errors import InputError
 
 # Each has `add_arguments(parser)` and `run(arguments)`, and its docstring is its help.
-COMMANDS = {"lab": lab, "app": app, "diagnose": diagnose, "topology": topology}
+COMMANDS = {"lab": lab, "app": app, "diagnose": diagnose, "profile": profile, "topology": topology}
 _STARTS_JUPYTER = (lab, app)  # these pass the options that they do not know on to it
 
 

@@ -175,6 +175,7 @@ class Collective(Drawable):
     _rates: Rates
     _curves: tuple[Curve, ...]
     _on_choice: tuple[Note, ...]  # on how the curves were chosen
+    _bucket_size: Values | None = None  # the most bytes of one message
 
     @property
     def nodes(self) -> Floats:
@@ -185,6 +186,14 @@ class Collective(Drawable):
     def gpus(self) -> Floats:
         """The ranks that take part."""
         return self.nodes * self.cluster.ranks_per_node
+
+    @property
+    def _messages(self) -> Values:
+        return messages_of(self.size, self._bucket_size)
+
+    @property
+    def _message_size(self) -> Values:
+        return self.size / self._messages
 
     @property
     def where(self) -> str:
@@ -217,8 +226,8 @@ class Collective(Drawable):
     def breakdown(self) -> dict[str, Floats]:
         """Seconds of the "launch", the steps' "latency", the "bytes" and the "pipeline fill"."""
         parts = {
-            "launch": self._of_winner(lambda curve: curve.launch_time),
-            "latency": self._of_winner(lambda curve: curve.latency),
+            "launch": self._messages * self._of_winner(lambda curve: curve.launch_time),
+            "latency": self._messages * self._of_winner(lambda curve: curve.latency),
             "bytes": self.size / self._of_winner(lambda curve: curve.bandwidth),
         }
         parts["pipeline fill"] = np.maximum(self.time - sum(parts.values()), 0)
@@ -239,7 +248,7 @@ class Collective(Drawable):
         It is that of sources left out of the fit, widened for hardware and sizes of cluster that
         no source measured.
         """
-        low, high = range_factors(self._rates, self.size)
+        low, high = range_factors(self._rates, self._message_size)
         return units.floats(self.time * low), units.floats(self.time * high)
 
     @property
@@ -254,10 +263,10 @@ class Collective(Drawable):
             *self._on_choice,
             *caveats.settings_caveats(self._rates.tuning, largest.cluster),
             *caveats.cluster_caveats(self._rates.cluster),
-            *_on_defaults(largest, tuned_rates(largest.cluster, self._rates.tuning)),
+            *_on_defaults(largest.one_message(), tuned_rates(largest.cluster, self._rates.tuning)),
             *(known[name].caveat for name in np.unique(self.algorithm)),
         ]
-        if np.any(self.size > _LARGEST_MEASURED):
+        if np.any(self._message_size > _LARGEST_MEASURED):
             text = f"Sizes above {show(_LARGEST_MEASURED, 'size')} were not measured."
             notes.append(Note(text, "size-not-measured", "size"))
         return tuple(dict.fromkeys(note for note in notes if note))
@@ -288,7 +297,7 @@ class Collective(Drawable):
             f"At {show(self.size, 'size')}, {self.algorithm} with the {self.protocol} protocol "
             f"takes {show(self.time, 'time')}. The limit is: {self.bottleneck}.",
             self.time,
-            curve.time(self._size_through(trace)),
+            self._total_through(curve, trace, "Time in all", "T"),
         )
 
     def at_sizes(self, size: Size) -> "Collective":
@@ -311,8 +320,52 @@ class Collective(Drawable):
         """
         sizes = units.quantity(size, "size", "size")
         units.broadcastable(size=sizes, nodes=self.nodes)
-        time = units.plain(kernel.fastest(self._curves, sizes))
-        return dataclasses.replace(self, size=sizes, time=time)
+        return self._timed(sizes, self._bucket_size)
+
+    def in_buckets(self, bucket_size: Size | None) -> "Collective":
+        """The same bytes in equal messages, one after the other, as DDP sends its gradients.
+
+        Parameters
+        ----------
+        bucket_size : Size or None
+            The most bytes of one message. None sends them all as one.
+
+        Returns
+        -------
+        Collective
+            Its size, time and bandwidths are those of all the messages together.
+
+        Examples
+        --------
+        >>> whole = ic.all_reduce("1 GiB", ic.Cluster("dgx-h100"))
+        >>> whole.in_buckets("256 MiB").time == 4 * whole.at_sizes("256 MiB").time
+        True
+        """
+        most = checked_bucket(bucket_size)
+        units.broadcastable(size=self.size, bucket_size=most, nodes=self.nodes)
+        return self._timed(self.size, most)
+
+    def one_message(self) -> "Collective":
+        """One of the messages of a collective that goes `in_buckets`.
+
+        Returns
+        -------
+        Collective
+            The same, if it goes as one.
+
+        Examples
+        --------
+        >>> ic.all_reduce("90 MB", ic.Cluster("dgx-h100")).in_buckets("40 MB").one_message().size
+        30000000.0
+        """
+        return self if self._bucket_size is None else self._timed(self._message_size, None)
+
+    def _timed(self, size: Values, bucket_size: Values | None) -> "Collective":
+        messages = messages_of(size, bucket_size)
+        time = units.plain(messages * kernel.fastest(self._curves, size / messages))
+        return dataclasses.replace(
+            self, size=units.plain(size), time=time, _bucket_size=bucket_size
+        )
 
     def expression(self, *names: str) -> "sympy.Expr":
         """The fitted model of the time in seconds, as a SymPy expression.
@@ -351,8 +404,13 @@ class Collective(Drawable):
         if self.gpus == 1:
             return sympy.Integer(0)
         trace = Recorder()
-        size = trace.given(np.max(self.size), "size of the buffer", "S", "size")
-        known = {id(size): symbols.get("size")}
+        size = trace.given(np.max(self._message_size), "size of the buffer", "S", "size")
+        messages = sympy.Integer(int(np.max(self._messages)))
+        known = {}
+        if "size" in symbols:
+            if self._bucket_size is not None:
+                messages = sympy.Max(1, sympy.ceiling(symbols["size"] / float(self._bucket_size)))
+            known[id(size)] = symbols["size"] / messages
         rates = dataclasses.replace(self._rates, trace=trace)
         if "network_bandwidth" in symbols and self.cluster.link:
             port = trace.given(self.cluster.link.bandwidth, "rate of a port", "B_data", "bandwidth")
@@ -360,7 +418,7 @@ class Collective(Drawable):
             rates = dataclasses.replace(rates, port_bandwidth=port)
         curves, _ = _choose(rates, self.collective, self.forced_algorithm)
         times = [in_symbols(curve.time(size), lambda term: known.get(id(term))) for curve in curves]
-        return sympy.Min(*times, evaluate=not symbols)
+        return messages * sympy.Min(*times, evaluate=not symbols)
 
     def time_through(self, trace: Trace) -> Floats:
         """The time as an input of another model's explanation.
@@ -386,11 +444,17 @@ class Collective(Drawable):
         if not isinstance(trace, Recorder) or np.ndim(self.time) or self.gpus == 1:
             time: Floats = trace.given(self.time, title.lower(), "T_comm", "time")
         else:
-            time = self._winner_through(trace).time(self._size_through(trace), title, "T_comm")
+            time = self._total_through(self._winner_through(trace), trace, title, "T_comm")
         return time
 
-    def _size_through(self, trace: Trace) -> Values:
-        return trace.given(self.size, "size of the buffer", "S", "size")
+    def _total_through(self, curve: Curve, trace: Trace, title: str, symbol: str) -> Values:
+        if self._messages == 1:
+            size = trace.given(self.size, "size of the buffer", "S", "size")
+            return curve.time(size, title, symbol)
+        size = trace.given(self._message_size, "size of one message", "S", "size")
+        each = curve.time(size, f"One {kernel.spoken(self.collective)}", "T_one")
+        messages = trace.given(self._messages, "messages", "N_messages", "count")
+        return trace.step(title, symbol, "time", messages * each)
 
     def _winner_through(self, trace: Trace) -> Curve:
         rates = dataclasses.replace(self._rates, trace=trace)
@@ -409,12 +473,12 @@ class Collective(Drawable):
             nodes=self._rates.cluster.nodes,
             algorithm=self.forced_algorithm,
             settings=self._rates.tuning,
-        )
+        ).in_buckets(None if self._bucket_size is None else np.max(self._bucket_size))
 
     @functools.cached_property
     def _winner(self) -> Values:
         """The index of the fastest curve at each size."""
-        times = np.broadcast_arrays(*(curve.time(self.size) for curve in self._curves))
+        times = np.broadcast_arrays(*(curve.time(self._message_size) for curve in self._curves))
         return np.argmin(times, axis=0)
 
     def _of_winner(self, figure: Callable[[Curve], Values]) -> Values:
@@ -451,6 +515,20 @@ class Collective(Drawable):
             ("Algorithm", show(self.algorithm)),
             ("Bottleneck", show(self.bottleneck)),
         ]
+
+
+def checked_bucket(bucket_size: Size | None) -> Values | None:
+    """What a user passed as `bucket_size`, in bytes."""
+    if bucket_size is None:
+        return None
+    return units.quantity(bucket_size, "size", "bucket_size", positive=True)
+
+
+def messages_of(size: Values, bucket_size: Values | None) -> Values:
+    """The equal messages in which so many bytes go, if none may be larger than a bucket."""
+    if bucket_size is None:
+        return 1
+    return np.maximum(np.ceil(np.round(size / bucket_size, 9)), 1)
 
 
 def _on_defaults(result: Collective, rates: Rates) -> Iterator[Note]:

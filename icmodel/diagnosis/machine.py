@@ -10,9 +10,9 @@ from icmodel.core import tables
 from icmodel.core.errors import InputError
 from icmodel.core.operations import COLLECTIVES
 from icmodel.diagnosis import runs
-from icmodel.diagnosis.devices import likely_nodes
 from icmodel.formats.logs.benchmark import Benchmark
 from icmodel.formats.logs.unfinished import Unfinished
+from icmodel.hardware.devices import likely_nodes
 from icmodel.hardware.links import transport_of
 
 _SIZES = {"nodes", "gpus_per_node"}

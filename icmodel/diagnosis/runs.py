@@ -13,10 +13,10 @@ from icmodel.core.display import counted, show
 from icmodel.core.errors import InputError, instance
 from icmodel.core.operations import COLLECTIVES
 from icmodel.core.units import MIB
-from icmodel.diagnosis.devices import is_other_gpu, likely_nodes
 from icmodel.formats.logs.benchmark import POINT_TO_POINT, Benchmark, FloatArray
 from icmodel.formats.logs.read import read_benchmarks
 from icmodel.formats.logs.unfinished import Unfinished
+from icmodel.hardware.devices import is_other_gpu, likely_nodes
 from icmodel.hardware.parts import node
 
 _TIMER_SLACK = 0.97

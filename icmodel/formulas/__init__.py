@@ -33,6 +33,7 @@ from icmodel.formulas.scaling import (
     acceleration_ratio,
     communication_budget,
     exposed_communication,
+    scaling_overhead,
     step_time,
 )
 from icmodel.formulas.spending import ownership_cost
@@ -66,6 +67,7 @@ __all__ = [
     "pipeline_bubble",
     "ring_all_gather",
     "ring_all_reduce",
+    "scaling_overhead",
     "sharp_all_reduce",
     "staged_transfer",
     "step_time",

@@ -111,6 +111,7 @@ _SHARED = {
     "duration": Quantity("T_whole", "time", "a time"),
     "compute_time": Quantity("T_compute", "time", "compute time", positive=True),
     "communication_time": Quantity("T_comm", "time", "communication time"),
+    "jitter": Quantity("tau", "time", "scale of stragglers and host work"),
     "overlap": Quantity("omega", "share", "overlap"),
     "input_time": Quantity("T_input", "time", "data-loading time"),
     "target": Quantity("R", "share", "target acceleration ratio", positive=True),

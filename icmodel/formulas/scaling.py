@@ -1,7 +1,7 @@
 """How much of a step is useful work."""
 
 from icmodel.core.types import Values
-from icmodel.formulas.closed_form import formula, maximum, minimum, quotient
+from icmodel.formulas.closed_form import formula, log2, maximum, minimum, quotient, sqrt
 
 
 @formula("T_exposed", "time")
@@ -16,6 +16,20 @@ def exposed_communication(
     2.5
     """
     return communication_time - overlap * minimum(communication_time, compute_time)
+
+
+@formula("T_overhead", "time")
+def scaling_overhead(compute_time: Values, ranks: Values, jitter: Values) -> Values:
+    """The time that stragglers and host work add to a step, which no link removes.
+
+    Small delays add up as the square root of the step, and the slowest of more ranks is slower.
+
+    Examples
+    --------
+    >>> scaling_overhead("4 s", 8, "0.25 s")
+    3.0
+    """
+    return sqrt(jitter * compute_time) * log2(ranks)
 
 
 @formula("R", "share")

@@ -1,6 +1,8 @@
-"""Data-parallel training: one gradient all-reduce per step."""
+"""Data-parallel training: each GPU computes, and then they exchange gradients."""
 
 import dataclasses
+import functools
+import warnings
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, NamedTuple
 
@@ -9,17 +11,25 @@ import numpy as np
 from icmodel import formulas
 from icmodel.clusters.cluster import Cluster, as_cluster, describe, with_any_network
 from icmodel.collectives.kernel import collective_time
-from icmodel.collectives.predict import Collective, all_reduce
+from icmodel.collectives.predict import (
+    Collective,
+    all_reduce,
+    checked_bucket,
+    collective,
+    messages_of,
+)
 from icmodel.collectives.rates import Rates
 from icmodel.core import tables, units
+from icmodel.core.constants import error_range
 from icmodel.core.crossing import crossing
 from icmodel.core.display import show
-from icmodel.core.errors import InputError, Note, choice
+from icmodel.core.errors import InputError, Note, choice, flag
 from icmodel.core.results import Drawable
 from icmodel.core.types import Count, Floats, Labels, Share, Size, Time, Values
 from icmodel.formulas.explanation import Explanation, in_symbols, symbols_for
 from icmodel.formulas.trace import SILENT, Recorder, Trace
-from icmodel.hardware.links import Link
+from icmodel.jobs.overhead import usual_overhead
+from icmodel.jobs.traffic import DDP_BUCKET, FSDP_LAYERS
 
 if TYPE_CHECKING:
     import sympy
@@ -32,18 +42,22 @@ _UNLIMITED = 1e18
 class _Step(NamedTuple):
     time: Values
     ratio: Values
+    overhead: Values
+    exposed: Values  # seconds of communication
 
 
 @dataclass(frozen=True, repr=False, eq=False)
 class DataParallel(Drawable):
-    """One data-parallel step.
+    """One data-parallel step. With steps between syncs, its times are means.
 
     Attributes
     ----------
     overlap : float or array
         The share of the communication that compute can hide.
     all_reduce : Collective
-        The all-reduce of the gradients.
+        The all-reduce of the gradients, with all of its buckets. A sharded job runs others instead.
+    sync : tuple
+        The `bucket_size`, `sharded`, `layers` and `sync_every` that were given.
 
     Examples
     --------
@@ -54,8 +68,10 @@ class DataParallel(Drawable):
 
     overlap: Floats
     all_reduce: Collective
+    sync: "Sync"
     _compute_alone: Values  # seconds on one GPU, were it alone
     _input_alone: Values
+    _overhead: Values | None  # seconds, if the user gave them
     _shares_the_work: bool
 
     @property
@@ -69,9 +85,34 @@ class DataParallel(Drawable):
         return units.floats(self._input_alone / self._sharers)
 
     @property
+    def communication_time(self) -> Floats:
+        """Seconds of collectives in a step, hidden or not."""
+        return units.floats(sum(count * each.time for count, each in self._collectives))
+
+    @property
+    def overhead(self) -> Floats:
+        """Seconds of stragglers and host work in a step, which no link removes."""
+        return units.floats(self._figures.overhead + 0 * self._figures.time)
+
+    @property
     def time(self) -> Floats:
         """Seconds per step."""
-        return units.floats(self._model(SILENT).time)
+        return units.floats(self._figures.time)
+
+    @property
+    def interval(self) -> tuple[Floats, Floats]:
+        """The range of seconds that should hold 80% of measurements.
+
+        It adds the range of the collectives and that of the overhead, unless you gave that.
+        """
+        factors = error_range("overhead") if self._overhead is None else (1.0, 1.0)
+        ends = []
+        for end, factor in enumerate(factors):
+            communication = sum(count * each.interval[end] for count, each in self._collectives)
+            step = self._step(SILENT, **self._inputs(SILENT), communication=communication)
+            busy = self.compute_time + np.maximum(step.exposed + factor * step.overhead, 0)
+            ends.append(units.floats(np.maximum(busy, self.input_time)))
+        return ends[0], ends[1]
 
     @property
     def speedup(self) -> Floats:
@@ -80,30 +121,35 @@ class DataParallel(Drawable):
 
     @property
     def acceleration_ratio(self) -> Floats:
-        """The share of a step that is compute, not exposed communication or a wait for data."""
-        return units.floats(self._model(SILENT).ratio)
+        """The share of a step that is compute."""
+        return units.floats(self._figures.ratio)
 
     @property
     def breakdown(self) -> dict[str, Floats]:
-        """Seconds of "compute", exposed "communication" and the wait for "data loading"."""
-        waiting = np.maximum(self.time - self.compute_time, 0.0)
-        waits_for_data = self.input_time >= self.time
-        return {
+        """Seconds of "compute", exposed "communication", "overhead" and the wait for data."""
+        parts = {
             "compute": self.compute_time,
-            "communication": units.floats(np.where(waits_for_data, 0.0, waiting)),
-            "data loading": units.floats(np.where(waits_for_data, waiting, 0.0)),
+            "communication": self._figures.exposed,
+            "overhead": self.overhead,
         }
+        parts["data loading"] = np.maximum(self.input_time - sum(parts.values()), 0.0)
+        return {name: units.floats(part + 0 * self._figures.time) for name, part in parts.items()}
 
     @property
     def bottleneck(self) -> Labels:
-        """The largest part of the step: "compute", "communication" or "data loading"."""
-        busy = np.where(self.acceleration_ratio < 0.5, "communication", "compute")
-        return units.labels(np.where(self.input_time >= self.time, "data loading", busy))
+        """The largest part of the `breakdown`, or "data loading" if the step waits for that."""
+        parts = self.breakdown
+        largest = np.array(list(parts))[np.argmax(np.array(list(parts.values())), axis=0)]
+        return units.labels(np.where(self.input_time >= self.time, "data loading", largest))
 
     @property
     def caveats(self) -> tuple[Note, ...]:
         """Where this goes beyond what was measured."""
-        return self.all_reduce.caveats
+        notes = [note for _, each in self._collectives for note in each.caveats]
+        if self.sync.sharded or self.sync.every > 1:
+            text = "No published run of plain sharding or of steps between syncs was compared."
+            notes.append(Note(text, "not-measured"))
+        return tuple(dict.fromkeys(notes))
 
     def explain(self) -> Explanation:
         """The steps from the data sheets, through the all-reduce, to the time and the ratio.
@@ -116,14 +162,18 @@ class DataParallel(Drawable):
         Examples
         --------
         >>> step = ic.data_parallel("14 GB", "0.8 s", ic.Cluster("dgx-h100", nodes=4))
-        >>> [each.title for each in step.explain().steps[-3:]]
-        ['Time of the all-reduce', 'Step time', 'Acceleration ratio']
+        >>> [each.title for each in step.explain().steps[-2:]]
+        ['Stragglers and host work', 'Step time']
         """
         trace = Recorder()
-        time, ratio = self._model(trace)
+        communication = sum(
+            trace.factor(count, "times in a step", "k_step") * each.time_through(trace)
+            for count, each in self._collectives
+        )
+        time, ratio, *_ = self._step(trace, **self._inputs(trace), communication=communication)
         largest = " or ".join(dict.fromkeys(np.ravel(self.bottleneck)))
         conclusion = f"A step takes {show(time, 'time')}, and its largest part is {largest}."
-        return trace.explanation(conclusion, self.time, ratio, time)
+        return trace.explanation(conclusion, self.time, time, ratio)
 
     def on_nodes(self, nodes: Count) -> "DataParallel":
         """The same job on other numbers of the same nodes.
@@ -144,7 +194,7 @@ class DataParallel(Drawable):
         (2,)
         """
         gradients = all_reduce(self.all_reduce.size, self.all_reduce.cluster, nodes=nodes)
-        return dataclasses.replace(self, all_reduce=gradients)
+        return dataclasses.replace(self, all_reduce=gradients.in_buckets(self.sync.bucket_size))
 
     def expression(self, *names: str, of: str = "time") -> "sympy.Expr":
         """The fitted model of the step, as a SymPy expression.
@@ -180,35 +230,48 @@ class DataParallel(Drawable):
             raise InputError("expression needs one value of each argument, not arrays.")
         of_network = [name for name in symbols if name == "network_bandwidth"]
         gradients = symbols.get("gradient_size", self.all_reduce.size)
-        communication = self.all_reduce.expression("size", *of_network).subs("size", gradients)
+        communication = sum(
+            count * each.expression("size", *of_network).subs("size", gradients)
+            for count, each in self._collectives
+        )
         trace = Recorder()
         terms = {name: trace.given(value, name, name) for name, value in own.items()}
-        terms["communication"] = trace.given(self.all_reduce.time, "all-reduce", "communication")
-        step = self._step(trace, **terms, has_input="input_time" in symbols or self._has_input)
+        terms["communication"] = trace.given(self.communication_time, "traffic", "communication")
+        step = self._step(trace, **terms, has_input="input_time" in symbols)
         known = symbols | {"communication": communication}
         return in_symbols(step.time if of == "time" else step.ratio, lambda t: known.get(t.symbol))
+
+    @functools.cached_property
+    def _collectives(self) -> list[tuple[float, Collective]]:
+        """Each collective of the whole model, and how many times a step runs it."""
+        whole = self.all_reduce
+        if not self.sync.sharded:
+            return [(1 / self.sync.every, whole)]
+        on_same = functools.partial(collective, cluster=whole.cluster, nodes=whole.nodes)
+        return [
+            (count, on_same(name, whole.size).in_buckets(bucket))
+            for name, count, bucket in self.sync.parts(whole.size)
+        ]
+
+    @functools.cached_property
+    def _figures(self) -> _Step:
+        return self._step(SILENT, **self._inputs(SILENT), communication=self.communication_time)
 
     @property
     def _sharers(self) -> Values:
         """The GPUs among which one GPU's work is shared out."""
         return self.all_reduce.gpus if self._shares_the_work else 1
 
-    @property
-    def _has_input(self) -> bool:
-        return bool(np.any(self._input_alone))
-
-    def _model(self, trace: Trace) -> _Step:
-        loading = trace.given(self._input_alone, "data loading on one GPU", "T_input", "time")
-        return self._step(
-            trace,
-            compute_time=trace.given(
+    def _inputs(self, trace: Trace) -> dict[str, Values]:
+        return {
+            "compute_time": trace.given(
                 self._compute_alone, "compute on one GPU", "T_compute", "time"
             ),
-            communication=self.all_reduce.time_through(trace),
-            overlap=self.overlap,
-            input_time=loading,
-            has_input=self._has_input,
-        )
+            "input_time": trace.given(
+                self._input_alone, "data loading on one GPU", "T_input", "time"
+            ),
+            "overlap": self.overlap,
+        }
 
     def _step(
         self,
@@ -218,40 +281,92 @@ class DataParallel(Drawable):
         communication: Values,
         overlap: Values,
         input_time: Values,
-        has_input: bool,
+        has_input: Values = False,
     ) -> _Step:
         sharers = trace.factor(self._sharers, "GPUs that share the work", "p_share")
         compute = compute_time / sharers
-        step = {"compute_time": compute, "communication_time": communication, "overlap": overlap}
-        loading = input_time / sharers if has_input else 0.0
-        time = trace("Step time", formulas.step_time, input_time=loading, **step)
-        ratio = trace("Acceleration ratio", formulas.acceleration_ratio, **step)
-        if has_input:
-            fed = np.minimum(ratio, compute / time)
-            ratio = trace.step("Acceleration ratio with data loading", "R_fed", "share", fed)
-        return _Step(time, ratio)
+        period = trace.factor(self.sync.period, "steps from one sync to the next", "k_sync")
+        exposed = trace(
+            "Exposed communication",
+            formulas.exposed_communication,
+            main=True,
+            compute_time=compute / period,  # since only the last step's backward pass hides a sync
+            communication_time=communication,
+            overlap=overlap,
+        )
+        if self._overhead is None:
+            overhead = usual_overhead(compute * period, self.all_reduce.gpus, trace) / period
+        else:
+            overhead = trace.given(self._overhead, "your overhead", "T_overhead", "time")
+        time = compute + exposed + overhead
+        if has_input or np.any(self._input_alone):
+            time = np.maximum(time, input_time / sharers)
+        time = trace.step("Step time", "T_step", "time", time)
+        ratio = trace.step("Acceleration ratio", "R", "share", compute / time)
+        return _Step(time, ratio, overhead, exposed)
 
     def _title(self) -> str:
         return f"Data-parallel step on {self.all_reduce.where}"
 
     def _rows(self) -> list[tuple[str, str]]:
+        rows = [("Step time", show(self.time, "time"))]
+        if not np.ndim(self.time):
+            rows.append(("80% range", " to ".join(show(end, "time") for end in self.interval)))
         return [
-            ("Step time", show(self.time, "time")),
-            ("All-reduce", show(self.all_reduce.time, "time")),
+            *rows,
+            ("Communication", show(self.communication_time, "time")),
+            ("Stragglers and host work", show(self.overhead, "time")),
             ("Speed-up", show(self.speedup)),
             ("Acceleration ratio", show(self.acceleration_ratio)),
         ]
 
 
+class Sync(NamedTuple):
+    """How the gradients are exchanged."""
+
+    bucket_size: Values | None
+    sharded: bool
+    layers: int
+    every: int  # steps from one exchange to the next
+
+    @classmethod
+    def checked(cls, bucket_size: Size | None, sharded: bool, layers: int, every: int) -> "Sync":
+        """From what a user passed."""
+        return cls(
+            checked_bucket(bucket_size),
+            flag(sharded, "sharded"),
+            units.count(layers, "layers"),
+            units.count(every, "sync_every"),
+        )
+
+    @property
+    def period(self) -> int:
+        """The steps that a GPU runs without waiting for another."""
+        return 1 if self.sharded else self.every
+
+    def parts(self, size: Values) -> list[tuple[str, float, Values | None]]:
+        """Each collective of a model of this size: its name, how many a step, and its bucket."""
+        if not self.sharded:
+            return [("all_reduce", 1 / self.every, self.bucket_size)]
+        layer = np.maximum(size / self.layers, 1.0)
+        return [("all_gather", 2.0, layer), ("reduce_scatter", 1 / self.every, layer)]
+
+
 def data_parallel(
-    gradient_size: Size,
-    compute_time: Time,
-    cluster: Cluster,
+    gradient_size: Size | None = None,
+    compute_time: Time | None = None,
+    cluster: Cluster | None = None,
     *,
+    workload: str | None = None,
     nodes: Count | None = None,
     overlap: Share = 0,
+    overhead: Time | None = None,
     input_time: Time = 0,
     scaling: str = "weak",
+    bucket_size: Size | None = DDP_BUCKET,
+    sharded: bool = False,
+    layers: int = FSDP_LAYERS,
+    sync_every: int = 1,
 ) -> DataParallel:
     """A step that computes, then all-reduces its gradients.
 
@@ -263,57 +378,102 @@ def data_parallel(
         Seconds of compute per step, on one GPU alone.
     cluster : Cluster
         The GPUs, each with a copy of the model.
+    workload : str, optional
+        An id of ``table("workloads")``, which stands in for either of the first two.
     nodes : Count, optional
         Numbers of nodes to try in place of the cluster's. They broadcast with the other arrays.
     overlap : Share, default 0
         The share of the communication that compute can hide.
+    overhead : Time, optional
+        Seconds that stragglers and host work add to a step, or their share of its compute, such as
+        "5%". By default, as fitted to the published runs.
     input_time : Time, default 0
         Seconds to load a step's data, on one GPU alone. Loading runs alongside the step.
     scaling : {"weak", "strong"}, default "weak"
         Whether every GPU gets that much work, or the GPUs share it.
+    bucket_size : Size or None, default "25 MiB"
+        The most bytes of one all-reduce, as DDP's `bucket_cap_mb`. None sends the gradients as one.
+    sharded : bool, default False
+        Whether the job is fully sharded (FSDP). It then gathers its weights, which are as large as
+        the gradients, twice in each step, and scatters the gradients.
+    layers : int, default 32
+        The parts in which a sharded job does so.
+    sync_every : int, default 1
+        The steps from one exchange of gradients to the next, as with accumulation or local SGD.
 
     Returns
     -------
     DataParallel
-        The step's time in seconds, its speed-up and its acceleration ratio.
+        The step's time in seconds with its 80% range, its speed-up and its acceleration ratio.
 
     Examples
     --------
     >>> ic.data_parallel("1 GB", "100 ms", ic.Cluster("dgx-h100", gpus_per_node=1)).speedup
     1.0
+    >>> ic.data_parallel(workload="resnet-50", cluster=ic.Cluster("dgx-a100", 4)).bottleneck
+    'compute'
     """
     shares_the_work = choice(scaling, ("weak", "strong"), "scaling") == "strong"
-    units.refuse_parameter_count(gradient_size, "gradient_size")
-    size = units.quantity(gradient_size, "size", "gradient_size")
-    compute = units.quantity(compute_time, "time", "compute_time", positive=True)
+    cluster = as_cluster(cluster)
+    size, compute = _size_and_compute(gradient_size, compute_time, cluster, workload)
+    sync = Sync.checked(bucket_size, sharded, layers, sync_every)
     loading = units.quantity(input_time, "time", "input_time")
     hidden = units.fraction(overlap, "overlap")
-    gradients = all_reduce(size, cluster, nodes=nodes)
+    gradients = all_reduce(size, cluster, nodes=nodes).in_buckets(sync.bucket_size)
+    if isinstance(overhead, str) and "%" in overhead:
+        overhead = units.scalar(overhead, "share", "overhead") * compute
+        overhead = overhead / (gradients.gpus if shares_the_work else 1)
+    stated = None if overhead is None else units.quantity(overhead, "time", "overhead")
     units.broadcastable(
-        gradient_size=size,
+        gradient_size=gradients.time,
         compute_time=compute,
         input_time=loading,
         overlap=hidden,
-        nodes=gradients.nodes,
+        overhead=stated,
     )
     return DataParallel(
         hidden,
         gradients,
+        sync=sync,
         _compute_alone=compute,
         _input_alone=loading,
+        _overhead=stated,
         _shares_the_work=shares_the_work,
     )
 
 
+def _size_and_compute(
+    gradient_size: Size | None, compute_time: Time | None, cluster: Cluster, workload: str | None
+) -> tuple[Values, Values]:
+    """The bytes and the seconds that a user gave, or else those of the workload."""
+    if workload is not None:
+        usual_size, usual_time = preset(workload, cluster)
+        gradient_size = usual_size if gradient_size is None else gradient_size
+        compute_time = usual_time if compute_time is None else compute_time
+    if gradient_size is None or compute_time is None:
+        raise InputError("Give gradient_size and compute_time, or a workload such as 'resnet-50'.")
+    units.refuse_parameter_count(gradient_size, "gradient_size")
+    size = units.quantity(gradient_size, "size", "gradient_size")
+    return size, units.quantity(compute_time, "time", "compute_time", positive=True)
+
+
 def required_bandwidth(
-    gradient_size: Size,
-    compute_time: Time,
-    cluster: Cluster,
+    gradient_size: Size | None = None,
+    compute_time: Time | None = None,
+    cluster: Cluster | None = None,
     *,
+    workload: str | None = None,
     target: Share = 0.9,
     overlap: Share = 0,
+    bucket_size: Size | None = DDP_BUCKET,
+    sharded: bool = False,
+    layers: int = FSDP_LAYERS,
+    sync_every: int = 1,
 ) -> Floats:
-    """The network data rate per node that gives a target acceleration ratio.
+    """The network data rate per node at which communication alone leaves a target ratio.
+
+    Stragglers and host work come on top, since no link removes them. Where the buckets are too
+    small to reach the target on any link, it warns, and answers for gradients that go as one.
 
     Parameters
     ----------
@@ -323,10 +483,21 @@ def required_bandwidth(
         Seconds of each GPU's compute per step.
     cluster : Cluster
         It keeps its NIC count, latency and transport; only the ports' rate varies.
+    workload : str, optional
+        An id of ``table("workloads")``, which stands in for either of the first two.
     target : Share, default 0.9
         The acceleration ratio to reach.
     overlap : Share, default 0
         The share of the communication that compute can hide.
+    bucket_size : Size or None, default "25 MiB"
+        The most bytes of one all-reduce, as DDP's `bucket_cap_mb`. None sends the gradients as one.
+    sharded : bool, default False
+        Whether the job is fully sharded (FSDP). It then gathers its weights, which are as large as
+        the gradients, twice in each step, and scatters the gradients.
+    layers : int, default 32
+        The parts in which a sharded job does so.
+    sync_every : int, default 1
+        The steps from one exchange of gradients to the next, as with accumulation or local SGD.
 
     Returns
     -------
@@ -341,54 +512,95 @@ def required_bandwidth(
     Examples
     --------
     >>> cluster = ic.Cluster("dgx-h100", nodes=16)
-    >>> exposed = ic.required_bandwidth("16 GB", "1 s", cluster)
-    >>> ic.required_bandwidth("16 GB", "1 s", cluster, overlap=1) < exposed
+    >>> exposed = ic.required_bandwidth("4 GB", "1 s", cluster)
+    >>> ic.required_bandwidth("4 GB", "1 s", cluster, overlap=1) < exposed
     True
     """
     cluster = as_cluster(cluster)
-    units.refuse_parameter_count(gradient_size, "gradient_size")
-    size = units.quantity(gradient_size, "size", "gradient_size")
-    budget = formulas.communication_budget(compute_time, target, overlap)
-    units.broadcastable(gradient_size=size, compute_time=budget)
+    size, compute = _size_and_compute(gradient_size, compute_time, cluster, workload)
+    step = data_parallel(
+        size,
+        compute,
+        cluster,
+        overlap=overlap,
+        bucket_size=bucket_size,
+        sharded=sharded,
+        layers=layers,
+        sync_every=sync_every,
+    )
+    needed = needed_bandwidth(step, target)
+    if np.any(needed.needs_larger_buckets):
+        warnings.warn(
+            "No link reaches the target with buckets of this size, so the answer is for gradients "
+            "that go as one message. Raise DDP's bucket_cap_mb, and give it as bucket_size.",
+            stacklevel=2,
+        )
+    return needed.bandwidth
+
+
+class Needed(NamedTuple):
+    """The bytes/s that a node needs, and where that holds only if the gradients go as one."""
+
+    bandwidth: Floats
+    needs_larger_buckets: Values
+
+
+def needed_bandwidth(step: DataParallel, target: Share, ports: int | None = None) -> Needed:
+    """What `required_bandwidth` gives for a step's job, perhaps with other `ports` in a node."""
+    size, cluster, sync = step.all_reduce.size, step.all_reduce.cluster, step.sync
+    if ports not in (None, cluster.ports_per_node):
+        cluster = cluster.replace(nics_per_node=ports)
+    compute, target = step.compute_time, units.fraction(target, "target", positive=True)
+    units.broadcastable(gradient_size=size, compute_time=compute, target=target)
+    exposed = compute * (1 / target - 1)
+    hiding = compute / sync.period  # since only the last step's backward pass hides a sync
+    budget = formulas.communication_budget(hiding, hiding / (hiding + exposed), step.overlap)
     if cluster.link is None or cluster.domains == 1:
         raise InputError(
             f"cluster: {describe(cluster)} sends nothing over a network. Give it more nodes.",
             "no-network",
             "cluster",
         )
-    _check_within_reach(size, budget, cluster, cluster.link)
+
+    def time_at(port_bandwidth: Values, size: Values, bucket_size: Values) -> Values:
+        rates = Rates(cluster, port_bandwidth=port_bandwidth)
+        seconds: Values = 0.0
+        for name, count, most in sync._replace(bucket_size=bucket_size).parts(size):
+            messages = messages_of(size, most)
+            seconds = seconds + count * messages * collective_time(rates, name, size / messages)
+        return seconds
+
+    as_one = np.maximum(size, 1.0)
+    bucket = as_one if sync.bucket_size is None else sync.bucket_size
+    are_too_small = time_at(_UNLIMITED, size, bucket) > budget
+    bucket = np.where(are_too_small, as_one, bucket)
+    _check_within_reach(size, time_at(_UNLIMITED, size, bucket), budget, cluster)
 
     # Time is nearly linear in the seconds per byte, so the search takes few steps.
-    def spare(per_byte: Values, size: Values, budget: Values) -> Values:
-        return 1 - _time_at(1 / per_byte, size, cluster) / budget
+    def spare(per_byte: Values, size: Values, bucket: Values, budget: Values) -> Values:
+        return 1 - time_at(1 / per_byte, size, bucket) / budget
 
-    port_rate = 1 / crossing(spare, good=1 / _UNLIMITED, bad=1 / _SLOWEST, args=(size, budget))
-    return units.floats(np.where(size > 0, port_rate * cluster.ports_per_node, 0.0))
-
-
-def _time_at(port_bandwidth: Values, size: Values, cluster: Cluster) -> Values:
-    rates = Rates(cluster, port_bandwidth=port_bandwidth)
-    return collective_time(rates, "all_reduce", size)
+    per_byte = crossing(spare, good=1 / _UNLIMITED, bad=1 / _SLOWEST, args=(size, bucket, budget))
+    per_node = np.where(size > 0, cluster.ports_per_node / per_byte, 0.0)
+    return Needed(units.floats(per_node), are_too_small)
 
 
-def limit_at_any_rate(size: float, cluster: Cluster, network: Link) -> str:
+def limit_at_any_rate(size: float, cluster: Cluster) -> str:
     """What would limit an all-reduce of `size` bytes if the network were infinitely fast."""
-    unlimited = network.replace(bandwidth=_UNLIMITED)
+    unlimited = cluster.link and cluster.link.replace(bandwidth=_UNLIMITED)
     ideal = with_any_network(cluster).replace(network=unlimited, switch=None)
     return str(all_reduce(size, ideal).bottleneck)
 
 
-def _check_within_reach(size: Values, budget: Values, cluster: Cluster, network: Link) -> None:
-    shortest, allowed, sizes = np.broadcast_arrays(
-        _time_at(_UNLIMITED, size, cluster), budget, size
-    )
+def _check_within_reach(size: Values, shortest: Values, budget: Values, cluster: Cluster) -> None:
+    shortest, allowed, sizes = np.broadcast_arrays(shortest, budget, size)
     if np.all(shortest <= allowed):
         return
     worst = np.argmax(shortest - allowed)
     raise InputError(
-        f"target is out of reach: it allows {show(allowed.flat[worst], 'time')} of all-reduce, "
+        f"target is out of reach: it allows {show(allowed.flat[worst], 'time')} of communication, "
         f"which takes {show(shortest.flat[worst], 'time')} even on infinitely fast links. "
-        f"The limit is: {limit_at_any_rate(sizes.flat[worst], cluster, network)}. "
+        f"The limit is: {limit_at_any_rate(sizes.flat[worst], cluster)}. "
         "Lower the target, overlap more, or compute longer per step.",
         "out-of-reach",
         "target",

@@ -8,6 +8,7 @@ from .fabrics import compare_fabric_kinds as compare_fabric_kinds
 from .fabrics import compare_networks as compare_networks
 from .fabrics import ownership_by_size as ownership_by_size
 from .frontiers import serving_frontiers as serving_frontiers
+from .link_gains import faster_links as faster_links
 from .nics import nic_limits as nic_limits
 from .plans import best_splits as best_splits
 from .plans import training_by_size as training_by_size

@@ -56,7 +56,9 @@ def _data_parallel(
     model: Transformer, cluster: Cluster, sequences: int, lengths: Lengths
 ) -> TrainingStep:
     """A step with the whole model and so many sequences on every GPU, and the optimizer shared."""
-    plan = Plan(seq_len=lengths.seq_len, global_batch=sequences * cluster.gpus, zero=1)
+    plan = Plan(
+        seq_len=lengths.seq_len, global_batch=sequences * cluster.gpus, zero=1, gradient_bytes=2
+    )
     return training_step(model, cluster, plan)
 
 

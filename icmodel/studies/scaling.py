@@ -1,12 +1,14 @@
 """A data-parallel job on clusters of many sizes."""
 
 from collections.abc import Iterable
+from typing import Any
 
 import numpy as np
 import polars as pl
 
 from icmodel.clusters.cluster import Cluster
 from icmodel.core import units
+from icmodel.core.errors import InputError
 from icmodel.jobs.data_parallel import data_parallel
 from icmodel.studies.frames import one_or_more
 
@@ -19,8 +21,7 @@ def scaling_by_size(
     cluster: Cluster,
     *,
     overlap: float | Iterable[float] = 0,
-    input_time: float | str = 0,
-    scaling: str = "weak",
+    **options: Any,
 ) -> pl.DataFrame:
     """`data_parallel` from one GPU, through a whole node, to 1,024 nodes or the cluster's own size.
 
@@ -34,16 +35,14 @@ def scaling_by_size(
         The hardware. A node with no network is not taken beyond one node.
     overlap : float or list of float, default 0
         The shares of the communication that compute can hide.
-    input_time : float or str, default 0
-        Seconds to load a step's data, on one GPU alone.
-    scaling : {"weak", "strong"}, default "weak"
-        Whether every GPU gets that much work, or the GPUs share it.
+    **options
+        One value each for other keywords of `data_parallel`, such as `input_time` and `scaling`.
 
     Returns
     -------
     polars.DataFrame
         A row per size and overlap: nodes, gpus, overlap, step_time in seconds, acceleration_ratio
-        and speedup.
+        with ratio_low and ratio_high for its 80% range, and speedup.
 
     Examples
     --------
@@ -53,7 +52,8 @@ def scaling_by_size(
     units.refuse_parameter_count(gradient_size, "gradient_size")
     size = units.scalar(gradient_size, "size", "gradient_size")
     compute = units.scalar(compute_time, "time", "compute_time", positive=True)
-    loading = units.scalar(input_time, "time", "input_time")
+    if any(np.ndim(each) for each in options.values()):
+        raise InputError("Only overlap takes a list. Give one value for each other keyword.")
     overlaps = [units.share(each, "overlap") for each in one_or_more(overlap, "overlap")]
     ranks = cluster.ranks_per_node
     parts_of_a_node = [
@@ -71,15 +71,17 @@ def scaling_by_size(
             hardware,
             nodes=nodes,
             overlap=hidden,
-            input_time=loading,
-            scaling=scaling,
+            **options,
         )
+        shortest, longest = steps.interval
         columns = {
             "nodes": nodes,
             "gpus": nodes * hardware.ranks_per_node,
             "overlap": hidden,
             "step_time": steps.time,
             "acceleration_ratio": steps.acceleration_ratio,
+            "ratio_low": steps.compute_time / longest,
+            "ratio_high": steps.compute_time / shortest,
             "speedup": steps.speedup,
         }
         frames.append(pl.DataFrame(columns))

@@ -19,7 +19,16 @@ Columns = dict[str, list[object]]
 
 BREAKDOWN = "breakdown_"  # starts the name of each column that is a part of the time
 
-_NO_COLUMN = ("where", "caveats", "interval", "breakdown", "title", "problem", "forced_algorithm")
+_NO_COLUMN = (
+    "where",
+    "sync",
+    "caveats",
+    "interval",
+    "breakdown",
+    "title",
+    "problem",
+    "forced_algorithm",
+)
 _SCALARS = (bool, int, float, str, type(None), np.generic)
 
 

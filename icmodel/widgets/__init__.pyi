@@ -6,9 +6,11 @@ from ._collectives import collectives as collectives
 from ._decision import decision as decision
 from ._diagnosis import diagnosis as diagnosis
 from ._dispatch import dispatch as dispatch
+from ._examples import example_traces as example_traces
 from ._expert_parallel import expert_parallel as expert_parallel
 from ._fabric_designer import fabric_designer as fabric_designer
 from ._fabric_effects import fabric_effects as fabric_effects
+from ._faster_link import faster_link as faster_link
 from ._links import links as links
 from ._nic_slot import nic_slot as nic_slot
 from ._nvlink_domain import nvlink_domain as nvlink_domain

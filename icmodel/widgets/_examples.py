@@ -1,9 +1,12 @@
-"""Generated logs and dumps, so that the notebooks have something to show before a paste."""
+"""Generated logs, dumps and traces, so that the notebooks have something to show before a paste."""
 
 import functools
+import json
 
 from icmodel.clusters.cluster import Cluster
 from icmodel.collectives.predict import all_reduce
+
+TRACED_CLUSTER = Cluster("dgx-a100", 2, network="roce-100", nics_per_node=1)
 
 
 @functools.cache
@@ -83,3 +86,62 @@ def small_fabric() -> str:
             if near == node
         ]
     return "\n".join(lines)
+
+
+def example_traces() -> dict[str, bytes]:
+    """Generated profiler traces of a DDP job on 16 GPUs, to try `read_profile` on.
+
+    They are no measurement. The job has 600 MB of gradients and two DGX A100 with one 100G port
+    each, and rank 5 starts each step 12 ms late.
+
+    Returns
+    -------
+    dict of str to bytes
+        Each rank's trace, by the name of its file.
+
+    Examples
+    --------
+    >>> len(ic.widgets.example_traces())
+    16
+    """
+    return {f"rank{rank}.json": json.dumps(_trace(rank)).encode() for rank in range(16)}
+
+
+def _trace(rank: int) -> dict[str, object]:
+    """Three steps of a forward pass, a backward pass in buckets, and the optimizer."""
+    buckets, bucket_size, forward, backward, optimizer, late = 24, 25e6, 30e3, 2500, 6e3, 12e3
+    transfer = 1e6 * all_reduce(bucket_size, TRACED_CLUSTER).time  # microseconds, as all times
+    events: list[dict[str, object]] = []
+
+    def add(category: str, name: str, start: float, duration: float, **arguments: object) -> None:
+        timed = {"ph": "X", "cat": category, "name": name, "ts": start, "dur": duration}
+        events.append(timed | {"args": arguments})
+
+    def kernel(name: str, start: float, duration: float, **arguments: object) -> None:
+        number = len(events)
+        add(
+            "cuda_runtime",
+            "cudaLaunchKernel",
+            step_start + number - first_event,
+            1,
+            correlation=number,
+        )
+        add("kernel", name, start, duration, correlation=number, **arguments)
+
+    stated = {"Collective name": "allreduce", "dtype": "Float", "In msg nelems": bucket_size / 4}
+    step_start = 0.0
+    for step in range(3):
+        first_event = len(events)
+        start = step_start + late * (rank == 5)
+        kernel("forward", start, forward)
+        done = 0.0
+        for bucket in range(1, buckets + 1):
+            ready = start + forward + bucket * backward
+            kernel("backward", ready - backward, backward)
+            arrives = max(ready, done)
+            done = max(step_start + late + forward + bucket * backward, done) + transfer
+            kernel("ncclDevKernel_AllReduce", arrives, done - arrives, **stated)
+        kernel("optimizer", done, optimizer)
+        add("user_annotation", f"ProfilerStep#{step}", step_start, done + optimizer - step_start)
+        step_start = done + optimizer
+    return {"distributedInfo": {"rank": rank, "world_size": 16}, "traceEvents": events}

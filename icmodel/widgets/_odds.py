@@ -27,12 +27,12 @@ class RangesField(Field):
     """A box for each listed range. Its value holds the user's own, as `ranges` does."""
 
     label: str = "Ranges"
-    for_serving: bool = False
+    kind: str = "training"  # of job
 
     @property
     def keys(self) -> list[str]:
         """The ranges that bear on this kind of job."""
-        return listed_keys(for_serving=self.for_serving)
+        return listed_keys(self.kind)
 
     def checked(self, argument: Any) -> dict[str, Any]:
         """The checked ends. The model refuses a key that it does not know."""

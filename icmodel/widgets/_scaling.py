@@ -1,12 +1,16 @@
 """The explorer of data-parallel scaling."""
 
+import contextlib
+from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any
 
 import polars as pl
 
-from icmodel.charts.basic import Axis, Lines
+from icmodel.accuracy.scaling import ScalingRun, like_runs
+from icmodel.charts.basic import Axis, Bars, Lines
 from icmodel.charts.names import in_gigabits
+from icmodel.charts.results import GPUS_AXIS, RATIO_AXIS
 from icmodel.clusters.cluster import Cluster
 from icmodel.core import tables, units
 from icmodel.core.display import counted, show
@@ -15,18 +19,22 @@ from icmodel.jobs.data_parallel import (
     DataParallel,
     data_parallel,
     limit_at_any_rate,
+    needed_bandwidth,
     preset,
-    required_bandwidth,
 )
+from icmodel.jobs.traffic import DDP_BUCKET, FSDP_LAYERS
 from icmodel.studies.scaling import scaling_by_size
 from icmodel.widgets._kit.cluster import ClusterField
 from icmodel.widgets._kit.code import call
 from icmodel.widgets._kit.explorer import Explorer
-from icmodel.widgets._kit.fields import Choice, Preset, Settings, Typed
+from icmodel.widgets._kit.fields import Choice, Preset, Settings, Tick, Typed
 from icmodel.widgets._kit.view import View
 
 _TENTHS = [step / 10 for step in range(11)]
-_GPUS = Axis("GPUs", log=True, base=2)
+_ON_THE_DOTS = (
+    "The dots are published runs of other jobs and hardware. Each is drawn because, on its number "
+    "of GPUs, its communication should take about the same share of its compute as this job's."
+)
 
 
 @dataclass(frozen=True, eq=False)
@@ -47,6 +55,11 @@ def scaling(
     compute_time: float | str | None = None,
     overlap: float | str = 0,
     target: float | str = 0.9,
+    bucket_size: float | str | None = DDP_BUCKET,
+    sharded: bool = False,
+    layers: int | str = FSDP_LAYERS,
+    sync_every: int | str = 1,
+    overhead: float | str | None = None,
     input_time: float | str = 0,
     scaling: str = "weak",
     **cluster_fields: object,
@@ -67,6 +80,16 @@ def scaling(
         The share of the communication that compute can hide.
     target : float or str, default 0.9
         The acceleration ratio for which the needed bandwidth is worked out.
+    bucket_size : float, str or None, default "25 MiB"
+        The most bytes of one all-reduce. None sends the gradients as one.
+    sharded : bool, default False
+        Whether the job is fully sharded (FSDP).
+    layers : int or str, default 32
+        The parts in which a sharded job gathers its weights.
+    sync_every : int or str, default 1
+        The steps from one exchange of gradients to the next.
+    overhead : float or str, optional
+        Seconds that stragglers and host work add to a step. By default, as fitted.
     input_time : float or str, default 0
         Seconds to load a step's data, on one GPU alone.
     scaling : {"weak", "strong"}, default "weak"
@@ -92,9 +115,16 @@ def scaling(
         "compute_time": Typed("Compute per step", "time"),
         "overlap": Typed("Overlap", "share", _TENTHS, least=0),
         "target": Typed("Target ratio", "share", (0.5, 0.7, 0.8, 0.9, 0.95, 0.99)),
+        "bucket_size": Typed("Bucket size", "size", blank="one message"),
+        "sharded": Tick("Sharded (FSDP)"),
         "cluster": ClusterField(
             default=Cluster("dgx-h100", 16, network="roce-100", nics_per_node=8),
             front=("node", "nodes", "network", "nics_per_node"),
+        ),
+        "layers": Typed("Sharded layers", "count", most=10_000, more=True),
+        "sync_every": Typed("Steps between syncs", "count", (1, 2, 4, 8, 16, 64, 500), more=True),
+        "overhead": Typed(
+            "Stragglers and host work", "time", blank="as fitted", least=0, more=True
         ),
         "input_time": Typed("Data loading per step", "time", least=0, more=True),
         "scaling": Choice(
@@ -112,75 +142,59 @@ def _fill(workload: str, settings: Settings) -> dict[str, float]:
 
 
 def _view(
-    cluster: Cluster,
-    gradient_size: float,
-    compute_time: float,
-    overlap: float,
-    target: float,
-    input_time: float,
-    scaling: str,
+    cluster: Cluster, gradient_size: float, compute_time: float, target: float, **options: Any
 ) -> View:
     job = (gradient_size, compute_time, cluster)
-    step = data_parallel(*job, overlap=overlap, input_time=input_time, scaling=scaling)
+    step = data_parallel(*job, **options)
+    overlap = options["overlap"]
     extremes = {"No overlap": 0.0, "Full overlap": 1.0}
     overlaps = {f"{show(overlap, 'share')} overlap": overlap}
     overlaps |= {name: each for name, each in extremes.items() if each != overlap}
-    frame = scaling_by_size(*job, overlap=overlaps.values(), input_time=input_time, scaling=scaling)
+    frame = scaling_by_size(*job, **options | {"overlap": overlaps.values()})
     needed, sentence = _needed(step, target)
+    shortest, longest = (step.compute_time / end for end in step.interval)
+    like = like_runs(step) if options["scaling"] == "weak" else []
     return View(
         result=step,
-        call=call(
-            "ic.data_parallel", *job, overlap=overlap, input_time=input_time, scaling=scaling
-        ),
+        call=call("ic.data_parallel", *job, **options),
         message=(
             f"On {counted(cluster.gpus, 'GPU')} the acceleration ratio is "
-            f"{show(step.acceleration_ratio, 'share')}, and the largest part of a step is "
-            f"{step.bottleneck}. {sentence}"
+            f"{show(step.acceleration_ratio, 'share')}. {sentence}"
         ),
         figures={
             "Acceleration ratio": show(step.acceleration_ratio, "share"),
-            "Step time": show(step.time, "time"),
-            "All-reduce": show(step.all_reduce.time, "time"),
-            "Speed-up": f"{show(step.speedup)} x",
+            "80% range": f"{longest:.0%} to {shortest:.0%}",
+            "Exposed traffic": show(step.breakdown["communication"], "time"),
+            "Stragglers, host": show(step.overhead, "time"),
             f"Per node, for {show(target, 'share')}": needed,
         },
         plots=[
-            _plot(
-                frame,
-                overlaps,
-                "acceleration_ratio",
-                Axis("Acceleration ratio", "share"),
-                cluster,
-                150,
-            ),
-            _plot(
-                frame,
-                dict(list(overlaps.items())[:1]),
-                "speedup",
-                Axis("Speed-up", log=True),
-                cluster,
-                80,
-            ),
+            _ratios(frame, overlaps, like, cluster),
+            Bars({"One step": step.breakdown}, Axis("Step time", "time", unit="ms")),
         ],
         data=frame,
+        details=f"<p>{_ON_THE_DOTS}</p>",
         explain=step.explain,
         caveats=step.caveats,
+        sources={f"Runs of {run.publisher}": run.source for run in like},
     )
 
 
-def _plot(
-    frame: pl.DataFrame,
-    overlaps: dict[str, float],
-    column: str,
-    axis: Axis,
-    cluster: Cluster,
-    height: int,
+def _ratios(
+    frame: pl.DataFrame, overlaps: dict[str, float], like: Sequence[ScalingRun], cluster: Cluster
 ) -> Lines:
-    curves = {}
-    for name, overlap in overlaps.items():
-        rows = frame.filter(overlap=overlap)
-        curves[name] = (rows["gpus"], rows[column])
-    return Lines(curves, _GPUS, axis, rule=cluster.gpus, height=height)
+    by_name = {name: frame.filter(overlap=overlap) for name, overlap in overlaps.items()}
+    own = next(iter(by_name.values()))
+    dots = [run.cluster.gpus for run in like], [run.baseline_time / run.time for run in like]
+    return Lines(
+        {name: (rows["gpus"], rows["acceleration_ratio"]) for name, rows in by_name.items()},
+        GPUS_AXIS,
+        RATIO_AXIS,
+        points={"Published runs that communicate as much": dots} if like else None,
+        band=(own["gpus"], own["ratio_low"], own["ratio_high"]),
+        rule=cluster.gpus,
+        height=170,
+    )
 
 
 def _needed(step: DataParallel, target: float) -> tuple[str, str]:
@@ -193,32 +207,22 @@ def _needed(step: DataParallel, target: float) -> tuple[str, str]:
         return "out of reach", f"No network reaches {goal} until the data loads faster."
     most_ports = max(cluster.ports_per_node, cluster.ranks_per_node)
     for ports in range(cluster.ports_per_node, most_ports + 1):
-        if (needed := _rate_with(ports, step, target)) is not None:
+        with contextlib.suppress(InputError):
+            needed = needed_bandwidth(step, target, ports)
             break
-    if needed is None:
-        limit = limit_at_any_rate(float(step.all_reduce.size), cluster, cluster.link)
+    else:
+        limit = limit_at_any_rate(float(step.all_reduce.size), cluster)
         return "out of reach", (
             f"Faster links alone cannot reach {goal}, since the limit would then be: {limit}. "
             'Try more "Overlap", another kind of "Network" or a lower "Target ratio".'
         )
+    rate = in_gigabits(float(needed.bandwidth))
+    sentence = f"For traffic alone to leave {goal}, a node needs {rate}"
+    if needed.needs_larger_buckets:
+        sentence += " and gradients in one message"
     if ports > cluster.ports_per_node:
-        return in_gigabits(needed), (
-            f"For {goal} a node needs {in_gigabits(needed)}, on at least {ports} ports: "
-            f"{counted(cluster.ports_per_node, 'port')} cannot carry that at any speed of link."
+        return rate, (
+            f"{sentence}, on at least {ports} ports: {counted(cluster.ports_per_node, 'port')} "
+            "cannot carry that at any speed of link."
         )
-    installed = cluster.link.bandwidth * cluster.ports_per_node
-    return in_gigabits(needed), (
-        f"For {goal} a node needs {in_gigabits(needed)}; it has {in_gigabits(installed)}."
-    )
-
-
-def _rate_with(ports: int, step: DataParallel, target: float) -> float | None:
-    """The bytes/s that a node with so many ports needs; None if no rate will do."""
-    cluster = step.all_reduce.cluster
-    job = (step.all_reduce.size, step.compute_time)
-    try:
-        if ports != cluster.ports_per_node:
-            cluster = cluster.replace(nics_per_node=ports)
-        return float(required_bandwidth(*job, cluster, target=target, overlap=step.overlap))
-    except InputError:
-        return None
+    return rate, f"{sentence}; it has {in_gigabits(cluster.link.bandwidth * ports)}."

@@ -158,7 +158,7 @@ def serving_frontier(
             items=lambda settings: _money.cluster_items(settings["clusters"].clusters), more=True
         ),
         "quotes_include_nics": _money.QuotesIncludeNics(more=True),
-        "ranges": _odds.RangesField(for_serving=True),
+        "ranges": _odds.RangesField(kind="serving"),
     }
     search = functools.lru_cache(_REMEMBERED)(searched)
     view = functools.partial(_view, search)

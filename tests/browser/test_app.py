@@ -79,6 +79,10 @@ def test_the_address_keeps_the_settings_and_shares_them(app):
         link = page.url
     with app.visit(link.removeprefix(f"{app.url}/")) as page:
         expect(message(first(page))).to_contain_text("On 32 GPUs", timeout=30_000)
+        enter(first(page), "Nodes", "2")
+        page.wait_for_function("(link) => location.href !== link", arg=link)
+        page.goto(link)
+        expect(message(page).first).to_contain_text("On 32 GPUs", timeout=60_000)
 
 
 def test_a_page_says_to_reload_when_its_widgets_fail_or_its_server_stops(app):

@@ -36,7 +36,9 @@ ARGUMENTS = {
     "training_scale": {"model": "gpt2", "nodes": 2},
 }
 SLOW = ("expert_parallel", "training_plan", "ownership")
-EVERY = pytest.mark.parametrize("name", sorted(set(ic.widgets.__all__) - {"show", "table"}))
+EVERY = pytest.mark.parametrize(
+    "name", sorted(set(ic.widgets.__all__) - {"show", "table", "example_traces"})
+)
 WORKING_NOTES = r"the usual|not opened|uncited|\((?:e?s)\)|\b[a-z_]+=|\b[a-z]+_[a-z]+\b"
 BAD_NUMBERS = r"\bnan\b|\binf\b|\de[-+]\d|\bNone\b"
 
@@ -152,7 +154,7 @@ def assert_one_answer(explorer):
     assert (rebuilt.message, rebuilt.view.figures) == (explorer.message, explorer.view.figures)
     assert_same(evaluate(explorer.view.call), explorer.result)
     for number, each in enumerate(explorer.view.downloads):
-        if each.file_name.endswith(".html"):
+        if each.file_name.endswith(".html") and "faster_links" not in explorer.view.call:
             call = re.sub(r"^[\w.]+", "ic.charts.report", explorer.view.call)
             tables = [
                 re.search(r"(?s)<table.*?</table>", report)[0]

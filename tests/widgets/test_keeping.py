@@ -30,7 +30,7 @@ def save_and_restart(explorer, source, path):
     cell = nbformat.v4.new_code_cell(source, id="cell", outputs=[output])
     nbformat.write(nbformat.v4.new_notebook(cells=[cell]), path)
     Explorer._by_place.clear()
-    keeping._answers_in.cache_clear()
+    keeping._read.clear()
     return path
 
 
@@ -46,6 +46,23 @@ def test_a_cell_starts_from_its_settings_and_pins_until_it_is_reset(restarts, tm
     assert page(again)["notice"]
     fresh = run_again(press(again, "Reset"))
     assert (fresh.code, page(fresh)["notice"]) == (evaluate(SCALING).code, "")
+
+
+def test_what_a_later_cell_does_is_not_saved_as_the_users(monkeypatch):
+    def run_both_cells():
+        explorer = run(SCALING)
+        with monkeypatch.context() as patch:
+            patch.setattr(keeping, "is_running_a_cell", lambda: True)
+            nodes = explorer.nodes
+            explorer.set(nodes=64).pin(nodes=4)
+        return explorer, nodes
+
+    run_both_cells()
+    explorer, nodes = run_both_cells()
+    assert nodes == 8
+    enter(explorer, "Gradients", "14 GB")
+    explorer, _ = run_both_cells()
+    assert (explorer.gradient_size, len(page(explorer)["pins"])) == (14e9, 2)
 
 
 def test_other_code_or_another_variable_starts_afresh(tmp_path):
@@ -117,7 +134,7 @@ def test_an_address_gives_the_same_answer_or_says_that_it_is_cut():
     assert opened_at(packed).code == edited.code
     cut = opened_at(packed[:-9])
     assert (cut.nodes, bool(page(cut)["notice"])) == (16, True)
-    assert ask(press(edited, "Reset"), "rest")[0]["packed"] is None
+    assert ask(press(edited, "Reset"), "rest")[0]["packed"] == ""
 
 
 @pytest.mark.parametrize("keyword", ["logs", "settings", "cluster"])

@@ -9,6 +9,7 @@ import numpy as np
 from icmodel.accuracy import measurements
 from icmodel.accuracy.measurements import Row, Series
 from icmodel.accuracy.observations import figure_name
+from icmodel.accuracy.scaling import ScalingRun, scaling_runs
 from icmodel.accuracy.serving import first_runs, serving_runs
 from icmodel.collectives.evidence import REACHES, REGIMES, at_sizes, reach_of
 from icmodel.collectives.predict import LARGE_SIZE
@@ -94,8 +95,9 @@ def _ranges_of(reach: str, chosen: Sequence[Series], left_out: Mapping[str, Valu
 
 
 def run_ranges(left_out: Mapping[str, Mapping[str, Values]]) -> list[Row]:
-    """The ranges of a training step, of the time per token and of the time to the first."""
-    return [_range(regime, samples) for regime, samples in _run_samples(left_out).items()]
+    """The ranges of a training step, of the times of serving, and of a step's overhead."""
+    rows = [_range(regime, samples) for regime, samples in _run_samples(left_out).items()]
+    return [row | {"mean_error": None} if row["regime"] == "overhead" else row for row in rows]
 
 
 def run_coverage(left_out: Mapping[str, Mapping[str, Values]]) -> list[Row]:
@@ -130,7 +132,23 @@ def _run_samples(left_out: Mapping[str, Mapping[str, Values]]) -> dict[str, list
         ],
         "inference": of_serving("time_per_token"),
         "first token": of_serving("time_to_first_token"),
+        "overhead": [
+            _Sample(run.publisher, _overhead_ratio(run, left_out["scaling"][run.name]))
+            for run in scaling_runs()
+            if run.baseline_gpus == 1
+        ],
     }
+
+
+def _overhead_ratio(run: ScalingRun, predicted: Values) -> Values:
+    """The factor on the predicted overhead that a run needs, beyond its collectives' own range.
+
+    It is negative where a framework hid its communication behind compute.
+    """
+    communication = run.from_one_gpu.all_reduce
+    overhead = predicted - run.baseline_time - communication.time
+    likeliest = np.clip(run.time - run.baseline_time - overhead, *communication.interval)
+    return (run.time - run.baseline_time - likeliest) / overhead
 
 
 def _range(regime: str, samples: Sequence[_Sample]) -> Row:
@@ -150,5 +168,5 @@ def _range(regime: str, samples: Sequence[_Sample]) -> Row:
     held = min(_SHARE_HELD * (sources + 0.5) / sources, _MOST_HELD)
     ends = [(1 - held) / 2, (1 + held) / 2]
     low, high = np.quantile(ratios, ends, weights=weights, method="inverted_cdf")
-    mean_error = np.average(np.abs(1 / ratios - 1), weights=weights)
+    mean_error = np.average(np.abs(1 / np.where(ratios, ratios, 1) - 1), weights=weights)
     return {"regime": regime, "low": low, "high": high, "mean_error": mean_error}

@@ -58,7 +58,7 @@ def _features(option: Option) -> dict[str, str]:
             unusual_settings(option.candidate.cluster, beside=_OWN_COLUMNS)
         ),
         "paid for": "rented" if option.is_rented else paid,
-        "best setup": option.setup or "none",
+        "best setup": option.setup or ("none" if option.problem else ""),
     }
 
 

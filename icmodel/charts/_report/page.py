@@ -9,18 +9,23 @@ from types import ModuleType
 import jinja2
 
 from icmodel.charts import vega
-from icmodel.charts._report import money, serving, training
+from icmodel.charts._report import measured, money, serving, training
 from icmodel.charts._report.differences import differences
 from icmodel.charts._report.ranges import range_rows
 from icmodel.charts.names import in_words, shared_caveats
 from icmodel.core.display import show
 from icmodel.studies.buying import recommendation
 from icmodel.studies.buying.decision import Decision, in_percent, on_theory_alone
+from icmodel.studies.buying.measured_option import MeasuredOption
 from icmodel.studies.buying.recommendation import Changes, break_evens
 from icmodel.studies.buying.serving_option import ServingOption
 from icmodel.studies.buying.training_option import TrainingOption
 
-_PARTS_OF: dict[type, ModuleType] = {TrainingOption: training, ServingOption: serving}
+_PARTS_OF: dict[type, ModuleType] = {
+    TrainingOption: training,
+    ServingOption: serving,
+    MeasuredOption: measured,
+}
 
 
 def summary_table(decision: Decision) -> tuple[list[str], list[list[str]]]:
@@ -64,7 +69,7 @@ def page(decision: Decision, labels: Mapping[str, str] | None = None) -> str:
     """The text of the HTML report. With `labels`, its caveats name controls, not arguments."""
     options = decision.options
     first = options[0]
-    assert isinstance(first, TrainingOption | ServingOption)
+    assert isinstance(first, TrainingOption | ServingOption | MeasuredOption)
     of_job = _PARTS_OF[type(first)]
     svg = vega.svg(of_job.chart(decision).spec)
     doubts = [*first.terms.prices.doubts, *on_theory_alone(options), *of_job.evidence(decision)]
@@ -87,7 +92,7 @@ def page(decision: Decision, labels: Mapping[str, str] | None = None) -> str:
         chart_base64=base64.b64encode(svg.encode()).decode(),
         method=of_job.method(decision),
         caveats=[_in_words(caveat, decision, labels) for caveat in decision_caveats(decision)],
-        range_rows=range_rows(decision.draws.ranges, is_serving=isinstance(first, ServingOption)),
+        range_rows=range_rows(decision.draws.ranges, first.KIND),
         price_rows=money.price_rows(options),
         hardware_rows=money.hardware_rows(options),
     )

@@ -11,9 +11,11 @@ from icmodel.core.display import show
 from icmodel.core.errors import InputError, Note, about, callback, choice, naming
 from icmodel.costs.ownership import Terms
 from icmodel.formats import spreadsheet
+from icmodel.jobs.job import Job
 from icmodel.models.catalog import transformer
 from icmodel.models.transformer import Transformer
 from icmodel.studies.buying import serving_option
+from icmodel.studies.buying.measured_option import MeasuredJob, MeasuredOption
 from icmodel.studies.buying.option import Option, costs_by_name, days_by_name, noting_unused_prices
 from icmodel.studies.buying.serving_option import Search, ServingJob, ServingOption, searched
 from icmodel.studies.buying.training_option import TrainingJob, TrainingOption
@@ -30,12 +32,13 @@ _OF_SERVING = ("input_len", "output_len")
 
 
 def compare(
-    model: Transformer | str,
+    model: Transformer | Job | str,
     clusters: Mapping[str, Cluster],
     *,
     seq_len: int | None = None,
     global_batch: int | None = None,
     tokens: float | None = None,
+    steps: float | None = None,
     input_len: int | None = None,
     output_len: int | None = None,
     progress: Callable[[str], object] | None = None,
@@ -44,12 +47,12 @@ def compare(
     """Each cluster's best plan or deployment, timed on the very fabric that is sized and priced.
 
     A training run needs `seq_len`, `global_batch` and `tokens`. Serving needs `input_len` and
-    `output_len` instead.
+    `output_len` instead, and a measured `Job` needs `steps`.
 
     Parameters
     ----------
-    model : Transformer or str
-        The model, or anything that `transformer` reads.
+    model : Transformer, Job or str
+        The model, anything that `transformer` reads, or a measured job.
     clusters : mapping of str to Cluster
         The candidates by name.
     seq_len : int, optional
@@ -58,6 +61,8 @@ def compare(
         Sequences per optimizer step. It is moved by up to 4% where it does not divide.
     tokens : float, optional
         Tokens to train on.
+    steps : float, optional
+        Steps of a measured job, at the size that it was measured at.
     input_len, output_len : int, optional
         Tokens of the mean prompt that is served, and of the mean answer.
     progress : callable, optional
@@ -80,6 +85,8 @@ def compare(
         - run_cost: the run's share of purchase, electricity and network staff, in USD;
         - pareto: whether no other cluster beats it on time and cost together;
         - the fields of its best plan, which `Plan.from_row` reads.
+
+        A measured job has its `speedup` in place of a plan, and its days count no interruptions.
 
         For serving, a row is the cluster's first of `search_deployments`, which
         `Deployment.from_row` reads. It also has the name, the deployment in words, the caveats,
@@ -136,13 +143,14 @@ def compare(
         "seq_len": seq_len,
         "global_batch": global_batch,
         "tokens": tokens,
+        "steps": steps,
         "input_len": input_len,
         "output_len": output_len,
     }
     return as_frame(assess_all(model, clusters, progress=progress, **lengths, **arguments))
 
 
-def assess_all(model: Transformer | str, clusters: object, **arguments: Any) -> list[Option]:
+def assess_all(model: Transformer | Job | str, clusters: object, **arguments: Any) -> list[Option]:
     """An option per cluster, from the arguments of `compare`. The job runs on at least one."""
     options = assess(model, clusters, **arguments)
     if all(option.problem for option in options):
@@ -152,7 +160,7 @@ def assess_all(model: Transformer | str, clusters: object, **arguments: Any) -> 
 
 
 def assess(
-    model: Transformer | str,
+    model: Transformer | Job | str,
     clusters: object,
     *,
     progress: object = None,
@@ -170,7 +178,7 @@ def assess(
     candidates = named_candidates(clusters, **taken(of_candidates))
     money = taken(Terms.__dataclass_fields__)
     terms = terms_for([each.cluster for each in candidates.values()], **money)
-    job = _job(transformer(model), arguments, search)
+    job = _job(model, arguments, search)
     report = callback(progress, "progress")
 
     fabrics = []
@@ -196,12 +204,22 @@ def none_runs(options: Sequence[Option]) -> InputError:
 
 
 def _job(
-    model: Transformer, arguments: Mapping[str, Any], search: Search
-) -> TrainingJob | ServingJob:
+    model: Transformer | Job | str, arguments: Mapping[str, Any], search: Search
+) -> TrainingJob | ServingJob | MeasuredJob:
     """The kind of job follows from the lengths that are given."""
-    lengths = (*_OF_TRAINING, *_OF_SERVING)
+    lengths = (*_OF_TRAINING, *_OF_SERVING, "steps")
     given = {name: arguments[name] for name in lengths if arguments.get(name) is not None}
     options = {name: value for name, value in arguments.items() if name not in lengths}
+    if isinstance(model, Job):
+        if [*given, *options] != ["steps"]:
+            raise InputError(
+                "A measured job needs steps, and takes no argument of a model. You gave "
+                f"{', '.join([*given, *options]) or 'none'}.",
+                field="steps",
+            )
+        steps = units.scalar(given["steps"], "count", "steps", positive=True)
+        return MeasuredJob(measured=model, steps=steps)
+    model = transformer(model)
     if tuple(given) == _OF_TRAINING:
         return TrainingJob(
             space=Space(model, given["seq_len"], given["global_batch"], options),
@@ -235,6 +253,9 @@ _TRAINING_COLUMNS: dict[str, Any] = {
     "caveats": list[str],
     **dict.fromkeys(PLAN_COLUMNS),
 }
+_MEASURED_COLUMNS: dict[str, Any] = {
+    name: kind for name, kind in _TRAINING_COLUMNS.items() if name not in ("plan", *PLAN_COLUMNS)
+} | {"speedup": float}
 _SERVING_COLUMNS: dict[str, Any] = {
     "name": str,
     "tokens_per_second": float,
@@ -288,7 +309,7 @@ def as_table(options: Sequence[Option]) -> "pl.DataFrame":
         }
         for option in options
     ]
-    columns = _TRAINING_COLUMNS
+    columns = _MEASURED_COLUMNS if isinstance(options[0], MeasuredOption) else _TRAINING_COLUMNS
     if isinstance(options[0], ServingOption):
         of_search = {name: None for row in rows for name in row if name not in _SERVING_COLUMNS}
         columns = _SERVING_COLUMNS | of_search
@@ -299,6 +320,16 @@ def _job_cells(option: Option) -> dict[str, Any]:
     """The cells that depend on the job; none if it cannot run on the option."""
     if isinstance(option, ServingOption) and option.found is not None:
         return option.found.row(0, named=True) | {"deployment": option.setup}
+    if isinstance(option, MeasuredOption) and option.step:
+        return {
+            "step_time": option.step.time,
+            "speedup": option.step.speedup,
+            "acceleration_ratio": option.step.acceleration_ratio,
+            "days": option.days,
+            "days_low": option.days_range[0],
+            "days_high": option.days_range[1],
+            "run_cost": option.run_cost,
+        }
     if isinstance(option, TrainingOption) and option.step and option.run:
         days_low, days_high = option.run.days_range
         return {

@@ -13,9 +13,11 @@ from icmodel.core.errors import Note, Weight
 from icmodel.core.results import Drawable
 from icmodel.core.units import DAY, HOUR
 from icmodel.hardware.links import link, transport_of
+from icmodel.jobs.job import Job
 from icmodel.models.transformer import Transformer
 from icmodel.studies.buying import tradeoffs
 from icmodel.studies.buying.comparison import as_table, assess_all
+from icmodel.studies.buying.measured_option import MeasuredOption
 from icmodel.studies.buying.odds import Chances, Contenders
 from icmodel.studies.buying.option import Option, costs_by_name
 from icmodel.studies.buying.serving_option import ServingOption
@@ -103,7 +105,7 @@ def flips(odds: Sensitivity) -> list[str]:
 
 
 def sensitivity(
-    model: Transformer | str,
+    model: Transformer | Job | str,
     clusters: Mapping[str, Cluster],
     *,
     seq_len: int | None = None,
@@ -120,8 +122,8 @@ def sensitivity(
 
     Parameters
     ----------
-    model : Transformer or str
-        The model, or anything that `transformer` reads.
+    model : Transformer, Job or str
+        The model, anything that `transformer` reads, or a measured job with its `steps`.
     clusters : mapping of str to Cluster
         The candidates by name.
     seq_len : int, optional
@@ -314,10 +316,11 @@ class Decision:
 
     @functools.cached_property
     def upgrades(self) -> "pl.DataFrame":
-        """What each upgrade gains in training on the baseline. It takes a search for each."""
+        """What each upgrade gains on the baseline. For training, each takes a search."""
         baseline = self.baseline
-        assert isinstance(baseline, TrainingOption)
-        return tradeoffs.gains(baseline.job.space, baseline.cluster)
+        assert isinstance(baseline, TrainingOption | MeasuredOption)
+        job = baseline.job.measured if isinstance(baseline, MeasuredOption) else baseline.job.space
+        return tradeoffs.gains(job, baseline.cluster)
 
 
 def decide(

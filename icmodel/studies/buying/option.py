@@ -2,6 +2,7 @@
 
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, replace
+from typing import ClassVar
 
 from icmodel.clusters.purchase import Purchase
 from icmodel.core.display import show
@@ -18,6 +19,8 @@ class Option(Purchase):
 
     If the job cannot run on it, `days` is None and `problem` says why.
     """
+
+    KIND: ClassVar[str]  # of job, as `data/uncertain.csv` names it
 
     name: str
     days: float | None = None  # of a training run, or of serving a million output tokens

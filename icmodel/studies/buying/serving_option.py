@@ -7,7 +7,7 @@ rack, and no engineers are counted.
 import functools
 from collections.abc import Callable, Mapping
 from dataclasses import asdict, dataclass, replace
-from typing import TYPE_CHECKING, Any, TypeAlias
+from typing import TYPE_CHECKING, Any, ClassVar, TypeAlias
 
 from icmodel.clusters.cluster import Cluster
 from icmodel.clusters.purchase import Candidate
@@ -106,6 +106,8 @@ class ServingJob:
 @dataclass(frozen=True, eq=False, kw_only=True)
 class ServingOption(Option):
     """`found` is the frame of `search_deployments`; None if no deployment meets the targets."""
+
+    KIND: ClassVar = "serving"
 
     job: ServingJob
     found: "pl.DataFrame | None" = None

@@ -10,6 +10,7 @@ from icmodel.core import units
 from icmodel.core.crossing import crossing
 from icmodel.core.display import show
 from icmodel.core.errors import InputError
+from icmodel.jobs.job import Job
 from icmodel.models.transformer import Transformer
 from icmodel.studies.buying.comparison import assess_all
 from icmodel.studies.buying.option import Option
@@ -35,11 +36,11 @@ USUAL_TARGET = 0.9  # the acceleration ratio that a spine must keep
 
 
 def upgrades(
-    model: Transformer | str,
-    cluster: Cluster,
+    model: Transformer | Job | str,
+    cluster: Cluster | None = None,
     *,
-    seq_len: int,
-    global_batch: int,
+    seq_len: int | None = None,
+    global_batch: int | None = None,
     **options: object,
 ) -> "pl.DataFrame":
     """The gain in throughput from doubling NVLink, the NICs or compute, or halving latency.
@@ -49,13 +50,13 @@ def upgrades(
 
     Parameters
     ----------
-    model : Transformer or str
-        The model, or anything that `transformer` reads.
-    cluster : Cluster
-        The cluster as it is.
-    seq_len : int
+    model : Transformer, Job or str
+        The model, anything that `transformer` reads, or a measured job, which needs nothing else.
+    cluster : Cluster, optional
+        The cluster as it is. By default, the one that a job was measured on.
+    seq_len : int, optional
         Tokens per sequence.
-    global_batch : int
+    global_batch : int, optional
         Sequences per optimizer step.
     **options
         Fields of `Plan` to set or hold, as in `search_plans`.
@@ -73,17 +74,24 @@ def upgrades(
     >>> frame["upgrade"][0], frame["gain"].round(3).to_list()
     ('Double the compute', [1.0, 0.0, 0.0, 0.0])
     """
-    space = Space(model, seq_len, global_batch, options)
-    return gains(space, as_cluster(cluster))
+    if not isinstance(model, Job):
+        lengths = units.length(seq_len, "seq_len"), units.count(global_batch, "global_batch")
+        return gains(Space(model, *lengths, options), as_cluster(cluster))
+    if options or seq_len or global_batch:
+        raise InputError("A measured job takes no argument of a model. Give only a cluster.")
+    return gains(model, model.cluster if cluster is None else as_cluster(cluster))
 
 
-def gains(space: Space, cluster: Cluster) -> "pl.DataFrame":
+def gains(job: Space | Job, cluster: Cluster) -> "pl.DataFrame":
     """The frame that `upgrades` returns."""
     import polars as pl
 
-    step_times = [best_time(space, scaled(cluster, **each)) for each in _UPGRADES.values()]
+    def time_on(hardware: Cluster) -> float:
+        return job.on(hardware).time if isinstance(job, Job) else best_time(job, hardware)
+
+    step_times = [time_on(scaled(cluster, **each)) for each in _UPGRADES.values()]
     frame = pl.DataFrame({"upgrade": list(_UPGRADES), "step_time": step_times})
-    gain = best_time(space, cluster) / pl.col("step_time") - 1
+    gain = time_on(cluster) / pl.col("step_time") - 1
     return frame.with_columns(gain=gain).sort("gain", descending=True, maintain_order=True)
 
 

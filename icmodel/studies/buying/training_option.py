@@ -2,6 +2,7 @@
 
 import functools
 from dataclasses import dataclass, replace
+from typing import ClassVar
 
 from icmodel.clusters.cluster import Cluster
 from icmodel.clusters.purchase import Candidate
@@ -42,6 +43,8 @@ class TrainingJob:
 @dataclass(frozen=True, kw_only=True, eq=False)
 class TrainingOption(Option):
     """If no plan fits, `step` and `run` are None."""
+
+    KIND: ClassVar = "training"
 
     job: TrainingJob
     step: TrainingStep | None = None

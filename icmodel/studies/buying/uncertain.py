@@ -5,7 +5,7 @@ An input that several candidates share is one input, so its error cancels betwee
 
 import math
 from collections import defaultdict
-from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
+from collections.abc import Callable, Collection, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from typing import NamedTuple, TypeVar
 
@@ -20,7 +20,9 @@ from icmodel.core.types import Values
 from icmodel.core.units import DAY, HOUR, YEAR
 from icmodel.costs.prices import Price
 from icmodel.hardware.links import transport_of
+from icmodel.jobs.what_if import WhatIf
 from icmodel.serving.retuning import Retuning
+from icmodel.studies.buying.measured_option import MeasuredOption
 from icmodel.studies.buying.option import Option
 from icmodel.studies.buying.serving_option import ServingOption
 from icmodel.studies.buying.training_option import TrainingOption
@@ -89,7 +91,12 @@ def uncertain_inputs(options: Sequence[Option], ranges: Ranges) -> list[Uncertai
     """All that is drawn, and moves some candidate."""
     steps = {x.name: x.step for x in options if isinstance(x, TrainingOption) and x.step}
     retunings = {x.name: x.retuning for x in options if isinstance(x, ServingOption) and x.retuning}
-    of_time = _training_inputs(steps, ranges) if steps else _serving_inputs(retunings, ranges)
+    moved = {x.name: x.step for x in options if isinstance(x, MeasuredOption) and x.step}
+    of_time: Iterable[Uncertain]
+    if moved:
+        of_time = _measured_inputs(moved)
+    else:
+        of_time = _training_inputs(steps, ranges) if steps else _serving_inputs(retunings, ranges)
     inputs = [*of_time, *_cost_inputs(options, ranges)]
     return [each for each in inputs if each.times or each.daily_costs]
 
@@ -111,11 +118,9 @@ def listed_ranges() -> dict[str, tuple[float, float]]:
     return {key: (row["low"], row["high"]) for key, row in tables.rows("uncertain").items()}
 
 
-def listed_keys(*, for_serving: bool) -> list[str]:
-    """The listed ranges that bear on this kind of job."""
-    return [
-        key for key, row in tables.rows("uncertain").items() if row["in_serving"] or not for_serving
-    ]
+def listed_keys(kind: str) -> list[str]:
+    """The listed ranges that bear on a kind of job: "training", "serving" or "measured"."""
+    return [key for key, row in tables.rows("uncertain").items() if row[f"in_{kind}"]]
 
 
 def kind_of_ends(key: str) -> str:
@@ -339,6 +344,29 @@ def _serving_inputs(retunings: Mapping[str, Retuning], ranges: Ranges) -> Iterat
     for name, names in _by_transport(clusters):
         own = {each: retunings[each] for each in names}
         yield _of_time(name, own, on_network, usual=1, ranges=ranges, key="network_speed", steps=1)
+
+
+_POINTS_OF_A_CAUSE = 9  # from one end of its range, through the likeliest, to the other
+
+
+def _measured_inputs(steps: Mapping[str, WhatIf]) -> Iterator[Uncertain]:
+    """What is uncertain about a change of cluster. The measured cluster's own time is certain."""
+    places = np.linspace(-1, 1, _POINTS_OF_A_CAUSE)
+    by_cause: dict[str, dict[str, Response]] = defaultdict(dict)
+    for name, step in steps.items():
+        for cause, (first, second) in step.change.alternatives.items():
+            slowdowns = np.interp(places, [-1, 0, 1], [first, step.time, second]) / step.time
+            by_cause[cause][name] = Response(range(_POINTS_OF_A_CAUSE + 1), [1, *slowdowns])
+    for cause, times in by_cause.items():
+        yield Uncertain(
+            name=f"the likely values of {cause}",
+            kind="number",
+            usual=0,
+            low=1,
+            high=_POINTS_OF_A_CAUSE,
+            times=times,
+            is_a_choice=True,
+        )
 
 
 _RANGE_OF_STATUS = {"estimate": "estimated_price", "list": "listed_price"}

@@ -73,9 +73,9 @@ function guardTyping(root) {
     ({ target }) => isBox(target) && target.classList.add("ic-unsent"),
   );
   root.addEventListener("change", ({ target }) => target.classList.remove("ic-unsent"), true);
-  root.addEventListener("keyup", ({ target, key }) => {
-    if (key === "Enter" && target.tagName === "INPUT") target.classList.remove("ic-unsent");
-  });
+  const onEnter = ({ target, key }) =>
+    key === "Enter" && target.matches("input") && commitTyping(root);
+  root.addEventListener("keydown", onEnter, true);
   root.addEventListener("focusin", ({ target: box }) => {
     if (!isBox(box)) return;
     const { get, set } = Object.getOwnPropertyDescriptor(Object.getPrototypeOf(box), "value");
@@ -159,9 +159,9 @@ function keptOnPage({ key, is_app: isApp }) {
   return {
     read: () => (key ? kept.get(key) : null),
     write(packed) {
-      if (!key || (packed ?? null) === kept.get(key)) return;
-      if (packed) kept.set(key, packed);
-      else kept.delete(key);
+      if (!key || packed === kept.get(key)) return;
+      if (packed === null) kept.delete(key);
+      else kept.set(key, packed);
       const settings = new URLSearchParams([...kept].filter(([, value]) => value));
       if (isApp) history.replaceState(null, "", `#${settings}`);
     },
@@ -282,6 +282,9 @@ async function connect(model, el, root, signal) {
   }
   if (place.is_app) {
     document.addEventListener("click", onLink, { signal });
+    addEventListener("hashchange", () => /^#s\d+=/.test(location.hash) && location.reload(), {
+      signal,
+    });
     addEventListener("pageshow", ({ persisted }) => persisted && location.reload(), { signal });
   }
   notebook?.saveState.connect(onSave);

@@ -27,6 +27,7 @@ from icmodel.widgets._kit.view import View
 
 _WIDGET = "application/vnd.jupyter.widget-view+json"
 _RESTORED = 'This starts from the settings that were saved. "Reset" returns to the first ones.'
+_ARRIVED_LATE = " They were not in the file yet, so run again any later cell that uses them."
 _TOO_LONG_TO_KEEP = "These settings are too large to be kept {}. Download the answer to keep it."
 _AT_WORK: contextvars.ContextVar[Bridge | None] = contextvars.ContextVar("at work", default=None)
 
@@ -81,6 +82,7 @@ class Explorer(ipywidgets.HBox):  # type: ignore[misc]
         self._tab = tab
         self._is_slow = slow
         self._is_changed = False  # since it was shown, so that its cell's code no longer gives it
+        self._was_reset = False
         self._is_watched = False  # by a page, which says when to bring the stills up to date
         self._unchanged: Saved | None = None  # once it is displayed
         self._unread: str | None = None  # saved code that could not be restored, and is kept
@@ -166,10 +168,12 @@ class Explorer(ipywidgets.HBox):  # type: ignore[misc]
     def _call(self, method: str, changes: dict[str, object]) -> Self:
         with self._lock:
             getattr(self._state, method)(**changes)
-            if self._bridge.revision:
-                self._mark_changed()
-            else:
+            if not self._bridge.revision:
                 self._script.append((method, changes))
+            elif not keeping.is_running_a_cell():
+                self._mark_changed()
+            elif method == "pin":  # which that cell will make again
+                self._state.pins[-1] = self._state.pins[-1]._replace(is_kept=False)
             self._refresh()
         return self
 
@@ -259,6 +263,7 @@ class Explorer(ipywidgets.HBox):  # type: ignore[misc]
                 getattr(state, method)(**changes)
             self._state = state
             self._is_changed = False
+            self._was_reset = True
             self._unread = None
 
     def _choose_tab(self, tab: str) -> None:
@@ -308,7 +313,7 @@ class Explorer(ipywidgets.HBox):  # type: ignore[misc]
 
     def saved(self) -> Saved | None:
         """What its cell keeps of it; None unless it is displayed by itself."""
-        kept = self._unread or (self.code if self._is_changed else None)
+        kept = self._unread or (self._state.code_to_keep if self._is_changed else None)
         return self._unchanged and self._unchanged._replace(code=kept)
 
     def _restore(self, source: str) -> None:
@@ -356,10 +361,10 @@ class Explorer(ipywidgets.HBox):  # type: ignore[misc]
                 still.update(data, metadata=metadata, raw=True)
 
     def _packed(self) -> str | None:
-        """The settings for the page to keep, if they are changed. Too large ones are told of."""
+        """The settings for the page to keep; empty after Reset. Too large ones are told of."""
         saved = self.saved()
         if not (saved and saved.code):
-            return None
+            return "" if self._was_reset else None
         packed = keeping.packed(saved.code)
         where = "in the address" if keeping.is_app() else "in the notebook"
         if packed is None if keeping.is_app() else len(saved.code) > keeping.LONGEST_CODE:
@@ -371,9 +376,13 @@ class Explorer(ipywidgets.HBox):  # type: ignore[misc]
         """A page has drawn the explorer, and brings any settings that it kept."""
         is_new = not self._is_watched
         self._is_watched = True
-        if packed and is_new and packed != self._packed():
+        if is_new and packed == "" and self._is_changed:
+            self._reset()
+        elif is_new and packed and packed != self._packed():
             with self._acting():
                 self._restore(keeping.unpacked(packed))
+                if not keeping.is_app():
+                    self._state.form.notice += _ARRIVED_LATE
         if not self._bridge.revision:  # inside another widget, it was not displayed by itself
             self._show()
 

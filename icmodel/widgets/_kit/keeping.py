@@ -28,12 +28,26 @@ _CODE_OF_FORMAT_1 = re.compile(r"<pre>import icmodel as ic\s+(ic\.widgets\.[^<]*
 _CHANGED_IN_FORMAT_1 = "<b>Running this cell replaces this answer.</b>"
 _PIN_IN_FORMAT_1 = "<b>Pin "
 
+_read: dict[str, dict[str, list["Saved"]]] = {}  # by notebook and cell
 _displayed: collections.Counter[object] = collections.Counter()  # explorers, by the cell's run
 
 
 def is_app() -> bool:
     """Whether the notebook is served as a page with no code."""
     return "VOILA_KERNEL_ID" in os.environ
+
+
+def _request() -> dict[str, Any]:
+    """The message that the kernel is handling; empty outside a kernel."""
+    from IPython.core.getipython import get_ipython  # which the command can do without
+
+    kernel = getattr(get_ipython(), "kernel", None)
+    return dict(kernel.get_parent()) if kernel else {}
+
+
+def is_running_a_cell() -> bool:
+    """Whether this is a cell's code, and not a widget's answer to the user."""
+    return bool(_request().get("header", {}).get("msg_type") == "execute_request")
 
 
 def fingerprint(text: str) -> str:
@@ -72,10 +86,7 @@ class Place(NamedTuple):
     @classmethod
     def next(cls) -> "Place":
         """That of an explorer which is displayed now."""
-        from IPython.core.getipython import get_ipython  # which the command can do without
-
-        kernel = getattr(get_ipython(), "kernel", None)
-        request = kernel.get_parent() if kernel else {}
+        request = _request()
         run = request.get("header", {}).get("msg_id")
         _displayed[run] += 1
         return cls(
@@ -98,7 +109,11 @@ class Place(NamedTuple):
 
     def saved(self) -> Saved | None:
         """What the notebook's file holds for this place."""
-        answers = _answers_in(self.notebook).get(self.cell, []) if self.cell else []
+        # What was read first holds, since Run All clears outputs and may be saved meanwhile.
+        known = _read.setdefault(self.notebook, {})
+        if self.cell not in known:
+            known.update(_answers_in(self.notebook) | known)
+        answers = known.get(self.cell, [])
         return answers[self.position] if self.position < len(answers) else None
 
 
@@ -107,7 +122,6 @@ def _version() -> str:
     return metadata.version("icmodel")
 
 
-@functools.cache  # since Run All clears the outputs, and the notebook may be saved meanwhile
 def _answers_in(path: str) -> dict[str, list[Saved]]:
     """The answers in a notebook by their cell's id; none if the file is not there to be read."""
     try:

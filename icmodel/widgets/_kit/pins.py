@@ -17,6 +17,7 @@ class Pin(NamedTuple):
     view: View
     described: dict[str, str]  # its settings, by label
     arguments: dict[str, object]
+    is_kept: bool = True  # with a saved answer
 
 
 def differing_settings(form: Form, pins: Sequence[Pin]) -> list[dict[str, str]]:

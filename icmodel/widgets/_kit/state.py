@@ -42,8 +42,16 @@ class State:
     @property
     def code(self) -> str:
         """An expression that rebuilds it."""
+        return self._code_with(self.pins)
+
+    @property
+    def code_to_keep(self) -> str:
+        """The same, without the pins that a later cell made."""
+        return self._code_with([pin for pin in self.pins if pin.is_kept])
+
+    def _code_with(self, pins: list[Pin]) -> str:
         source = str(call(f"ic.widgets.{self.name}", **self.form.arguments))
-        for pin in self.pins:
+        for pin in pins:
             source += call(".pin", **self.form.changes_to(pin.arguments))
         return source
 

@@ -1,0 +1,51 @@
+"""The parts of a report that are about a measured job."""
+
+from collections.abc import Sequence
+
+from icmodel.accuracy.validation import validation
+from icmodel.charts._report.training import CHART, HEADER, cells, chart
+from icmodel.charts.cluster_words import cluster_name
+from icmodel.core.display import show
+from icmodel.studies.buying.decision import Decision
+from icmodel.studies.buying.measured_option import MeasuredJob, MeasuredOption
+
+__all__ = ["CHART", "HEADER", "cells", "chart"]  # which are those of a training run
+
+FILE_NAME = "job_comparison.html"
+
+
+def title(job: MeasuredJob) -> str:
+    """The question."""
+    return "Which cluster for this job?"
+
+
+def summary(options: Sequence[MeasuredOption]) -> str:
+    """The job in a few sentences."""
+    job = options[0].job
+    measured = job.measured
+    return (
+        f"{show(job.steps)} steps of a job that took {show(measured.step_time, 'time')} a step on "
+        f"{cluster_name(measured.cluster)}. {measured.verdict}"
+    )
+
+
+def evidence(decision: Decision) -> list[str]:
+    """Nothing: the job's own measurement is the evidence."""
+    return []
+
+
+def method(decision: Decision) -> list[str]:
+    """What the figures assume, and how far off they have been."""
+    terms = decision.options[0].terms
+    errors = dict(validation("what_if").group_by("change").mean().select("change", "error").rows())
+    return [
+        "Each candidate's step is the measured one, less its exposed communication, plus that on "
+        "the candidate. Each GPU keeps its work. The days count no interruptions.",
+        f"The cost of the run is its rent, or its share of {show(terms.years)} years of purchase, "
+        f"electricity and network staff ({show(terms.salary, 'money')} a year each).",
+        "The chances come from 10,000 draws of prices, staff and all that is uncertain about the "
+        "change of cluster, each drawn once for all candidates.",
+        f"On published runs, a step is off by {show(errors['more GPUs'], 'share')} when moved to "
+        f"more GPUs, and by {show(errors['another network'], 'share')} when moved to another "
+        "network, for which there is one publisher.",
+    ]

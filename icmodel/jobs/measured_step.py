@@ -1,0 +1,173 @@
+"""How a measured step divides into its traffic and the rest."""
+
+import functools
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+
+import numpy as np
+
+from icmodel.clusters.cluster import Cluster, describe
+from icmodel.core import tables
+from icmodel.core.display import show
+from icmodel.core.errors import InputError, Note, Weight
+from icmodel.core.types import Values
+from icmodel.jobs import transfers
+from icmodel.jobs.overhead import usual_overhead
+from icmodel.jobs.profile import Profile
+from icmodel.jobs.traffic import Traffic
+from icmodel.jobs.transfers import Expected
+
+NOTHING = 0.01  # a gain that no user would notice
+SLOW = 1.5  # times the upper end of the expected range, from which transfers point to a fault
+
+_FASTEST = 2  # times the expected speed, beyond which a typed step contradicts its traffic
+
+
+@dataclass(frozen=True, eq=False)
+class MeasuredStep:
+    """The fields of a `Job`. Its arrays have an item for each kind of traffic."""
+
+    cluster: Cluster
+    step_time: float
+    traffic: Sequence[Traffic]
+    compute_time: float | None
+    window: float | None
+    profile: Profile | None
+
+    def check_traffic_fits(self) -> None:
+        """Refuse typed traffic, or compute, that cannot have run in the step."""
+        if (self.compute_time or 0) > self.step_time:
+            raise InputError("compute_time cannot be longer than the step.", field="compute_time")
+        least = np.where(self.is_typed, self.as_given / _FASTEST, self.as_given).sum()
+        if self.profile is None and least > self.step_time:
+            raise InputError(
+                f"step_time: this traffic alone takes about {show(self.as_given.sum(), 'time')} on "
+                f"{describe(self.cluster)}, and the step only {show(self.step_time, 'time')}. "
+                "Check its sizes and counts, and the cluster's network.",
+                "traffic-exceeds-step",
+                "step_time",
+            )
+
+    @functools.cached_property
+    def is_typed(self) -> Values:
+        """Where no time was measured."""
+        return np.array([each.time is None for each in self.traffic], dtype=bool)
+
+    @functools.cached_property
+    def is_unsized(self) -> Values:
+        """Where the size is unknown."""
+        return np.array([each.size is None for each in self.traffic], dtype=bool)
+
+    @functools.cached_property
+    def sizes(self) -> Values:
+        """Bytes; where they are unknown, the most that they could be."""
+        return transfers.largest_sizes(self.traffic, self.cluster)
+
+    @functools.cached_property
+    def expected(self) -> Expected:
+        """What the cluster should give."""
+        return transfers.expected(self.traffic, self.sizes, self.cluster)
+
+    @functools.cached_property
+    def as_given(self) -> Values:
+        """Seconds in a step: measured where they were, and otherwise expected."""
+        measured = np.array([each.count * (each.time or 0.0) for each in self.traffic])
+        return np.where(self.is_typed, self.expected.seconds, measured)
+
+    @functools.cached_property
+    def seconds(self) -> Values:
+        """Seconds of transfer in the measured step, less what is likely to be waiting."""
+        if not self.has_waits:
+            return self.fitted_in(self.as_given)
+        likely = self.expected.seconds
+        return np.where(self.is_unsized, self.as_given, np.minimum(self.as_given, likely))
+
+    @property
+    def has_waits(self) -> bool:
+        """Whether the measured times may include waits for other ranks."""
+        return self.profile is not None and self.profile.includes_waiting
+
+    def overlaps(self, if_unknown: float = 0.0) -> Values:
+        """The shares that compute can hide."""
+        return np.array([if_unknown if x.overlap is None else x.overlap for x in self.traffic])
+
+    def fitted_in(self, seconds: Values, error: float | None = None) -> Values:
+        """The seconds, with those that are only expected scaled to fit into the measured step.
+
+        Where one GPU's compute is known, they make up what is left of the step. Otherwise the rest
+        of the step is taken to be no less than the model's `error` on them, which hides it.
+        """
+        typed = float(seconds[self.is_typed].sum())
+        exposed = float(((1 - self.overlaps()) * seconds)[self.is_typed].sum())
+        if not exposed:
+            return seconds * min(self.step_time / max(seconds.sum(), 1e-30), 1.0)
+        if self.compute_time is None:
+            usual = tables.rows("fitted/ranges")["network medium"]["mean_error"]
+            share = min(self.step_time / (1 + (usual if error is None else error)) / exposed, 1.0)
+        else:
+            alone = self.compute_time + usual_overhead(self.compute_time, self.cluster.gpus)
+            most = float(self.expected.high[self.is_typed].max()) if exposed == typed else 1.0
+            share = min(max(self.step_time - alone, 0.0) / exposed, most)
+        return np.where(self.is_typed, seconds * min(share, self.step_time / typed), seconds)
+
+    def window_for(self, seconds: Values, overlaps: Values) -> float:
+        """The most that compute can hide, if the measured traffic took these seconds."""
+        if self.window is not None:
+            return self.window
+        hideable = float((overlaps * seconds).sum())
+        overlapped = float(seconds[overlaps > 0].sum())
+        share = hideable / overlapped if overlapped else float(np.max(overlaps, initial=0.0))
+        if_all_hides = self.step_time - seconds.sum() + hideable
+        if if_all_hides >= overlapped or share == 1:
+            return float(share * max(if_all_hides, 0.0))
+        return float(share * max(self.step_time - seconds.sum(), 0.0) / (1 - share))
+
+    def exposed(self, seconds: Values) -> float:
+        """What compute does not hide of these seconds, in the measured step."""
+        overlaps = self.overlaps()
+        return float(
+            seconds.sum() - min((overlaps * seconds).sum(), self.window_for(seconds, overlaps))
+        )
+
+    def caveats(self) -> Iterator[Note]:
+        """What is unknown about the traffic, or does not agree with the hardware."""
+        if not self.traffic and self.cluster.gpus > 1:
+            text = "It has no collectives, so no link matters. Check that none is missing."
+            yield Note(text, "no-traffic", "traffic", Weight.DECISIVE)
+        if self.is_unsized.any():
+            share = self.seconds[self.is_unsized].sum() / max(self.seconds.sum(), 1e-30)
+            yield Note(
+                f"The sizes behind {show(share, 'share')} of the communication are unknown, so the "
+                "range runs from tiny messages to the largest that fit their times. Record with "
+                "PyTorch 2.3 or later and `record_shapes=True`, outside CUDA graphs.",
+                "sizes-unknown",
+                weight=Weight.DECISIVE if share > 0.1 else Weight.RELEVANT,
+            )
+        if self.compute_time is None and any(each.overlap is None for each in self.traffic):
+            yield Note(
+                "The overlap is not given, so nothing is taken as hidden behind compute. If much "
+                "is, a link matters less, as the range shows. A profile tells.",
+                "overlap-unknown",
+                "overlap",
+                Weight.DECISIVE,
+            )
+        is_squeezed = self.seconds[self.is_typed].sum() < self.as_given[self.is_typed].sum()
+        if is_squeezed and self.compute_time is None:
+            yield Note(
+                "This traffic should take nearly all of the step, so what a faster link would "
+                "leave is a guess. Give the step of one GPU alone as compute_time.",
+                "traffic-fills-step",
+                "compute_time",
+                Weight.DECISIVE,
+            )
+        usual = self.expected.seconds
+        is_slow = (self.seconds > SLOW * self.expected.high * usual) & (usual > 0)
+        if not self.has_waits and (self.seconds - usual)[is_slow].sum() > NOTHING * self.step_time:
+            times = self.seconds[is_slow].sum() / usual[is_slow].sum()
+            yield Note(
+                f"Some transfers take {show(times)} times what this hardware should give. Check "
+                "that the cluster is as stated, and run nccl-tests, before you buy another link.",
+                "slow-link",
+                "cluster",
+                Weight.DECISIVE,
+            )

@@ -1,0 +1,227 @@
+"""The collectives of a step, and their usual forms."""
+
+from dataclasses import KW_ONLY, dataclass
+from typing import Self
+
+from icmodel.collectives.predict import checked_bucket, messages_of
+from icmodel.core import units
+from icmodel.core.errors import InputError, choice
+from icmodel.core.inputs import Input
+from icmodel.core.operations import COLLECTIVES
+
+DDP_BUCKET = "25 MiB"  # the default of `bucket_cap_mb` in PyTorch's DistributedDataParallel
+FSDP_LAYERS = 32  # a guess at the layers that are wrapped on their own
+
+
+@dataclass(frozen=True, repr=False)
+class Traffic(Input):
+    """One kind of collective in a step of a `Job`.
+
+    `ddp`, `fsdp`, `embeddings` and `weight_sync` give the usual forms as lists, which can be added.
+
+    Parameters
+    ----------
+    collective : str
+        Its name, as `collective` takes it.
+    size : float, str or None
+        Bytes of the whole buffer, as nccl-tests counts them. None, if only its `time` is known.
+    count : float, default 1
+        How many there are in a step. One in every eighth step is 0.125.
+    group : int, optional
+        The ranks of each of the groups that run it side by side. By default, all of the job's GPUs.
+    stride : int, default 1
+        The distance between the ranks of a group.
+    overlap : float or str, optional
+        The share of it that compute can hide. By default none, and the range allows for any.
+    time : float or str, optional
+        The seconds that one took, if that was measured.
+
+    Examples
+    --------
+    >>> ic.Traffic("all_gather", "200 MB", count=48)
+    Traffic(collective='all_gather', size=200000000.0, count=48.0)
+    """
+
+    collective: str
+    size: float | None
+    _: KW_ONLY
+    count: float = 1
+    group: int | None = None
+    stride: int = 1
+    overlap: float | None = None
+    time: float | None = None
+
+    def __post_init__(self) -> None:
+        self._set("collective", choice(self.collective, COLLECTIVES, "collective"))
+        self._check(_bytes, "size", optional=True)
+        self._check(units.above_zero("number"), "count")
+        self._check(units.count, "group", optional=True)
+        self._check(units.count, "stride")
+        self._check(units.share, "overlap", optional=True)
+        self._check(lambda time, name: units.scalar(time, "time", name), "time", optional=True)
+        if self.size is None and self.time is None:
+            raise InputError("size: give the bytes, or else the time that one took.", field="size")
+        if self.group is None and self.stride != 1:
+            raise InputError(
+                "stride needs a group, the ranks that are so far apart.", field="stride"
+            )
+
+    @classmethod
+    def ddp(
+        cls,
+        gradient_size: float | str,
+        *,
+        bucket_size: float | str | None = DDP_BUCKET,
+        sync_every: int = 1,
+        overlap: float | str | None = None,
+    ) -> list[Self]:
+        """The all-reduce of a data-parallel job's gradients.
+
+        Parameters
+        ----------
+        gradient_size : float or str
+            Bytes of gradients.
+        bucket_size : float, str or None, default "25 MiB"
+            The most bytes of one message. None sends them all as one.
+        sync_every : int, default 1
+            The steps from one all-reduce to the next, as with accumulation or local SGD.
+        overlap : float or str, optional
+            The share of it that compute can hide.
+
+        Returns
+        -------
+        list of Traffic
+            For `Job`.
+
+        Examples
+        --------
+        >>> [buckets] = ic.Traffic.ddp("100 MiB")
+        >>> buckets.count, buckets.size / 2**20
+        (4.0, 25.0)
+        """
+        size = _bytes(gradient_size, "gradient_size")
+        buckets = float(messages_of(size, checked_bucket(bucket_size)))
+        count = buckets / units.count(sync_every, "sync_every")
+        return [cls("all_reduce", size / buckets, count=count, overlap=_share(overlap))]
+
+    @classmethod
+    def fsdp(
+        cls,
+        weight_size: float | str,
+        *,
+        gradient_size: float | str | None = None,
+        layers: int = FSDP_LAYERS,
+        group: int | None = None,
+        overlap: float | str | None = None,
+    ) -> list[Self]:
+        """A fully sharded job, which gathers each layer twice and then scatters its gradients.
+
+        Parameters
+        ----------
+        weight_size : float or str
+            Bytes of all the weights, in the precision in which they are gathered.
+        gradient_size : float or str, optional
+            Bytes of all the gradients. By default, as many.
+        layers : int, default 32
+            The parts of the model that are wrapped on their own.
+        group : int, optional
+            The ranks that share one copy. By default all. Add the traffic between copies yourself.
+        overlap : float or str, optional
+            The share of it that compute can hide.
+
+        Returns
+        -------
+        list of Traffic
+            For `Job`.
+
+        Examples
+        --------
+        >>> [(each.collective, each.count) for each in ic.Traffic.fsdp("24 GB", layers=24)]
+        [('all_gather', 48.0), ('reduce_scatter', 24.0)]
+        """
+        weights = _bytes(weight_size, "weight_size")
+        gradients = weights if gradient_size is None else _bytes(gradient_size, "gradient_size")
+        layers = units.count(layers, "layers")
+        hidden = _share(overlap)
+        return [
+            cls("all_gather", weights / layers, count=2 * layers, group=group, overlap=hidden),
+            cls("reduce_scatter", gradients / layers, count=layers, group=group, overlap=hidden),
+        ]
+
+    @classmethod
+    def embeddings(cls, size: float | str, *, overlap: float | str | None = None) -> list[Self]:
+        """A recommender's all-to-all of pooled embeddings, and that of their gradients.
+
+        Parameters
+        ----------
+        size : float or str
+            Bytes that one GPU receives: its batch times the width of all tables.
+        overlap : float or str, optional
+            The share of it that compute can hide.
+
+        Returns
+        -------
+        list of Traffic
+            For `Job`. Add `ddp` for the dense layers.
+
+        Examples
+        --------
+        >>> [each.collective for each in ic.Traffic.embeddings("80 MB") + ic.Traffic.ddp("10 MB")]
+        ['all_to_all', 'all_reduce']
+        """
+        return [cls("all_to_all", _bytes(size, "size"), count=2, overlap=_share(overlap))]
+
+    @classmethod
+    def weight_sync(
+        cls,
+        weight_size: float | str,
+        *,
+        senders: int,
+        receivers: int,
+        sync_every: int = 1,
+        overlap: float | str | None = None,
+    ) -> list[Self]:
+        """New weights going from the GPUs that train to those that generate.
+
+        Each sender passes its shard to a receiver, and the receivers gather the shards.
+
+        Parameters
+        ----------
+        weight_size : float or str
+            Bytes of all the weights.
+        senders, receivers : int
+            The GPUs of the two groups. The receivers follow the senders in the cluster.
+        sync_every : int, default 1
+            The steps from one sync to the next.
+        overlap : float or str, optional
+            The share of it that compute can hide.
+
+        Returns
+        -------
+        list of Traffic
+            For `Job`.
+
+        Examples
+        --------
+        >>> sent, gathered = ic.Traffic.weight_sync("16 GB", senders=8, receivers=24)
+        >>> sent.size / 1e9, gathered.group
+        (2.0, 24)
+        """
+        size = _bytes(weight_size, "weight_size")
+        senders, receivers = units.count(senders, "senders"), units.count(receivers, "receivers")
+        count = 1 / units.count(sync_every, "sync_every")
+        hidden = _share(overlap)
+        shard = size / min(senders, receivers)
+        return [
+            cls("send_recv", shard, count=count, group=2, stride=senders, overlap=hidden),
+            cls("all_gather", size, count=count, group=receivers, overlap=hidden),
+        ]
+
+
+def _bytes(value: object, name: str) -> float:
+    units.refuse_parameter_count(value, name)
+    return units.scalar(value, "size", name)
+
+
+def _share(overlap: float | str | None) -> float | None:
+    return None if overlap is None else units.share(overlap, "overlap")
