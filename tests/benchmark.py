@@ -21,6 +21,7 @@ import numpy as np  # noqa: E402
 import icmodel as ic  # noqa: E402
 from icmodel.widgets._examples import two_board_matrix  # noqa: E402
 from tests.browser import speed as browser_speed  # noqa: E402
+from tests.jobs import traces  # noqa: E402
 
 GPT3 = "'gpt3-175b', ic.Cluster('dgx-a100', 512), seq_len=2048, global_batch=2048"
 DEEPSEEK = "'deepseek-v3', ic.Cluster('dgx-h100', 240), seq_len=4096, global_batch=15360"
@@ -44,7 +45,7 @@ def seconds(work, runs=5):
     return statistics.median(times)
 
 
-def fresh(code):
+def fresh(code, runs=5):
     """Seconds and peak megabytes of `code` in a new interpreter."""
     timed = (
         f"import time; t = time.perf_counter(); import icmodel as ic; {code}; t = "
@@ -52,7 +53,7 @@ def fresh(code):
     )
     report = "; print(t, [l.split()[1] for l in open('/proc/self/status') if 'VmHWM' in l][0])"
     runs = [
-        subprocess.check_output([sys.executable, "-c", timed + report]).split() for _ in range(5)
+        subprocess.check_output([sys.executable, "-c", timed + report]).split() for _ in range(runs)
     ]
     return statistics.median(float(run[0]) for run in runs), max(
         float(run[1]) for run in runs
@@ -126,6 +127,14 @@ def sweeps():
         print(f"Sweeping all-reduce over {sizes:,} sizes and {clusters:,} clusters: {taken:.2f} s")
 
 
+def large_trace():
+    with tempfile.NamedTemporaryFile(suffix=".json") as file:
+        size = file.write(traces.large(300))
+        file.flush()
+        taken, megabytes = fresh(f"ic.read_profile({file.name!r}, ic.Cluster('dgx-h100'))", runs=1)
+    print(f"Reading a trace of {size / 1e6:.0f} MB: {taken:.1f} s and {megabytes:.0f} MB")
+
+
 def large_fabric(leaves):
     ports = "".join(f'[{port}] "H-{{leaf:x}}{port:02x}"[1] # 4xNDR\n' for port in range(1, 33))
     hosts = "".join(
@@ -192,6 +201,7 @@ def main():
             f"Reading a fabric of {32 * leaves:,} endpoints: "
             f"{seconds(lambda text=text: ic.read_fabric(text), 3):.2f} s"
         )
+    large_trace()
     browser_speed.main()
 
 

@@ -145,6 +145,13 @@ def summary(rows_of_topic: Callable[[str], list[Row]]) -> list[Row]:
     return means
 
 
+def mean_error_of(name: str) -> float | None:
+    """The error of one row of the summary, with the fitted constants."""
+    measure = _MEASURES[name]
+    rows = [row for row in topic_rows(measure.topic) if measure.covers(row)]
+    return _mean(rows, measure.column, by=measure.source)
+
+
 def _mean(rows: list[Row], column: str, *, by: str) -> float | None:
     """The mean by source of a column, without its blanks; None if all are."""
     errors = [(row[by], row[column]) for row in rows if row[column] is not None]

@@ -8,6 +8,8 @@ from icmodel.jobs.job import Job
 
 Table = tuple[list[str], list[list[str]]]
 
+_TIMES = ("measured", "expected")
+
 
 def answer(job: Job, links: pl.DataFrame) -> str:
     """The job's verdict, and which network of a frame of `faster_links` makes its run cheapest."""
@@ -43,8 +45,12 @@ def links_table(links: pl.DataFrame) -> Table:
 
 def collectives_table(job: Job, most: int = 12) -> Table:
     """The collectives that take longest, each beside what the hardware should give."""
-    seconds = pl.coalesce("measured", "expected") * pl.col("count")
-    longest = job.collectives.sort(seconds, descending=True, maintain_order=True).head(most)
+    seconds = pl.coalesce(_TIMES) * pl.col("count")
+    times = [(pl.col(name) * pl.col("count")).sum() / pl.col("count").sum() for name in _TIMES]
+    alike = job.collectives.group_by("collective", "size", "group", maintain_order=True).agg(
+        *(each.replace(0, None) for each in times), pl.col("count").sum(), pl.col("is_slow").any()
+    )
+    longest = alike.sort(seconds, descending=True, maintain_order=True).head(most)
     rows = [
         [
             sentence_case(name_of(row["collective"])),

@@ -41,12 +41,21 @@ def run(arguments: argparse.Namespace) -> int:
     job = read_profile([source(name) for name in arguments.traces], cluster, progress=_progress())
     links = faster_links(job, arguments.to)
     causes = [[cause, show(seconds, "time")] for cause, seconds in job.breakdown.items()]
-    tables = [(["One step", show(job.step_time, "time")], causes), job_words.collectives_table(job)]
+    tables = [
+        (["One step", show(job.step_time, "time")], causes),
+        (
+            ["In collectives", show(job.communication_time, "time")],
+            [
+                ["not hidden by compute", show(job.exposed_time, "time")],
+                ["moving bytes", show(job.transfer_time, "time")],
+            ],
+        ),
+        job_words.collectives_table(job),
+    ]
     if links.height > 1:
         tables.append(job_words.links_table(links))
-    say(
-        "\n\n".join([job_words.answer(job, links), *(_aligned(*each) for each in tables), str(job)])
-    )
+    notes = [f"Note: {note}" for note in job.caveats]
+    say("\n\n".join([job_words.answer(job, links), *(_aligned(*each) for each in tables), *notes]))
     return 0
 
 

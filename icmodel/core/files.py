@@ -96,7 +96,9 @@ def _expanded(content: bytes, what: str, limit: int) -> bytes:
 def _check_size(size: int, what: str, limit: int) -> None:
     if size > limit:
         raise InputError(
-            f"The {what} is over the limit of {show(limit, 'size')}. Keep only the part to be read."
+            f"The {what} is over the limit of {show(limit, 'size')}. Keep only the part to be "
+            "read.",
+            "too-large",
         )
 
 

@@ -60,8 +60,8 @@ def read_profile(
     >>> traces = ic.widgets.example_traces()
     >>> cluster = ic.Cluster("dgx-a100", 2, network="roce-100", nics_per_node=1)
     >>> job = ic.read_profile(traces, cluster)
-    >>> job.slowest_rank, job.collectives["collective"].to_list()
-    (5, ['all_reduce', 'all_reduce'])
+    >>> job.slowest_rank, job.collectives["count"].sum()
+    (5, 24.0)
     """
     cluster = as_cluster(cluster)
     report = callback(progress, "progress")

@@ -27,6 +27,7 @@ from icmodel.jobs.transfers import ratio_of
 
 _EXPLAINED = 3  # kinds of traffic that an explanation derives
 _WINDOW_RANGE = (0.7, 1.3)  # an estimate, as for the overlap in `data/uncertain.csv`
+_CLEARLY = 1.5  # times as fast, from which the model's error on two links leaves their order
 _SHORTEST = 1e-3  # of the measured step; what is left of one that is all traffic
 
 
@@ -166,6 +167,14 @@ class Change:
             if not np.allclose([first, second], usual, rtol=1e-9, atol=0)
         }
 
+    @property
+    def longest(self) -> float:
+        """The measured seconds if only the links change, to clearly faster ones; or infinity."""
+        old, new = self.step.cluster, self.cluster
+        has_same_gpus = (old.server, old.gpus, old.factors) == (new.server, new.gpus, new.factors)
+        is_faster = np.all(self.expected.seconds * _CLEARLY <= self.step.expected.seconds)
+        return max(self.step.step_time, self.time()) if has_same_gpus and is_faster else math.inf
+
     @functools.cached_property
     def _if_tiny(self) -> Values:
         """The seconds on the new links if the messages of unknown size are of one byte."""
@@ -239,7 +248,7 @@ class WhatIf(Drawable):
         ends = np.log(np.reshape(list(self.change.alternatives.values()), (-1, 2)) / self.time)
         down = np.linalg.norm(np.minimum(ends.min(axis=1), 0))
         up = np.linalg.norm(np.maximum(ends.max(axis=1), 0))
-        return self.time * math.exp(-down), self.time * math.exp(up)
+        return self.time * math.exp(-down), min(self.time * math.exp(up), self.change.longest)
 
     @property
     def speedup(self) -> float:

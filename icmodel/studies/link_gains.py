@@ -6,7 +6,9 @@ from typing import Any
 import polars as pl
 
 from icmodel.clusters.cluster import Cluster
+from icmodel.clusters.purchase import Candidate, Purchase
 from icmodel.core.errors import flag, instance
+from icmodel.costs.ownership import Terms
 from icmodel.hardware.links import Link, as_network
 from icmodel.hardware.switches import id_or_object
 from icmodel.jobs.job import Job
@@ -44,7 +46,8 @@ def faster_links(
     owned : bool, default True
         Whether the measured cluster's network is already paid for.
     **terms
-        Those of `compare`, such as `prices` and `years`.
+        Those of `compare`, such as `prices` and `years`. By default the same staff run each
+        network.
 
     Returns
     -------
@@ -88,7 +91,9 @@ def on_each_network(
 def assessed(
     job: Job, clusters: dict[str, Cluster], *, owned: bool, **arguments: Any
 ) -> list[MeasuredOption]:
-    """The options of those clusters, of which the first is the measured one."""
+    """The options of those clusters. The first is the measured one, whose staff run them all."""
+    team = Purchase(candidate=Candidate(job.cluster), terms=Terms()).staff
+    arguments.setdefault("staff", dict.fromkeys(clusters, team))
     options = assess(job, clusters, owned=[*clusters][: flag(owned, "owned")], **arguments)
     return [each for each in options if isinstance(each, MeasuredOption)]
 

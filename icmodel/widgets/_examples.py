@@ -109,8 +109,10 @@ def example_traces() -> dict[str, bytes]:
 
 def _trace(rank: int) -> dict[str, object]:
     """Three steps of a forward pass, a backward pass in buckets, and the optimizer."""
-    buckets, bucket_size, forward, backward, optimizer, late = 24, 25e6, 30e3, 2500, 6e3, 12e3
-    transfer = 1e6 * all_reduce(bucket_size, TRACED_CLUSTER).time  # microseconds, as all times
+    buckets, bucket_size, forward, backward, optimizer, late = 24, 25e6, 20e3, 1500, 6e3, 12e3
+    transfer = 1e6 * float(
+        all_reduce(bucket_size, TRACED_CLUSTER).time
+    )  # microseconds, as all times
     events: list[dict[str, object]] = []
 
     def add(category: str, name: str, start: float, duration: float, **arguments: object) -> None:

@@ -150,7 +150,9 @@ def _view(
     extremes = {"No overlap": 0.0, "Full overlap": 1.0}
     overlaps = {f"{show(overlap, 'share')} overlap": overlap}
     overlaps |= {name: each for name, each in extremes.items() if each != overlap}
-    frame = scaling_by_size(*job, **options | {"overlap": overlaps.values()})
+    swept: dict[str, Any] = options | {"overlap": list(overlaps.values())}
+    frame = scaling_by_size(*job, **swept)
+    parts = {name: float(seconds) for name, seconds in step.breakdown.items()}
     needed, sentence = _needed(step, target)
     shortest, longest = (step.compute_time / end for end in step.interval)
     like = like_runs(step) if options["scaling"] == "weak" else []
@@ -170,7 +172,7 @@ def _view(
         },
         plots=[
             _ratios(frame, overlaps, like, cluster),
-            Bars({"One step": step.breakdown}, Axis("Step time", "time", unit="ms")),
+            Bars({"One step": parts}, Axis("Step time", "time", unit="ms")),
         ],
         data=frame,
         details=f"<p>{_ON_THE_DOTS}</p>",

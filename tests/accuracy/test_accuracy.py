@@ -15,17 +15,18 @@ import icmodel as ic
 from icmodel.accuracy import measurements, observations
 from icmodel.accuracy.fitting import solver
 from icmodel.accuracy.serving import serving_runs
-from icmodel.accuracy.validation import mean_errors, summary, topic_rows
+from icmodel.accuracy.validation import mean_error_of, mean_errors, summary, topic_rows
 from icmodel.core import tables
 from icmodel.core.constants import fitted
 from tests.depth import THOROUGH
 
 ROOT = Path(__file__).parents[2]
-MODELS = ["collectives", "dispatch", "training", "inference"]
+MODELS = ["collectives", "dispatch", "scaling", "training", "inference"]
 BOUNDS = {  # fitted, and left out
     "Collectives, all sizes": (0.12, 0.20),
     "Collectives, 256 MiB and above": (0.05, 0.075),
     "All-reduce, 256 MiB and above": (0.055, 0.09),
+    "Data-parallel step, from one GPU's": (0.095, 0.10),
     "Training step": (0.12, 0.18),
     "Training step, first set": (0.10, 0.145),
     "Training step, current models": (0.15, 0.21),
@@ -89,6 +90,12 @@ def test_the_figures_in_the_docs(errors):
     for measure, *percentages in rows:
         stated = [float(each) / 100 for each in percentages]
         assert errors[measure] == pytest.approx(stated, abs=DOCS_TOLERANCE), measure
+
+
+def test_a_measured_step_predicts_more_gpus_and_another_network():
+    assert mean_error_of("Measured step, on more GPUs") <= 0.06
+    assert mean_error_of("Measured step, on another network") <= 0.14
+    assert 0.7 <= tables.rows("fitted/coverage")["overhead"]["share"] <= 0.9
 
 
 def test_a_big_source_drowns_no_other():

@@ -26,6 +26,7 @@ ENTRIES = {
     "13_mixture_of_experts": ("Batch (sequences)", "2,048"),
     "14_serving": ("Time per token", "80 tokens/s"),
     "15_is_that_true": ("Tensor size", "3 MB"),
+    "16_faster_link": ("Measured step", "2 s"),
 }
 SAMPLE = ["00_start", "04_spine_leaf", "11_which_cluster"]  # other modules run 02, 03 and 05
 CLIPPED_LABELS = """[...document.querySelectorAll('.ic-front .widget-label')]

@@ -6,6 +6,7 @@ Nothing else of the trace is kept: it holds the names of hosts and users, and pa
 import bisect
 import math
 import re
+import sys
 from collections import defaultdict
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, field
@@ -23,6 +24,7 @@ _COMMUNICATES = re.compile(
     r"(?i)^(?:void )?(?:nccl|rccl|msccl)|(?:multimem|one_shot|two_shot)_(?:all_|reduce)"
     r"|cross_device_reduce|deep_ep::"
 )
+_DESCRIBING = ("nccl:", "symm_mem::", "c10d::", "record_param_comms")  # a collective, on the host
 _BLOCKS_HOST = re.compile("Synchronize|Memcpy")
 # A collective by any of its names, with no separators. The first that matches counts.
 _NAMES = {
@@ -109,11 +111,12 @@ class _Device(msgspec.Struct):
 
 
 class _File(msgspec.Struct, rename="camel"):
-    trace_events: list[_Event]
+    trace_events: list[msgspec.Raw]  # parsed one by one, since few are kept
     distributed_info: _Distributed = msgspec.field(default_factory=_Distributed)
     device_properties: list[_Device] = []
 
 
+_EVENT = msgspec.json.Decoder(_Event, strict=False)
 _LAUNCH = msgspec.json.Decoder(_Launch)
 
 
@@ -137,13 +140,18 @@ class _Events:
     """A trace's timed events, by what they are."""
 
     kernels: list[_Event] = field(default_factory=list)
-    on_host: list[_Event] = field(default_factory=list)  # operators and annotations
+    on_host: list[_Event] = field(default_factory=list)  # that are about collectives
+    operators: list[msgspec.Raw] = field(default_factory=list)  # the host's others
     steps: list[_Event] = field(default_factory=list)
     launches: dict[int, _Event] = field(default_factory=dict)  # by correlation
     blocking: list[_Event] = field(default_factory=list)
 
-    def add(self, event: _Event) -> None:
-        category = event.cat.lower()
+    def add(self, text: msgspec.Raw) -> None:
+        event = _EVENT.decode(text)
+        if event.ph != "X" or not event.dur >= 0:
+            return
+        category = event.cat = sys.intern(event.cat.lower())
+        event.name = sys.intern(event.name)
         if category == "kernel":
             self.kernels.append(event)
         elif category.endswith(("runtime", "driver")):
@@ -151,14 +159,20 @@ class _Events:
             if _BLOCKS_HOST.search(event.name):
                 self.blocking.append(event)
         elif category in ("cpu_op", "operator", "user_annotation"):
-            (self.steps if event.name.startswith("ProfilerStep") else self.on_host).append(event)
+            if event.name.startswith("ProfilerStep"):
+                self.steps.append(event)
+            elif event.name.startswith((*_DESCRIBING, "gloo:")):
+                self.on_host.append(event)
+            else:
+                self.operators.append(text)
 
 
 def _trace_of(file: _File) -> Trace:
     events = _Events()
-    for event in file.trace_events:
-        if event.ph == "X" and event.dur >= 0:
-            events.add(event)
+    for text in file.trace_events:
+        events.add(text)
+    if not events.kernels:  # so the operators are the compute
+        events.on_host += map(_EVENT.decode, events.operators)
     timed = events.kernels + events.on_host
     origin = min((event.ts for event in timed), default=0.0)
     active = [*events.kernels, *events.launches.values()] if events.kernels else timed
@@ -195,7 +209,7 @@ class _Reader:
         # By thread and in order, the host's events that can describe a collective.
         self._described: dict[int | str, list[_Event]] = defaultdict(list)
         for event in sorted(events.on_host, key=lambda event: event.ts):
-            if event.name.startswith(("nccl:", "symm_mem::", "c10d::", "record_param_comms")):
+            if event.name.startswith(_DESCRIBING):
                 self._described[event.tid].append(event)
 
     def kernel(self, event: _Event, launch: _Event | None = None) -> Kernel:

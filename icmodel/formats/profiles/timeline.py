@@ -12,6 +12,7 @@ from icmodel.core import errors, files
 from icmodel.formats.profiles.pytorch import Call, Kernel, Trace, read_trace
 
 _INSTANT = 0.05  # of a collective's time: compute that runs for less beside it does not hide it
+_TICK = 1e-6  # seconds; older traces round to it, so what starts as a kernel ends may seem earlier
 
 
 class Timed(NamedTuple):
@@ -120,8 +121,8 @@ def _slack(trace: Trace, compute: _Busy) -> tuple[list[float], float]:
     overlapping = {
         (call.collective, call.group)
         for call, wait in zip(calls, waits, strict=True)
-        if compute.last_end(call.kernel.end) - wait.ready > _INSTANT * _seconds(call)
-        and compute.last_end(call.kernel.end) > call.kernel.start + _INSTANT * _seconds(call)
+        if compute.last_end(call.kernel.end - _TICK)
+        > max(wait.ready, call.kernel.start) + _INSTANT * _seconds(call)
     }
     last_of_steps = {
         len(calls) * (step + 1) // max(trace.steps, 1) - 1 for step in range(max(trace.steps, 1))
@@ -173,7 +174,7 @@ def _waits(trace: Trace, compute: _Busy) -> list[_Wait]:
     readies = [ready(call.kernel) for call in trace.calls]
     waits = []
     for position, call in enumerate(trace.calls):
-        end = call.kernel.end
+        end = call.kernel.end - _TICK
         after = bisect.bisect_left(trace.computing, end, key=lambda kernel: kernel.start)
         following = trace.computing[after] if after < len(trace.computing) else None
         idle_from = compute.last_end(end)
