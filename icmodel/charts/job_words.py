@@ -24,7 +24,7 @@ def answer(job: Job, links: pl.DataFrame) -> str:
             f"{job.verdict}"
         )
     if others["pays"].drop_nulls().len():
-        return f"{job.verdict} None of these networks is worth its price."
+        return f"{job.verdict} No network here is worth its price."
     return job.verdict
 
 

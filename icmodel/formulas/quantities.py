@@ -114,6 +114,7 @@ _SHARED = {
     "jitter": Quantity("tau", "time", "scale of stragglers and host work"),
     "overlap": Quantity("omega", "share", "overlap"),
     "input_time": Quantity("T_input", "time", "data-loading time"),
+    "overhead": Quantity("T_overhead", "time", "stragglers and host work"),
     "target": Quantity("R", "share", "target acceleration ratio", positive=True),
     "leaves": Quantity("L", "count", "leaves", positive=True),
     "endpoints": Quantity("N_ends", "count", "endpoints", positive=True),

@@ -34,9 +34,9 @@ def scaling_overhead(compute_time: Values, ranks: Values, jitter: Values) -> Val
 
 @formula("R", "share")
 def acceleration_ratio(
-    compute_time: Values, communication_time: Values, overlap: Values = 0
+    compute_time: Values, communication_time: Values, overlap: Values = 0, overhead: Values = 0
 ) -> Values:
-    """Compute as a share of compute plus exposed communication: 1 is perfect scaling.
+    """Compute as a share of a step that never waits for data: 1 is perfect scaling.
 
     Examples
     --------
@@ -44,12 +44,16 @@ def acceleration_ratio(
     0.75
     """
     exposed = exposed_communication.unchecked(compute_time, communication_time, overlap)
-    return compute_time / (compute_time + exposed)
+    return compute_time / (compute_time + exposed + overhead)
 
 
 @formula("T_step", "time")
 def step_time(
-    compute_time: Values, communication_time: Values, overlap: Values = 0, input_time: Values = 0
+    compute_time: Values,
+    communication_time: Values,
+    overlap: Values = 0,
+    input_time: Values = 0,
+    overhead: Values = 0,
 ) -> Values:
     """A training step. Data loads alongside it, so the step takes at least that long.
 
@@ -59,7 +63,7 @@ def step_time(
     (4.0, 5.0)
     """
     exposed = exposed_communication.unchecked(compute_time, communication_time, overlap)
-    return maximum(compute_time + exposed, input_time)
+    return maximum(compute_time + exposed + overhead, input_time)
 
 
 @formula("T_comm", "time")

@@ -163,7 +163,7 @@ class DataParallel(Drawable):
         --------
         >>> step = ic.data_parallel("14 GB", "0.8 s", ic.Cluster("dgx-h100", nodes=4))
         >>> [each.title for each in step.explain().steps[-2:]]
-        ['Stragglers and host work', 'Step time']
+        ['Step time', 'Acceleration ratio']
         """
         trace = Recorder()
         communication = sum(
@@ -298,11 +298,16 @@ class DataParallel(Drawable):
             overhead = usual_overhead(compute * period, self.all_reduce.gpus, trace) / period
         else:
             overhead = trace.given(self._overhead, "your overhead", "T_overhead", "time")
-        time = compute + exposed + overhead
+        parts = {"compute_time": compute, "overhead": overhead}
+        if self.sync.period == 1:
+            parts |= {"communication_time": communication, "overlap": overlap}
+        else:
+            parts |= {"communication_time": exposed, "overlap": 0.0}
+        time = trace("Step time", formulas.step_time, input_time=input_time / sharers, **parts)
         if has_input or np.any(self._input_alone):
-            time = np.maximum(time, input_time / sharers)
-        time = trace.step("Step time", "T_step", "time", time)
-        ratio = trace.step("Acceleration ratio", "R", "share", compute / time)
+            ratio = trace.step("Acceleration ratio", "R", "share", compute / time)
+        else:
+            ratio = trace("Acceleration ratio", formulas.acceleration_ratio, **parts)
         return _Step(time, ratio, overhead, exposed)
 
     def _title(self) -> str:

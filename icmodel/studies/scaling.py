@@ -21,7 +21,7 @@ def scaling_by_size(
     cluster: Cluster,
     *,
     overlap: float | Iterable[float] = 0,
-    **options: Any,
+    **options: object,
 ) -> pl.DataFrame:
     """`data_parallel` from one GPU, through a whole node, to 1,024 nodes or the cluster's own size.
 
@@ -49,10 +49,11 @@ def scaling_by_size(
     >>> ic.studies.scaling_by_size("1 GB", "1 s", ic.Cluster("pcie-l40s"))["gpus"].to_list()
     [1, 2, 4, 8]
     """
+    settings: dict[str, Any] = options
     units.refuse_parameter_count(gradient_size, "gradient_size")
     size = units.scalar(gradient_size, "size", "gradient_size")
     compute = units.scalar(compute_time, "time", "compute_time", positive=True)
-    if any(np.ndim(each) for each in options.values()):
+    if any(np.ndim(each) for each in settings.values()):
         raise InputError("Only overlap takes a list. Give one value for each other keyword.")
     overlaps = [units.share(each, "overlap") for each in one_or_more(overlap, "overlap")]
     ranks = cluster.ranks_per_node
@@ -71,7 +72,7 @@ def scaling_by_size(
             hardware,
             nodes=nodes,
             overlap=hidden,
-            **options,
+            **settings,
         )
         shortest, longest = steps.interval
         columns = {

@@ -95,7 +95,6 @@ def test_the_figures_in_the_docs(errors):
 def test_a_measured_step_predicts_more_gpus_and_another_network():
     assert mean_error_of("Measured step, on more GPUs") <= 0.06
     assert mean_error_of("Measured step, on another network") <= 0.14
-    assert 0.7 <= tables.rows("fitted/coverage")["overhead"]["share"] <= 0.9
 
 
 def test_a_big_source_drowns_no_other():
@@ -244,6 +243,7 @@ def test_the_range_holds_about_80_percent_of_left_out_points():
         "training",
         "inference",
         "first token",
+        "overhead",
     ]
     assert coverage["share"].is_between(0.7, 0.9).all()
 

@@ -104,6 +104,6 @@ def test_data_parallel_steps(scaling, size):
         size, "0.8 s", H100.replace(nodes=4), overlap=0.5, input_time=0.1, scaling=scaling
     )
     explanation = step.explain()
-    assert_can_be_followed(explanation, answer=-3)
+    assert_can_be_followed(explanation, answer=-2)
     assert explanation.steps[-1].value == pytest.approx(step.acceleration_ratio)
     assert repr(explanation)

@@ -30,8 +30,9 @@ BY_HAND = {
     "overlapped_stages": ((5, 12, 2), 13),
     "collective_time": ((2, 9, 25, 0.4), 2 + 9 + 25 + 6),
     "exposed_communication": ((4, 10, 0.25), 9),
-    "acceleration_ratio": ((4, 10, 0.25), 4 / 13),
-    "step_time": ((4, 10, 0.25, 11), 13),
+    "acceleration_ratio": ((4, 10, 0.25, 3), 4 / 16),
+    "scaling_overhead": ((4, 8, 0.25), 3),
+    "step_time": ((4, 10, 0.25, 11, 3), 16),
     "communication_budget": ((4, 4 / 13, 0.25), 10),
     "oversubscription": ((6, 5, 12), 2.5),
     "bisection": ((5, 6, 7, 11), 2 * 11 + 3 * 7),  # two leaves' uplinks, and half of a third leaf

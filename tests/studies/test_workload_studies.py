@@ -38,7 +38,7 @@ def test_a_size_on_which_nothing_fits_says_why():
 
 
 def data_parallel_share(sequences, linked=NODE, bare=BARE):
-    plan = ic.Plan(seq_len=512, global_batch=8 * sequences, zero=0)
+    plan = ic.Plan(seq_len=512, global_batch=8 * sequences, zero=1, gradient_bytes=2)
     with_links = ic.training_step("llama3-8b", linked, plan)
     return with_links.time / ic.training_step("llama3-8b", bare, plan).time
 

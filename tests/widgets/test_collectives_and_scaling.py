@@ -42,7 +42,12 @@ def test_it_says_why_oversubscription_changes_nothing(settings, reason):
 @pytest.mark.parametrize("overlap", [0, 0.3, 1])
 def test_the_needed_bandwidth_follows_the_overlap(overlap):
     cluster = H100.replace(nodes=16)
-    job = {"gradient_size": "14 GB", "compute_time": "0.8 s", "overlap": overlap}
+    job = {
+        "gradient_size": "14 GB",
+        "compute_time": "0.8 s",
+        "overlap": overlap,
+        "bucket_size": "1 GB",
+    }
     needed = ic.required_bandwidth(cluster=cluster, **job) * 8 / 1e9
     message = ic.widgets.scaling(cluster, **job).message
     assert f"needs {needed:,.0f} Gb/s; it has 3,200 Gb/s" in message
@@ -62,7 +67,8 @@ def test_one_pcie_node_has_curves():
 def test_a_limit_other_than_the_links_is_named_with_what_would_mend_it():
     explorer = ic.widgets.scaling(gradient_size="14 GB", compute_time="0.8 s", network="tcp-100")
     assert "Faster links alone cannot reach 90%" in explorer.message
-    assert explorer.set(network="roce-400").result.acceleration_ratio > 0.9
+    mended = explorer.set(network="roce-400", bucket_size=None, overhead=0)
+    assert mended.result.acceleration_ratio > 0.9
 
 
 @pytest.mark.parametrize(("text", "size"), [("7B", "14 GB"), ("1.3 b", "2.6 GB")])
