@@ -58,11 +58,12 @@ def collectives_table(job: Job, most: int = 12) -> Table:
             show(row["count"]),
             show(row["group"]),
             "" if row["measured"] is None else show(row["measured"], "time"),
-            show(row["expected"], "time") + (" (far less)" if row["is_slow"] else ""),
+            show(row["expected"], "time"),
+            f"{show(row['measured'] / row['expected'])} times too slow" if row["is_slow"] else "",
         ]
         for row in longest.iter_rows(named=True)
     ]
-    return ["Collective", "Size", "In a step", "Ranks", "Measured", "Expected"], rows
+    return ["Collective", "Size", "In a step", "Ranks", "Measured", "Expected", ""], rows
 
 
 def _gain(row: dict[str, float]) -> str:

@@ -17,6 +17,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("--node", required=True, help="the server that it ran on, such as dgx-h100")
     parser.add_argument("--network", help="its network, such as roce-100; default: the node's own")
     parser.add_argument("--nics-per-node", type=int, metavar="N", help="default: the usual number")
+    parser.add_argument("--nodes", type=int, default=1, metavar="N", help="default: the fewest")
     parser.add_argument("--gpus-per-node", type=int, metavar="N", help="default: all of them")
     parser.add_argument(
         "--to",
@@ -34,6 +35,7 @@ def run(arguments: argparse.Namespace) -> int:
 
     cluster = Cluster(
         arguments.node,
+        arguments.nodes,
         network=arguments.network,
         nics_per_node=arguments.nics_per_node,
         gpus_per_node=arguments.gpus_per_node,

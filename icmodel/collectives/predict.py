@@ -31,6 +31,7 @@ if TYPE_CHECKING:
 
 LARGE_SIZE = 256 * MIB
 
+_SMALLEST_BUCKET = 4096  # bytes
 _SHOWS_BANDWIDTH = 64 * MIB
 _LARGEST_MEASURED = 16 * GIB
 _MOSTLY_FILLED = 0.75  # of the network; below it, the channels are named as the bottleneck
@@ -521,7 +522,14 @@ def checked_bucket(bucket_size: Size | None) -> Values | None:
     """What a user passed as `bucket_size`, in bytes."""
     if bucket_size is None:
         return None
-    return units.quantity(bucket_size, "size", "bucket_size", positive=True)
+    size = units.quantity(bucket_size, "size", "bucket_size", positive=True)
+    if np.any(size < _SMALLEST_BUCKET):
+        raise InputError(
+            "bucket_size is in bytes, and this is tiny. For DDP's bucket_cap_mb=25 write '25 MiB'.",
+            "tiny-bucket",
+            "bucket_size",
+        )
+    return size
 
 
 def messages_of(size: Values, bucket_size: Values | None) -> Values:

@@ -11,6 +11,7 @@ from icmodel.core.display import show
 from icmodel.core.errors import InputError, Note, instance, shown
 from icmodel.core.inputs import Input
 from icmodel.core.results import Drawable
+from icmodel.formulas.explanation import Explanation
 from icmodel.jobs.measured_step import NOTHING, SLOW, MeasuredStep
 from icmodel.jobs.overhead import without_overhead
 from icmodel.jobs.profile import Profile, profile_caveats
@@ -38,7 +39,7 @@ class Job(Drawable, Input):
     compute_time : float or str, optional
         Seconds of a step on one GPU alone, if you know them. They narrow the range.
     window : float or str, optional
-        The most seconds of them that compute can hide. By default, their overlap of the compute.
+        The most seconds of the traffic that compute can hide. By default it follows from `overlap`.
     profile : Profile, optional
         What else a profile showed.
 
@@ -120,20 +121,19 @@ class Job(Drawable, Input):
         import polars as pl
 
         rows = []
-        for each, seconds, high in zip(
-            self.traffic, self._step.expected.seconds, self._step.expected.high, strict=True
+        expected = self._step.expected
+        for each, seconds, high, has_waits in zip(
+            self.traffic, expected.seconds, expected.high, self._step.has_waits, strict=True
         ):
-            usual = None if each.size is None else float(seconds / each.count)
+            usual = None if each.size is None else float(seconds / each.per_step)
             slowdown = each.time / usual if each.time is not None and usual else None
-            is_slow = (
-                None if slowdown is None or self._step.has_waits else bool(slowdown > SLOW * high)
-            )
+            is_slow = None if slowdown is None or has_waits else bool(slowdown > SLOW * high)
             group = each.group or self.cluster.gpus
             rows.append(
                 (
                     each.collective,
                     each.size,
-                    each.count,
+                    each.per_step,
                     group,
                     each.overlap,
                     each.time,
@@ -175,7 +175,7 @@ class Job(Drawable, Input):
     @property
     def caveats(self) -> tuple[Note, ...]:
         """What is unknown about the job, and how to find it out."""
-        return (*profile_caveats(self.profile, self.cluster), *self._step.caveats())
+        return (*profile_caveats(self.profile, self.cluster, self.step_time), *self._step.caveats())
 
     def on(self, cluster: Cluster) -> WhatIf:
         """The same job on another cluster. Each GPU keeps its work, however many there are.
@@ -197,6 +197,22 @@ class Job(Drawable, Input):
         4
         """
         return WhatIf(cluster, Change(self._step, as_cluster(cluster)))
+
+    def explain(self) -> Explanation:
+        """The steps from the measured step to its `limit`.
+
+        Returns
+        -------
+        Explanation
+            Its value is the seconds of a step on infinitely fast links.
+
+        Examples
+        --------
+        >>> job = ic.Job(ic.Cluster("dgx-h100", nodes=2), "1 s", ic.Traffic.ddp("2 GB"))
+        >>> job.explain().value == job.limit.time
+        True
+        """
+        return self.limit.explain()
 
     @functools.cached_property
     def _step(self) -> MeasuredStep:

@@ -71,25 +71,42 @@ class MeasuredStep:
     @functools.cached_property
     def as_given(self) -> Values:
         """Seconds in a step: measured where they were, and otherwise expected."""
-        measured = np.array([each.count * (each.time or 0.0) for each in self.traffic])
+        measured = np.array([each.per_step * (each.time or 0.0) for each in self.traffic])
         return np.where(self.is_typed, self.expected.seconds, measured)
 
     @functools.cached_property
     def seconds(self) -> Values:
         """Seconds of transfer in the measured step, less what is likely to be waiting."""
-        if not self.has_waits:
-            return self.fitted_in(self.as_given)
-        likely = self.expected.seconds
-        return np.where(self.is_unsized, self.as_given, np.minimum(self.as_given, likely))
+        likely = np.minimum(self.as_given, self.expected.seconds)
+        return self.fitted_in(np.where(self.has_waits & ~self.is_unsized, likely, self.as_given))
+
+    @functools.cached_property
+    def has_waits(self) -> Values:
+        """Where a traced time may include a wait. Sends are not matched across the ranks."""
+        is_send = np.array([each.collective == "send_recv" for each in self.traffic], dtype=bool)
+        return (is_send | self.profile.includes_waiting) if self.profile else is_send & False
 
     @property
-    def has_waits(self) -> bool:
-        """Whether the measured times may include waits for other ranks."""
-        return self.profile is not None and self.profile.includes_waiting
+    def least_compute(self) -> float:
+        """The seconds of the step that are known to be compute."""
+        known = self.profile.compute_time if self.profile else self.compute_time
+        return min(known or 0.0, self.step_time)
+
+    @functools.cached_property
+    def is_filled(self) -> bool:
+        """Whether typed traffic takes so much of the step that the compute cannot be told."""
+        typed = float(self.as_given[self.is_typed].sum())
+        is_open = self.compute_time is None and self.window is None
+        return is_open and typed * (1 + _usual_error()) > self.step_time
 
     def overlaps(self, if_unknown: float = 0.0) -> Values:
-        """The shares that compute can hide."""
-        return np.array([if_unknown if x.overlap is None else x.overlap for x in self.traffic])
+        """The shares that compute can hide. Where one GPU's compute is known, it tells the rest."""
+        stated = np.array([each.overlap or 0.0 for each in self.traffic])
+        is_unknown = np.array([each.overlap is None for each in self.traffic], dtype=bool)
+        if self.compute_time is not None and (unknown := self.as_given[is_unknown].sum()):
+            excess = ((1 - stated) * self.as_given).sum() - self._beyond_compute
+            if_unknown = float(np.clip(min(excess, self.compute_time) / unknown, 0, 1))
+        return np.where(is_unknown, if_unknown, stated)
 
     def fitted_in(self, seconds: Values, error: float | None = None) -> Values:
         """The seconds, with those that are only expected scaled to fit into the measured step.
@@ -98,16 +115,21 @@ class MeasuredStep:
         of the step is taken to be no less than the model's `error` on them, which hides it.
         """
         typed = float(seconds[self.is_typed].sum())
-        exposed = float(((1 - self.overlaps()) * seconds)[self.is_typed].sum())
-        if not exposed:
+        if not typed:
             return seconds * min(self.step_time / max(seconds.sum(), 1e-30), 1.0)
         if self.compute_time is None:
-            usual = tables.rows("fitted/ranges")["network medium"]["mean_error"]
-            share = min(self.step_time / (1 + (usual if error is None else error)) / exposed, 1.0)
+            exposed = float(((1 - self.overlaps()) * seconds)[self.is_typed].sum())
+            room = self.step_time / (1 + (_usual_error() if error is None else error))
+            share = min(room / max(exposed, 1e-30), 1.0)
         else:
-            alone = self.compute_time + usual_overhead(self.compute_time, self.cluster.gpus)
-            most = float(self.expected.high[self.is_typed].max()) if exposed == typed else 1.0
-            share = min(max(self.step_time - alone, 0.0) / exposed, most)
+            overlaps = self.overlaps()
+            window = self.window_for(seconds, overlaps)
+            never_hidden = float(((1 - overlaps) * seconds).sum())
+            share = min(
+                (self._beyond_compute + window) / seconds.sum(),
+                self._beyond_compute / never_hidden if never_hidden > 1e-12 * typed else np.inf,
+                1.0 if self._beyond_compute == 0 else float(self.expected.high.max()),
+            )
         return np.where(self.is_typed, seconds * min(share, self.step_time / typed), seconds)
 
     def window_for(self, seconds: Values, overlaps: Values) -> float:
@@ -116,11 +138,27 @@ class MeasuredStep:
             return self.window
         hideable = float((overlaps * seconds).sum())
         overlapped = float(seconds[overlaps > 0].sum())
-        share = hideable / overlapped if overlapped else float(np.max(overlaps, initial=0.0))
-        if_all_hides = self.step_time - seconds.sum() + hideable
-        if if_all_hides >= overlapped or share == 1:
-            return float(share * max(if_all_hides, 0.0))
-        return float(share * max(self.step_time - seconds.sum(), 0.0) / (1 - share))
+        # Traffic that comes in every eighth step has only that step's compute to hide behind.
+        in_reach = overlaps / [each.every for each in self.traffic]
+        share = float(
+            (in_reach * seconds).sum() / overlapped if overlapped else max(in_reach, default=0)
+        )
+        if self.compute_time is not None:
+            must_hide = min(seconds.sum() - self._beyond_compute, hideable, self.compute_time)
+            is_inferred = any(each.overlap is None for each in self.traffic)
+            return float(max(share * self.compute_time, must_hide * is_inferred))
+        compute = max(self.step_time - seconds.sum() + hideable, 0.0)  # if all of that hides
+        if share < 1 and share * compute < hideable:
+            compute = max(self.step_time - seconds.sum(), 0.0) / (1 - share)
+        return float(share * min(compute, self.step_time / 2 if self.is_filled else np.inf))
+
+    @functools.cached_property
+    def _beyond_compute(self) -> float:
+        """The seconds of the step that one GPU's compute and the usual overhead leave."""
+        compute = self.compute_time or 0.0
+        period = min((each.every for each in self.traffic), default=1)  # between waits
+        overhead = float(usual_overhead(compute * period, self.cluster.gpus)) / period
+        return max(self.step_time - compute - overhead, 0)
 
     def exposed(self, seconds: Values) -> float:
         """What compute does not hide of these seconds, in the measured step."""
@@ -139,20 +177,20 @@ class MeasuredStep:
             yield Note(
                 f"The sizes behind {show(share, 'share')} of the communication are unknown, so the "
                 "range runs from tiny messages to the largest that fit their times. Record with "
-                "PyTorch 2.3 or later and `record_shapes=True`, outside CUDA graphs.",
+                "PyTorch 2.3 or later and `record_shapes=True`, outside CUDA graphs. A kernel that "
+                "names no collective is taken as a send.",
                 "sizes-unknown",
                 weight=Weight.DECISIVE if share > 0.1 else Weight.RELEVANT,
             )
         if self.compute_time is None and any(each.overlap is None for each in self.traffic):
             yield Note(
                 "The overlap is not given, so nothing is taken as hidden behind compute. If much "
-                "is, a link matters less, as the range shows. A profile tells.",
+                "is, a link matters less, as the range shows. A profile on several GPUs tells.",
                 "overlap-unknown",
                 "overlap",
                 Weight.DECISIVE,
             )
-        is_squeezed = self.seconds[self.is_typed].sum() < self.as_given[self.is_typed].sum()
-        if is_squeezed and self.compute_time is None:
+        if self.is_filled:
             yield Note(
                 "This traffic should take nearly all of the step, so what a faster link would "
                 "leave is a guess. Give the step of one GPU alone as compute_time.",
@@ -162,7 +200,8 @@ class MeasuredStep:
             )
         usual = self.expected.seconds
         is_slow = (self.seconds > SLOW * self.expected.high * usual) & (usual > 0)
-        if not self.has_waits and (self.seconds - usual)[is_slow].sum() > NOTHING * self.step_time:
+        is_slow &= ~self.has_waits
+        if (self.seconds - usual)[is_slow].sum() > NOTHING * self.step_time:
             times = self.seconds[is_slow].sum() / usual[is_slow].sum()
             yield Note(
                 f"Some transfers take {show(times)} times what this hardware should give. Check "
@@ -171,3 +210,8 @@ class MeasuredStep:
                 "cluster",
                 Weight.DECISIVE,
             )
+
+
+def _usual_error() -> float:
+    """The model's mean error on collectives of a bucket's size over a network."""
+    return float(tables.rows("fitted/ranges")["network medium"]["mean_error"])

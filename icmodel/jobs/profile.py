@@ -3,11 +3,13 @@
 from collections.abc import Iterator
 from dataclasses import dataclass
 
-from icmodel.clusters.cluster import Cluster
+from icmodel.clusters.cluster import Cluster, describe
 from icmodel.core import units
 from icmodel.core.errors import Note, Weight, flag
 from icmodel.core.inputs import Input
 from icmodel.hardware.devices import is_other_gpu
+
+_LAGGING = 1.05  # times the marked step, for which the GPU is busy
 
 
 @dataclass(frozen=True, repr=False, kw_only=True)
@@ -30,6 +32,8 @@ class Profile(Input):
         Whether the ranks' collectives could be matched with each other.
     device : str, optional
         The model of GPU that the traces name.
+    resized_cluster : bool, default False
+        Whether the cluster was given with another number of GPUs than the traces state.
 
     Examples
     --------
@@ -47,6 +51,7 @@ class Profile(Input):
     slowest_rank: int | None = None
     lines_up: bool = True
     device: str | None = None
+    resized_cluster: bool = False
 
     def __post_init__(self) -> None:
         self._check(units.count, "ranks", "ranks_read")
@@ -54,7 +59,7 @@ class Profile(Input):
         self._check(lambda n, name: units.count(n, name, least=0), "slowest_rank", optional=True)
         times = ("compute_time", "communication_time", "exposed_time")
         self._check(lambda time, name: units.scalar(time, "time", name), *times)
-        self._check(flag, "lines_up")
+        self._check(flag, "lines_up", "resized_cluster")
 
     @property
     def includes_waiting(self) -> bool:
@@ -62,7 +67,7 @@ class Profile(Input):
         return self.ranks_read < self.ranks or not self.lines_up
 
 
-def profile_caveats(profile: Profile | None, cluster: Cluster) -> Iterator[Note]:
+def profile_caveats(profile: Profile | None, cluster: Cluster, step_time: float) -> Iterator[Note]:
     """What the traces leave open, and how to record better ones."""
     if profile is None:
         return
@@ -76,8 +81,22 @@ def profile_caveats(profile: Profile | None, cluster: Cluster) -> Iterator[Note]
     elif profile.includes_waiting:
         yield Note(
             f"With {profile.ranks_read:,} of {profile.ranks:,} ranks, waits cannot be told from a "
-            "slow link, so the range is wide. Record every rank, and give all the traces.",
+            "slow link, and the range allows for both. Record every rank, and give all the traces.",
             "ranks-missing",
+            weight=Weight.DECISIVE,
+        )
+    if profile.resized_cluster:
+        yield Note(
+            f"The traces state {profile.ranks:,} ranks, which are taken to run on "
+            f"{describe(cluster)}. If they did not, give the nodes and the GPUs per node.",
+            "cluster-resized",
+            "nodes",
+        )
+    if profile.compute_time + profile.exposed_time > _LAGGING * step_time:
+        yield Note(
+            "The GPU ran behind its host, so the steps that the profiler marks are too short. "
+            "Record more steps, or call `torch.cuda.synchronize()` at the end of each.",
+            "gpu-lags-host",
             weight=Weight.DECISIVE,
         )
     if not profile.steps:

@@ -44,7 +44,8 @@ def read_profile(
         A trace, a folder of them or a glob. A trace may be compressed, and may have up to 1 GB once
         it is expanded. They are read one at a time, up to 20,000.
     cluster : Cluster
-        What they were recorded on. It takes the size that the traces state.
+        What they were recorded on. If the traces state another number of GPUs, they are shared
+        out over its nodes, or else over the fewest that hold them, and a caveat says so.
     executor : concurrent.futures.Executor, optional
         Reads the traces side by side, such as a `ProcessPoolExecutor`, or that of a Dask client.
     progress : callable, optional
@@ -170,8 +171,8 @@ class _Ranks:
         assert last is not None  # there was a trace
         read = len(self._communication)
         gpus = last.world_size or max(cluster.gpus, read)
-        if max(self._communication) >= gpus:
-            raise InputError(f"The traces have more ranks than the {gpus:,} that they state.")
+        if not 0 <= min(self._communication) <= max(self._communication) < gpus:
+            raise InputError(f"The traces have ranks outside the {gpus:,} that they state.")
         mean = {name: total / read for name, total in self._sums.items()}
         profile = Profile(
             ranks=gpus,
@@ -183,7 +184,10 @@ class _Ranks:
             slowest_rank=self._slowest_rank(mean["duration"]) if read == gpus else None,
             lines_up=self._lines_up,
             device=last.device,
+            resized_cluster=cluster.gpus != gpus,
         )
+        if gpus < cluster.gpus and cluster.nodes > 1 and gpus % cluster.nodes == 0:
+            cluster = cluster.replace(gpus_per_node=gpus // cluster.nodes, domain_gpus=None)
         return Job(
             with_gpus(cluster, gpus),
             mean["duration"],
@@ -199,11 +203,16 @@ class _Ranks:
         lead = float(np.mean(list(seconds.values()))) - seconds[rank]
         return rank if self._lines_up and lead > NOTHING * step_time else None
 
+    def _transfers(self, group: Hashable) -> Any:
+        """The seconds of each call of a group, in the slowest of the groups that run the same."""
+        own = self._signatures[group]
+        return np.max([self._shortest[x] for x, its in self._signatures.items() if its == own], 0)
+
     def _traffic(self, summary: Summary, gpus: int) -> list[Traffic]:
         """Like collectives as one kind, with their mean size and transfer."""
         kinds = defaultdict(list)
         for group, calls in _by_group(summary).items():
-            shortest = self._shortest[group] if self._lines_up else [x.seconds for x in calls]
+            shortest = self._transfers(group) if self._lines_up else [x.seconds for x in calls]
             for each, seconds in zip(calls, shortest, strict=True):
                 size = each.call.size
                 size_class = size and round(_CLASSES_PER_DOUBLING * math.log2(size))
@@ -248,7 +257,8 @@ def _by_group(summary: Summary) -> dict[Hashable, list[Timed]]:
 
 def _signature(timed: Timed) -> tuple[object, ...]:
     call = timed.call
-    return call.collective, call.sequence, None if call.collective in _UNEVEN else call.size
+    size = None if call.collective in _UNEVEN else call.size
+    return call.collective, call.sequence, call.ranks, call.stride, size
 
 
 def _placement(timed: Timed, gpus: int) -> tuple[int | None, int]:

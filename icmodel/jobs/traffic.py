@@ -26,11 +26,15 @@ class Traffic(Input):
     size : float, str or None
         Bytes of the whole buffer, as nccl-tests counts them. None, if only its `time` is known.
     count : float, default 1
-        How many there are in a step. One in every eighth step is 0.125.
+        How many there are in a step that has them.
+    every : int, default 1
+        The steps from one that has them to the next.
     group : int, optional
         The ranks of each of the groups that run it side by side. By default, all of the job's GPUs.
     stride : int, default 1
         The distance between the ranks of a group.
+    groups : int, optional
+        How many such groups there are, if they leave some of the GPUs out.
     overlap : float or str, optional
         The share of it that compute can hide. By default none, and the range allows for any.
     time : float or str, optional
@@ -46,8 +50,10 @@ class Traffic(Input):
     size: float | None
     _: KW_ONLY
     count: float = 1
+    every: int = 1
     group: int | None = None
     stride: int = 1
+    groups: int | None = None
     overlap: float | None = None
     time: float | None = None
 
@@ -55,8 +61,8 @@ class Traffic(Input):
         self._set("collective", choice(self.collective, COLLECTIVES, "collective"))
         self._check(_bytes, "size", optional=True)
         self._check(units.above_zero("number"), "count")
-        self._check(units.count, "group", optional=True)
-        self._check(units.count, "stride")
+        self._check(units.count, "group", "groups", optional=True)
+        self._check(units.count, "stride", "every")
         self._check(units.share, "overlap", optional=True)
         self._check(lambda time, name: units.scalar(time, "time", name), "time", optional=True)
         if self.size is None and self.time is None:
@@ -65,6 +71,17 @@ class Traffic(Input):
             raise InputError(
                 "stride needs a group, the ranks that are so far apart.", field="stride"
             )
+
+    @property
+    def per_step(self) -> float:
+        """How many there are in the mean step."""
+        return self.count / self.every
+
+    def __add__(self, others: "Traffic | list[Traffic]") -> "list[Traffic]":
+        return [self, *others] if isinstance(others, list) else [self, others]
+
+    def __radd__(self, others: "list[Traffic]") -> "list[Traffic]":
+        return [*others, self]
 
     @classmethod
     def ddp(
@@ -100,9 +117,12 @@ class Traffic(Input):
         (4.0, 25.0)
         """
         size = _bytes(gradient_size, "gradient_size")
-        buckets = float(messages_of(size, checked_bucket(bucket_size)))
-        count = buckets / units.count(sync_every, "sync_every")
-        return [cls("all_reduce", size / buckets, count=count, overlap=_share(overlap))]
+        most = None if bucket_size is None else units.scalar(bucket_size, "size", "bucket_size")
+        buckets = float(messages_of(size, checked_bucket(most)))
+        every = units.count(sync_every, "sync_every")
+        return [
+            cls("all_reduce", size / buckets, count=buckets, every=every, overlap=_share(overlap))
+        ]
 
     @classmethod
     def fsdp(
@@ -112,6 +132,7 @@ class Traffic(Input):
         gradient_size: float | str | None = None,
         layers: int = FSDP_LAYERS,
         group: int | None = None,
+        sync_every: int = 1,
         overlap: float | str | None = None,
     ) -> list[Self]:
         """A fully sharded job, which gathers each layer twice and then scatters its gradients.
@@ -126,6 +147,8 @@ class Traffic(Input):
             The parts of the model that are wrapped on their own.
         group : int, optional
             The ranks that share one copy. By default all. Add the traffic between copies yourself.
+        sync_every : int, default 1
+            The steps from one scatter of the gradients to the next.
         overlap : float or str, optional
             The share of it that compute can hide.
 
@@ -142,10 +165,18 @@ class Traffic(Input):
         weights = _bytes(weight_size, "weight_size")
         gradients = weights if gradient_size is None else _bytes(gradient_size, "gradient_size")
         layers = units.count(layers, "layers")
+        every = units.count(sync_every, "sync_every")
         hidden = _share(overlap)
         return [
             cls("all_gather", weights / layers, count=2 * layers, group=group, overlap=hidden),
-            cls("reduce_scatter", gradients / layers, count=layers, group=group, overlap=hidden),
+            cls(
+                "reduce_scatter",
+                gradients / layers,
+                count=layers,
+                every=every,
+                group=group,
+                overlap=hidden,
+            ),
         ]
 
     @classmethod
@@ -209,12 +240,20 @@ class Traffic(Input):
         """
         size = _bytes(weight_size, "weight_size")
         senders, receivers = units.count(senders, "senders"), units.count(receivers, "receivers")
-        count = 1 / units.count(sync_every, "sync_every")
+        every = units.count(sync_every, "sync_every")
         hidden = _share(overlap)
-        shard = size / min(senders, receivers)
+        pairs = min(senders, receivers)
         return [
-            cls("send_recv", shard, count=count, group=2, stride=senders, overlap=hidden),
-            cls("all_gather", size, count=count, group=receivers, overlap=hidden),
+            cls(
+                "send_recv",
+                size / pairs,
+                every=every,
+                group=2,
+                stride=senders,
+                groups=pairs,
+                overlap=hidden,
+            ),
+            cls("all_gather", size, every=every, group=receivers, overlap=hidden),
         ]
 
 

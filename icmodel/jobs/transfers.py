@@ -29,14 +29,21 @@ def rates_of(traffic: Traffic, rates: Rates) -> Rates:
     if traffic.group is None:
         return rates
     cluster = rates.cluster
-    if (traffic.group - 1) * traffic.stride >= cluster.gpus:
+    in_groups = traffic.group * (traffic.groups or 1)
+    if (traffic.group - 1) * traffic.stride >= cluster.gpus or in_groups > cluster.gpus:
         raise InputError(
-            f"group: {describe(cluster)} has too few GPUs for {traffic.group:,} ranks that are "
-            f"{traffic.stride:,} apart.",
+            f"group: {describe(cluster)} has too few GPUs for {in_groups:,} ranks in groups of "
+            f"{traffic.group:,} that are {traffic.stride:,} apart.",
             "group-too-large",
             "group",
         )
-    return rates.among(float(traffic.group), float(traffic.stride))
+    own = rates.among(float(traffic.group), float(traffic.stride))
+    if traffic.groups is None:
+        return own
+    # Fewer groups share a domain's NICs, though a rank still uses only one.
+    ports = max(cluster.ports_in_use, 1) * cluster.ranks_per_domain / cluster.ranks_per_node
+    share = max(own.group.nic_share, min(1 / traffic.groups, own.group.local_ranks / ports))
+    return rates.of_group(own.group._replace(nic_share=share))
 
 
 def expected(traffic: Sequence[Traffic], sizes: Values, cluster: Cluster) -> Expected:
@@ -45,7 +52,9 @@ def expected(traffic: Sequence[Traffic], sizes: Values, cluster: Cluster) -> Exp
     figures = np.zeros((3, len(traffic)))
     alike: dict[tuple[object, ...], list[int]] = {}
     for position, each in enumerate(traffic):
-        alike.setdefault((each.collective, each.group, each.stride), []).append(position)
+        alike.setdefault((each.collective, each.group, each.stride, each.groups), []).append(
+            position
+        )
     for positions in alike.values():
         first = traffic[positions[0]]
         rates = rates_of(first, whole)
@@ -53,7 +62,7 @@ def expected(traffic: Sequence[Traffic], sizes: Values, cluster: Cluster) -> Exp
         figures[:, positions] = np.broadcast_arrays(
             seconds, *range_factors(rates, sizes[positions])
         )
-    counts = np.array([each.count for each in traffic])
+    counts = np.array([each.per_step for each in traffic])
     return Expected(counts * figures[0], figures[1], figures[2])
 
 

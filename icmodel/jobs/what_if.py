@@ -27,6 +27,7 @@ from icmodel.jobs.transfers import ratio_of
 
 _EXPLAINED = 3  # kinds of traffic that an explanation derives
 _WINDOW_RANGE = (0.7, 1.3)  # an estimate, as for the overlap in `data/uncertain.csv`
+_IF_FILLED = (0.2, 2.0)  # the same, where the compute is only taken to be half of the step
 _CLEARLY = 1.5  # times as fast, from which the model's error on two links leaves their order
 _SHORTEST = 1e-3  # of the measured step; what is left of one that is all traffic
 
@@ -111,7 +112,8 @@ class Change:
             change = change + trace.given(other_change, meaning, "T_other", "time")
         measured = trace.given(step.step_time, "your measured step", "T_measured", "time")
         time = trace.step("Step time", "T_step", "time", measured + change)
-        return time if np.all(time > 0) else _SHORTEST * step.step_time
+        shortest = max(step.least_compute * min(slowing, 1), _SHORTEST * step.step_time)
+        return time if np.all(time >= shortest) else shortest
 
     @functools.cached_property
     def alternatives(self) -> dict[str, tuple[float, float]]:
@@ -156,6 +158,8 @@ class Change:
         }
         if step.window is not None:
             found["the overlap"] = tuple(self.time(window_factor=each) for each in _WINDOW_RANGE)
+        if step.is_filled and step.overlaps().any():
+            found["the overlap"] = tuple(self.time(window_factor=each) for each in _IF_FILLED)
         if step.is_unsized.any():
             found["the unknown sizes"] = tuple(
                 self.time(after=np.where(step.is_unsized, each, self.seconds))
@@ -202,7 +206,7 @@ class Change:
             size = trace.given(self.step.sizes[position], f"size of the {name}", "S", "size")
             own = transfers.rates_of(traffic, rates)
             one = collective_time(own, traffic.collective, size, of=show(float(size), "size"))
-            count = trace.factor(traffic.count, f"times that a step runs that {name}", "N")
+            count = trace.factor(traffic.per_step, f"times that a step runs that {name}", "N")
             found = seconds[position] / self.expected.seconds[position]
             meaning = "what your measurement makes of the expected time"
             parts.append(count * trace.factor(round(found, 12), meaning, "c_measured") * one)
@@ -248,7 +252,10 @@ class WhatIf(Drawable):
         ends = np.log(np.reshape(list(self.change.alternatives.values()), (-1, 2)) / self.time)
         down = np.linalg.norm(np.minimum(ends.min(axis=1), 0))
         up = np.linalg.norm(np.maximum(ends.max(axis=1), 0))
-        return self.time * math.exp(-down), min(self.time * math.exp(up), self.change.longest)
+        compute = min(self.change.step.least_compute / max(self.change.gpu_speeds[2], 1), self.time)
+        return max(self.time * math.exp(-down), compute), min(
+            self.time * math.exp(up), self.change.longest
+        )
 
     @property
     def speedup(self) -> float:
@@ -276,7 +283,7 @@ class WhatIf(Drawable):
     def caveats(self) -> tuple[Note, ...]:
         """What is unknown about the job, and where this goes beyond what was measured."""
         step = self.change.step
-        of_profile = profile_caveats(step.profile, step.cluster)
+        of_profile = profile_caveats(step.profile, step.cluster, step.step_time)
         return tuple(dict.fromkeys([*of_profile, *step.caveats(), *self._own_notes()]))
 
     def explain(self) -> Explanation:
@@ -313,7 +320,7 @@ class WhatIf(Drawable):
                 Weight.DECISIVE,
             )
         if new.gpus != old.gpus:
-            text = f"Each GPU keeps its work, so {new.gpus:,} GPUs take a batch to match."
+            text = "Each GPU keeps its work, so the batch changes with the number of GPUs."
             yield Note(text, "batch-follows-gpus", "nodes")
         if step.profile:
             yield Note(

@@ -7,6 +7,7 @@ import polars as pl
 
 from icmodel.clusters.cluster import Cluster
 from icmodel.clusters.purchase import Candidate, Purchase
+from icmodel.core import units
 from icmodel.core.errors import flag, instance
 from icmodel.costs.ownership import Terms
 from icmodel.hardware.links import Link, as_network
@@ -72,7 +73,9 @@ def on_each_network(
 ) -> dict[str, Cluster]:
     """The measured cluster, and its nodes on each network by the network's id."""
     measured = job.cluster
-    ports = nics_per_node or measured.ports_per_node or None
+    ports = measured.ports_per_node or None
+    if nics_per_node is not None:
+        ports = units.count(nics_per_node, "nics_per_node")
     if networks is not None:
         links = [as_network(each, "networks") for each in one_or_more(networks, "networks")]
     elif measured.link is None or measured.domains == 1 or measured.server.fixed_network:

@@ -113,6 +113,8 @@ def faster_link(
     >>> ic.widgets.faster_link(step_time="2 s", pattern="ddp").result["step_time"][0]
     2.0
     """
+    if cluster is None and isinstance(traces, Job):
+        cluster = traces.cluster
     traced = _Traces(
         "Profiler traces", hint="Or upload every rank's trace", multiple=True, limit=MOST_BYTES
     )

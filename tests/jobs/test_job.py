@@ -56,7 +56,7 @@ def test_a_group_inside_a_node_does_not_feel_the_network():
 
 def test_the_usual_forms_move_the_bytes_that_they_should():
     def volume(traffic):
-        return {each.collective: each.size * each.count for each in traffic}
+        return {each.collective: each.size * each.per_step for each in traffic}
 
     assert volume(ic.Traffic.ddp("1 GB", sync_every=4)) == pytest.approx({"all_reduce": 0.25e9})
     assert volume(ic.Traffic.fsdp("2 GB", gradient_size="4 GB")) == pytest.approx(
@@ -116,3 +116,45 @@ def test_a_link_pays_only_by_what_it_gains():
     assert bound["pays"].all()
     assert not free["pays"].any()  # though InfiniBand is usually given fewer staff
     assert bound["gain_low"].min() >= 0
+
+
+@pytest.mark.parametrize("every", [1, 8])
+@pytest.mark.parametrize("overlap", [0, 0.5, 0.99, 1])
+def test_with_its_compute_a_job_agrees_with_data_parallel(overlap, every):
+    settings = {"overlap": overlap, "sync_every": every}
+    slow, fast = (ic.data_parallel("10 GB", 0.5, each, **settings).time for each in (SLOW, FAST))
+    job = ic.Job(SLOW, slow, ic.Traffic.ddp("10 GB", **settings), compute_time=0.5)
+    assert job.on(FAST).time == pytest.approx(fast, rel=0.01)
+    assert job.limit.interval[0] >= 0.5
+
+
+def test_hidden_traffic_that_fills_the_step_is_not_said_to_cost_nothing():
+    moved = ic.Job(SLOW, 1.9, ic.Traffic.ddp("10 GB", overlap=1)).on(FAST)
+    assert moved.interval[0] < 0.65 < moved.time < 1.5
+    assert "traffic-fills-step" in codes(moved.caveats)
+
+
+@pytest.mark.parametrize("time", [None, "25 ms"])
+def test_a_step_that_is_all_compute_has_hidden_its_traffic(time):
+    job = ic.Job(SLOW, 1.4, GATHERS.replace(time=time), compute_time=1.35)
+    assert job.communication_time > 0.7
+    assert job.limit.interval[0] >= 1.35
+    assert job.on(SLOW.replace(network="tcp-10")).interval[0] > 3
+
+
+@pytest.mark.parametrize("receivers", [1, 2, 8])
+def test_a_weight_sync_through_one_port_takes_as_long_for_any_receivers(receivers):
+    job = ic.Job(SLOW, 100, ic.Traffic.weight_sync("16 GB", senders=8, receivers=receivers))
+    assert job.collectives["expected"][0] == pytest.approx(16e9 / 12.5e9, rel=0.2)
+    with refused("group-too-large"):
+        job.replace(traffic=ic.Traffic.weight_sync("16 GB", senders=30, receivers=30))
+
+
+def test_the_explorer_leaves_a_job_on_its_cluster():
+    job = ic.Job(ic.Cluster("dgx-a100", 4), 1.4, ic.Traffic.fsdp("3 GB"))
+    assert ic.widgets.faster_link(traces=job).result.equals(ic.studies.faster_links(job))
+
+
+def test_megabytes_are_not_taken_for_bytes():
+    with refused("tiny-bucket"):
+        ic.Traffic.ddp("1 GB", bucket_size=25)

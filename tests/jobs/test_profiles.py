@@ -181,3 +181,43 @@ def test_a_profile_predicts_the_same_job_at_another_rate(shared):
             for old, new in itertools.permutations(jobs, 2)
         ]
     assert statistics.mean(errors) < 0.12
+
+
+def test_a_pipelines_bubble_is_waiting():
+    send = stated("send", elements=250_000)
+    stages = [
+        [("gemm", 0, 4000, {}), ("ncclSendRecv", 4000, 6000, send)],
+        [("ncclSendRecv", 0, 4000, send), ("gemm", 4000, 6000, {})],
+    ]
+    job = ic.read_profile([trace(rank, each) for rank, each in enumerate(stages)], PAIR)
+    assert job.limit.gain < 0.01
+    assert "slow-link" not in codes(job.caveats)
+
+
+def test_a_slow_link_in_any_group_shows():
+    def of_rank(rank):
+        own = stated(**{"Process Group Ranks": f"[{rank % 2}, {rank % 2 + 2}]", "Group size": 2})
+        took = 8000 if rank % 2 else 600
+        kernels = [("gemm", 0, 1000, {}), ("nccl", 1000, took, own)]
+        return trace(
+            rank, [*kernels, ("nccl", 1000 + took, 9000 - took, stated(elements=1))], ranks=4
+        )
+
+    job = ic.read_profile(list(map(of_rank, range(4))), PAIR)
+    assert job.collectives.filter(size=100e6)["measured"].to_list() == pytest.approx([8e-3])
+    assert "slow-link" in codes(job.caveats)
+
+
+def test_steps_that_the_gpu_outlasts_are_not_believed():
+    short, far_too_short = (
+        ic.read_profile(trace(0, [("gemm", 0, 10_000, {})], ranks=1, step=step), PAIR)
+        for step in (9000, 1000)
+    )
+    assert "gpu-lags-host" in codes(short.caveats)
+    assert far_too_short.step_time == pytest.approx(10e-3)
+
+
+def test_the_ranks_are_shared_out_over_the_nodes_that_were_given():
+    job = ic.read_profile(late_pair(), ic.Cluster("dgx-a100", 2))
+    assert (job.cluster.nodes, job.cluster.gpus) == (2, 2)
+    assert "cluster-resized" in codes(job.caveats)

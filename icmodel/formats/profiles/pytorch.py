@@ -117,7 +117,7 @@ class _File(msgspec.Struct, rename="camel"):
 
 
 _EVENT = msgspec.json.Decoder(_Event, strict=False)
-_LAUNCH = msgspec.json.Decoder(_Launch)
+_LAUNCH = msgspec.json.Decoder(_Launch, strict=False)
 
 
 def read_trace(source: files.Source) -> Trace:
@@ -294,7 +294,7 @@ class _Reader:
             group=f"{stated.get('Process Group Name', '')} {members[:2]}",
             ranks=ranks,
             stride=max(members[1] - members[0], 1) if len(members) > 1 else 1,
-            sequence=stated.get("Seq"),
+            sequence=None if stated.get("Seq") is None else int(stated["Seq"]),
         )
 
 

@@ -12,6 +12,7 @@ from icmodel.core import errors, files
 from icmodel.formats.profiles.pytorch import Call, Kernel, Trace, read_trace
 
 _INSTANT = 0.05  # of a collective's time: compute that runs for less beside it does not hide it
+_FAR_BEHIND = 1.25  # times the marked steps, beyond which they mark only the host's launches
 _TICK = 1e-6  # seconds; older traces round to it, so what starts as a kernel ends may seem earlier
 
 
@@ -49,15 +50,16 @@ def read_summary(named: tuple[str, files.Source]) -> Summary:
     overlaps, window = _slack(trace, compute) if running else ([0.0] * len(trace.calls), 0.0)
     # Collectives that run side by side share their links, so each counts its share of the time.
     own_times = communication.shared_out(running) or [0.0] * len(trace.calls)
+    busy = _Busy([*trace.computing, *running]).total
     return Summary(
         rank=trace.rank,
         world_size=trace.world_size,
         device=trace.device,
         steps=trace.steps,
-        duration=trace.duration,
+        duration=busy if busy > _FAR_BEHIND * trace.duration else trace.duration,
         compute=compute.total,
         communication=communication.total,
-        exposed=_Busy([*trace.computing, *running]).total - compute.total,
+        exposed=busy - compute.total,
         window=window,
         collectives=list(map(Timed, trace.calls, own_times, overlaps)),
     )

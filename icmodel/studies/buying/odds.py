@@ -133,7 +133,7 @@ class Contenders:
         if uncertain.is_a_choice:
             lead, rivals = self._lead(uncertain, np.arange(uncertain.low, uncertain.high + 1))
             winner = self.names[rivals[lead.argmin()]] if lead.min() < -_TIED else None
-            told = winner and f"{winner} is cheapest with some of {uncertain.name}."
+            told = winner and f"{winner} can be cheapest, depending on {uncertain.name}."
             swing = float(np.ptp(lead))
             return Driver(uncertain.name, None, None, None, swing, None, winner, bool(told), told)
         lead, _ = self._lead(uncertain, np.linspace(uncertain.low, uncertain.high, _POINTS))

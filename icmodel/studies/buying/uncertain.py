@@ -359,7 +359,7 @@ def _measured_inputs(steps: Mapping[str, WhatIf]) -> Iterator[Uncertain]:
             by_cause[cause][name] = Response(range(_POINTS_OF_A_CAUSE + 1), [1, *slowdowns])
     for cause, times in by_cause.items():
         yield Uncertain(
-            name=f"the likely values of {cause}",
+            name=cause,
             kind="number",
             usual=0,
             low=1,
