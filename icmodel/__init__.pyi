@@ -39,6 +39,7 @@ from .hardware.parts import accelerator as accelerator
 from .hardware.parts import node as node
 from .hardware.switches import Switch as Switch
 from .hardware.switches import switch as switch
+from .hardware.wan import Wan as Wan
 from .jobs.data_parallel import DataParallel as DataParallel
 from .jobs.data_parallel import data_parallel as data_parallel
 from .jobs.data_parallel import required_bandwidth as required_bandwidth

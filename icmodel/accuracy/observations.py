@@ -8,6 +8,7 @@ import numpy as np
 
 from icmodel.accuracy import measurements
 from icmodel.accuracy.dispatch import dispatch_runs
+from icmodel.accuracy.distance import distance_runs
 from icmodel.accuracy.measurements import OWN_H100, OptimizerRun, Run, Series
 from icmodel.accuracy.scaling import ScalingRun, scaling_runs
 from icmodel.accuracy.serving import Predictor, ServingRun, first_runs, predictors, serving_runs
@@ -66,6 +67,14 @@ def dispatch() -> list[Observation]:
 def scaling() -> list[Observation]:
     """The published data-parallel steps."""
     return [_of_scaling(run) for run in scaling_runs()]
+
+
+def distance() -> list[Observation]:
+    """The published collectives over long distances. A campaign is left out whole."""
+    return [
+        _one_time(run.predicted, source=run.campaign, name=run.name, time=run.time)
+        for run in distance_runs()
+    ]
 
 
 def layers() -> list[Observation]:

@@ -8,6 +8,7 @@ from dataclasses import dataclass, field
 from typing import TYPE_CHECKING, NamedTuple
 
 from icmodel.accuracy import (
+    distance,
     fabric_effects,
     link_pairs,
     measurements,
@@ -65,6 +66,7 @@ _MEASURES = {
     "Measured step, on another network": _Measure(
         topic="what_if", only={"change": "another network"}
     ),
+    "All-reduce over distance": _Measure(topic="distance", only={"collective": "all_reduce"}),
     "Training step": _Measure(topic="training"),
     "Training step, first set": _Measure(topic="training", only={"set": "first"}),
     "Training step, current models": _Measure(topic="training", only={"set": "current"}),
@@ -101,6 +103,8 @@ def validation(topic: str = "summary") -> "pl.DataFrame":
         - "scaling": data-parallel runs, each predicted from its step on one GPU or one node;
         - "what_if": those runs as predicted from another of the same job by `Job.on`, with the
           faster one's `gain`, the `predicted_gain` and their difference;
+        - "distance": collectives over TCP with long delays; "sites": training across sites, as its
+          speed against one site;
         - "training", "layers" or "dispatch": the runs, measured and predicted;
         - "inference" and "serving": the same for the time per token, of Llama 3 inside a node and
           of current models; "first_token" for the time to it; and "saturation" for tokens per
@@ -303,6 +307,8 @@ _TOPICS: dict[str, Callable[[], list[Row]]] = {
     "coverage": lambda: list(tables.read("fitted/coverage").iter_rows(named=True)),
     "scaling": scaling.run_rows,
     "what_if": scaling.what_if_rows,
+    "distance": distance.collective_rows,
+    "sites": distance.training_rows,
     "training": _training_rows,
     "layers": lambda: _observed_rows(observations.layers(), fitted("training")),
     "dispatch": _dispatch_rows,

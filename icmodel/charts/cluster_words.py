@@ -2,11 +2,12 @@
 
 from collections.abc import Iterable
 
-from icmodel.charts.names import name_of
+from icmodel.charts.names import in_gigabits, name_of
 from icmodel.clusters.cluster import Cluster
 from icmodel.core.display import counted, show
 from icmodel.core.inputs import given_fields
 from icmodel.hardware.parts import is_card
+from icmodel.hardware.wan import Wan
 
 _ALWAYS_SAID = {"node", "nodes", "network", "nics_per_node", "oversubscription", "calibration"}
 
@@ -66,6 +67,14 @@ def unusual_settings(cluster: Cluster, beside: Iterable[str] = ()) -> list[str]:
     pieces = ["calibrated"] if cluster.calibration else []
     for name, value in given_fields(cluster).items():
         if name not in {*_ALWAYS_SAID, *beside}:
-            words = show(value) if isinstance(value, int | float) else name_of(value)
-            pieces.append(f"{name.replace('_', ' ').replace('gpus', 'GPUs')} {words}")
+            label = name.replace("_", " ").replace("gpus", "GPUs").replace("nic", "NIC")
+            pieces.append(label if value is True else f"{label} {_in_words(value)}")
     return pieces
+
+
+def _in_words(value: object) -> str:
+    if isinstance(value, Wan):
+        return f"of {in_gigabits(value.bandwidth)} and {show(value.delay, 'time')} one way"
+    if isinstance(value, tuple):
+        return ", ".join(f"{show(metres)} m" for metres in value)
+    return show(value) if isinstance(value, int | float) else name_of(value)

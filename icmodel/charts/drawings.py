@@ -69,7 +69,9 @@ class _Tier(NamedTuple):
 def fabric(network: Fabric) -> Figure:
     """The tiers of a network; of one plane or rail, where it has several."""
     plane = network.plane
-    planes = network.sizing.copies
+    if not plane.tiers:
+        return _two_nodes(network)
+    planes = network.sizing.copies * network.sites
     tiers = [
         _leaf_tier(plane.leaves, plane.up, network),
         _Tier("spine", plane.spines, uplinks=f"{plane.spine_up} uplinks per spine"),
@@ -78,11 +80,21 @@ def fabric(network: Fabric) -> Figure:
     title = f"{network.title} of {name_of(network.link)}"
     at_most = "" if plane.leaves * plane.down == plane.endpoints else "up to "
     endpoints = f"{at_most}{plane.down} endpoints per leaf"
-    subtitle = f"One of {planes:,} planes or rails" if planes > 1 else ""
+    subtitle = f"One of {planes:,} separate networks" if planes > 1 else ""
     data = _tier_rows(tiers[: plane.tiers], pods=plane.pods, endpoints=endpoints)
     return Figure(
         _draw_tiers, (tuple(tier.name for tier in tiers[: plane.tiers]), title, subtitle), data
     )
+
+
+def _two_nodes(network: Fabric) -> Figure:
+    """Two boxes, and the cable between them."""
+    left, right = _slots(2, _tier_y(0))
+    data: dict[str, list[Row]] = {name: [] for name in ("endpoints", "gaps", "uplinks")}
+    data["switches"] = [x | {"series": "node", "text": f"{x['index'] + 1}"} for x in (left, right)]
+    data["links"] = [{"x": left["x"], "y": left["y"], "x2": right["x"], "y2": right["y"]}]
+    data["headings"] = [_caption("2 nodes", _tier_y(0))]
+    return Figure(_draw_tiers, (("node",), f"A direct cable of {name_of(network.link)}", ""), data)
 
 
 def _leaf_tier(leaves: int, uplinks: int, network: Fabric) -> _Tier:

@@ -13,7 +13,7 @@ import numpy as np
 from icmodel.clusters import storage
 from icmodel.core import files, units
 from icmodel.core.display import counted
-from icmodel.core.errors import InputError, choice, instance
+from icmodel.core.errors import InputError, choice, flag, instance
 from icmodel.core.inputs import Input, given_fields
 from icmodel.core.types import Values
 from icmodel.hardware import parts, switches
@@ -22,13 +22,17 @@ from icmodel.hardware.families import ROUTINGS, LinkFamily
 from icmodel.hardware.links import Link, as_network, transport_of
 from icmodel.hardware.parts import Accelerator, Node
 from icmodel.hardware.switches import Switch, id_or_object
+from icmodel.hardware.wan import Wan
 from icmodel.network.attachment import check_cluster
+from icmodel.network.design import checked_lengths
+from icmodel.network.equipment import Equipment
 from icmodel.network.fabric import Fabric
 from icmodel.network.sizing import (
     FABRIC_KINDS,
     Sizing,
     failed_share,
     failures,
+    is_direct,
     usual_kind,
     usual_ports,
 )
@@ -45,6 +49,8 @@ _SIZES = (
     "nics_per_node",
     "endpoints_per_leaf",
     "endpoints_per_pod",
+    "fabric_nodes",
+    "sites",
 )
 _OF_THE_FABRIC = (  # which a cloud chooses for its instances
     "network",
@@ -57,6 +63,8 @@ _OF_THE_FABRIC = (  # which a cloud chooses for its instances
     "core_oversubscription",
     "routing",
     "failed_uplinks",
+    "cable_lengths",
+    "dual_homed",
 )
 
 
@@ -103,6 +111,19 @@ class Cluster(Input):
         The share of the spine that other tenants use.
     failed_uplinks : int, float or str, default 0
         A leaf's uplinks that are down: how many, or their share, such as "25%".
+    fabric_nodes : int, optional
+        The nodes of the whole fabric, if the job has only some of them.
+    cable_lengths : Distance, optional
+        Metres for each tier from the endpoints up, as for `design_fabric`.
+    dual_homed : bool, default False
+        Whether each link is split over two planes, so that a failed link or leaf stops no job.
+    slowest_nic : float or str, default 1
+        The speed of one faulty NIC, as a share of the others'. 0 is a dead one, whose traffic
+        another NIC of its node takes on.
+    sites : int, optional
+        The sites that the nodes are shared out over, each with a fabric. By default 2 with a `wan`.
+    wan : Wan, optional
+        The link between the sites.
     calibration : Calibration, optional
         Factors fitted to your own measurements.
 
@@ -130,6 +151,12 @@ class Cluster(Input):
     placement: str = "packed"
     background_load: float = 0
     failed_uplinks: float = 0
+    fabric_nodes: int | None = None
+    cable_lengths: tuple[float, ...] | None = None
+    dual_homed: bool = False
+    slowest_nic: float = 1
+    sites: int | None = None
+    wan: Wan | None = None
     calibration: Calibration | None = None
 
     def __post_init__(self) -> None:
@@ -147,6 +174,10 @@ class Cluster(Input):
             lambda each, name: instance(each, Calibration, name), "calibration", optional=True
         )
         self._set("placement", choice(self.placement, PLACEMENTS, "placement"))
+        self._check(flag, "dual_homed")
+        self._check(units.share, "slowest_nic")
+        self._set("cable_lengths", checked_lengths(self.cable_lengths, "fat-tree", tiers=1))
+        self._check_sites()
         self._check_ranks()
         self._check_network()
 
@@ -169,6 +200,11 @@ class Cluster(Input):
     def ranks_per_node(self) -> int:
         """The GPUs of each node that are used."""
         return self.gpus_per_node or self.server.gpus
+
+    @property
+    def site_count(self) -> int:
+        """The sites that have nodes."""
+        return min(self.sites or 2, self.nodes) if self.wan else 1
 
     @functools.cached_property
     def ranks_per_domain(self) -> int:
@@ -273,6 +309,7 @@ class Cluster(Input):
           Otherwise, a node that has no network keeps the present one.
         - Another network resets a switch that cannot carry it. Either resets the endpoints of a
           leaf or a pod that the switch can no longer take.
+        - Fewer nodes than sites leave a site for each.
         - Another node drops the calibration, and another network or NIC count its network part.
           The caveats of the copy's results say so, until it is given a `calibration`, even None.
 
@@ -297,7 +334,10 @@ class Cluster(Input):
             choice(name, self.__dataclass_fields__, "Cluster field"): value
             for name, value in changes.items()
         }
-        changed = super().replace(**self._following(named) | named)
+        following = self._following(named)
+        if self.sites and "nodes" in named:
+            following["sites"] = min(self.sites, units.count(named["nodes"], "nodes"))
+        changed = super().replace(**following | named)
         if named.keys() & {"node", "network", "switch"}:
             changed = _within_its_switch(changed, but=named)
         if "calibration" in named:
@@ -333,8 +373,17 @@ class Cluster(Input):
     def _fabric(self) -> Fabric | None:
         if self.link is None:
             return None
+        sites = self.site_count
+        endpoints = int(site_nodes(self, self.nodes)) * self.ports_per_node
+        shape = (self.switch, self.endpoints_per_leaf, self.endpoints_per_pod, self.dual_homed)
+        may_be_small = self.placement == "packed" and sites == 1 and not any(shape)
+        usual = switches.usual_switch(self.link)
+        if may_be_small:
+            usual = switches.switch_for(self.link, endpoints)
         sizing = Sizing(
-            switch=switches.switch(self.switch or switches.usual_switch(self.link)),
+            switch=switches.switch(self.switch or usual),
+            is_direct=may_be_small and is_direct(endpoints, self.ports_per_node),
+            dual_homed=self.dual_homed,
             link=self.link,
             kind=self.fabric_kind or usual_kind(self.link, self.ports_per_node),
             ports_per_node=self.ports_per_node,
@@ -343,21 +392,33 @@ class Cluster(Input):
             endpoints_per_leaf=self.endpoints_per_leaf,
             endpoints_per_pod=self.endpoints_per_pod,
         )
-        return Fabric(endpoints=self.nodes * self.ports_per_node, sizing=sizing)
+        stated = self.cable_lengths or ()
+        equipment = Equipment(
+            cable_lengths=(*stated, *sizing.usual_lengths[len(stated) :]) if stated else None,
+            cards_on_board=cards_on_board(self),
+            sites=sites,
+        )
+        wan = self.wan if sites > 1 else None
+        return Fabric(endpoints=sites * endpoints, sizing=sizing, equipment=equipment, wan=wan)
 
     def _fabric_fields(self, fabric: Fabric) -> dict[str, Any]:
         sizing = fabric.sizing
-        is_one_switch = fabric.tiers == 1 and self.placement == "packed"
-        per_leaf = self.endpoints_per_leaf or (sizing.radix if is_one_switch else sizing.downlinks)
-        per_pod = sizing.pod_endpoints if fabric.tiers == 3 else per_leaf * sizing.radix
-        as_wired = sizing.downlinks / sizing.uplink_capacity
+        is_one_switch = fabric.tiers < 2 and self.placement == "packed"
+        down = int(sizing.downlinks_for(fabric.site_endpoints))
+        per_leaf = self.endpoints_per_leaf or (sizing.radix if is_one_switch else down)
+        per_pod = sizing.pod_endpoints(down) if fabric.tiers == 3 else per_leaf * sizing.radix
+        as_wired = float(down / sizing.capacity_for(down))
         # Stated ports go one to a rank, so stating the usual ones could change how many are used.
         can_state_ports = self.ports_in_use >= min(self.ports_per_node, self.ranks_per_node)
-        return {
+        fields = {
             "network": self.network or id_or_object(self.link),
             "nics_per_node": self.ports_per_node if can_state_ports else None,
-            "switch": self.switch or id_or_object(fabric.switch),
             "fabric_kind": fabric.kind,
+        }
+        if sizing.is_direct:
+            return fields
+        return fields | {
+            "switch": self.switch or id_or_object(fabric.switch),
             "endpoints_per_leaf": per_leaf,
             "endpoints_per_pod": self.endpoints_per_pod or per_pod,
             "oversubscription": self.oversubscription
@@ -399,6 +460,17 @@ class Cluster(Input):
         if self.switch and link and not switches.carries(switches.switch(self.switch), link):
             following["switch"] = None
         return following
+
+    def _check_sites(self) -> None:
+        self._check(lambda each, name: instance(each, Wan, name), "wan", optional=True)
+        if (self.sites or 1) > 1 and self.wan is None:
+            raise InputError(
+                "wan: several sites need a link between them, such as Wan('3.2 Tb/s', '80 km').",
+                "no-wan",
+                "wan",
+            )
+        if (self.sites or 1) > self.nodes:
+            raise InputError(f"sites: {self.sites} sites need a node each.", "few-nodes", "sites")
 
     def _check_ranks(self) -> None:
         node = self.server
@@ -442,6 +514,17 @@ class Cluster(Input):
                 "fixed-network",
                 "network",
             )
+        if (
+            not self.slowest_nic
+            and self.domains > 1
+            and self.ports_in_use < 2
+            and not self.dual_homed
+        ):
+            raise InputError(
+                "slowest_nic: with its only NIC dead, a node is cut off. Leave that node out.",
+                "cut-off",
+                "slowest_nic",
+            )
         if self.switch is not None:
             device = switches.switch(self.switch)
             if self.link:
@@ -460,6 +543,7 @@ _CLASSES_OF_TABLES: dict[str, type[Input]] = {
     "accelerator": Accelerator,
     "switch": Switch,
     "calibration": Calibration,
+    "wan": Wan,
     "network": Link,
     "link": Link,
     "pcie": Link,
@@ -523,16 +607,36 @@ def comes_with(node: Node, link: Link, ports: int) -> bool:
 
 def nodes_per_domain(cluster: Cluster, nodes: Values) -> Values:
     """The nodes of the fullest scale-up domain, if the cluster had any numbers of nodes."""
+    if cluster.wan:
+        nodes = np.ceil(nodes / np.minimum(cluster.site_count, nodes))
     if cluster.domain_gpus:
         return np.minimum(cluster.domain_gpus // cluster.ranks_per_node, nodes)
     fewest_domains = np.ceil(nodes / _most_nodes(cluster.server))
     return np.ceil(nodes / fewest_domains)
 
 
+def site_nodes(cluster: Cluster, nodes: Values) -> Values:
+    """The nodes of one site's fabric, other jobs' too, if the cluster had any numbers of nodes."""
+    return np.ceil(np.maximum(nodes, cluster.fabric_nodes or 1) / cluster.site_count)
+
+
+def cards_on_board(cluster: Cluster) -> int:
+    """The NICs in use that are part of the nodes. They serve any slower link of their fabric."""
+    node = cluster.server
+    if not (node.nics_on_board and node.network and cluster.link):
+        return 0
+    is_same_fabric = transport_of(node.network).fabric == transport_of(cluster.link).fabric
+    serve = is_same_fabric and cluster.link.bandwidth <= node.network.bandwidth
+    return serve * (node.nics or 1) * max(cluster.nodes, cluster.fabric_nodes or 1)
+
+
 def failed_uplink_share(cluster: Cluster) -> float:
     """The share of a leaf's uplinks that is down."""
     fabric = cluster.fabric
-    return failed_share(cluster.failed_uplinks, fabric.sizing.uplinks) if fabric else 0.0
+    if fabric is None:
+        return 0.0
+    down = fabric.sizing.downlinks_for(fabric.site_endpoints)
+    return failed_share(cluster.failed_uplinks, int(fabric.sizing.uplinks_for(down)))
 
 
 def recalibrated(cluster: Cluster, factors: Mapping[str, float]) -> Cluster:
@@ -553,6 +657,8 @@ def describe(cluster: Cluster) -> str:
     text = f"{cluster.nodes:,} x {cluster.server.id} ({counted(cluster.gpus, 'GPU')})"
     if cluster.link and cluster.domains > 1:
         text += f", {cluster.ports_per_node} x {cluster.link.id} per node"
+    if cluster.site_count > 1:
+        text += f", at {cluster.site_count} sites"
     return text
 
 

@@ -5,7 +5,7 @@ from collections.abc import Iterable, Iterator
 from dataclasses import KW_ONLY, dataclass, replace
 from typing import Any
 
-from icmodel.clusters.cluster import Cluster, as_cluster
+from icmodel.clusters.cluster import Cluster, as_cluster, cards_on_board
 from icmodel.clusters.servers import (
     Servers,
     as_share_of_racks,
@@ -115,7 +115,9 @@ class Purchase:
             return None
         if self.candidate.fabric is None:
             fabric = equipped(fabric, prices=self.terms.prices)
-        if price_of(given.server, self.terms.prices).status == "user":
+        if given.server.nics_on_board:
+            fabric = equipped(fabric, cards_on_board=cards_on_board(given))
+        elif price_of(given.server, self.terms.prices).status == "user":
             cards = usual_cards(given) if self.terms.quotes_include_nics else {}
             fabric = equipped(fabric, quoted_cards=cards)
         return fabric
@@ -139,7 +141,7 @@ class Purchase:
         if self.fabric is None or self.is_part_of_fleet:
             return 0
         stated = self.candidate.staff
-        return transport_of(self.fabric.link).staff if stated is None else stated
+        return self.fabric.staff if stated is None else stated
 
     @property
     def network_cost(self) -> float | None:

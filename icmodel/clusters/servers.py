@@ -65,6 +65,13 @@ def price_of(node: Node, prices: Prices, item: str | None = None) -> Price:
 
 def _purchase_price(node: Node, prices: Prices, item: str) -> Price:
     """A listed server with other cards keeps its price's status, if the price is in proportion."""
+    card = node.accelerator.id
+    if card in prices.own and folded(item) not in prices.own and node.price:
+        usual = _purchase_price(node, Prices(), item)
+        host = max(node.price - node.gpus * (tables.price(card) or 0), 0)
+        source = f"your price of {node.gpus} cards, and {show(host, 'money')} for the rest"
+        usd = host + node.gpus * (prices.of(card).usd or 0)
+        return usual._replace(usd=usd, status="estimate", source=source)
     server = tables.rows("nodes").get(item)
     listed = Prices().of(item)
     if server and listed.usd and node.price and folded(item) not in prices.own:
@@ -120,6 +127,11 @@ def _bought(cluster: Cluster, prices: Prices) -> Servers:
     if price.usd is None:
         text = f"No price is known for {node.id}, so there is no total. Give one in prices=."
         notes.append(Note(text, "no-price", "prices", Weight.DECISIVE))
+    elif node.accelerator.id in prices.own and price.status == "user":
+        text = f"Your price of {node.id} is used, and not that of its cards."
+        notes.append(Note(text, "prices-unused", "prices"))
+    elif node.accelerator.id in prices.own:
+        notes.append(Note(f"The price of {node.id} is {price.source}.", "own-cards", "prices"))
     elif price.status == "estimate":
         text = f"The price of {node.id} is an estimate, dated {price.date}."
         notes.append(Note(text, "estimated-price", "prices"))

@@ -30,4 +30,7 @@ def line_rate_time(name: str, size: Values, cluster: Cluster) -> Values:
         from_domain = min(from_domain, 1)
     if name == "all_to_all":
         from_domain *= ranks_per_domain
-    return size * max(from_rank / rank_rate, from_domain / domain_rate)
+    between_sites = 0.0
+    if cluster.wan and cluster.site_count > 1:
+        between_sites = (1 - 1 / cluster.site_count) / cluster.wan.bandwidth * (name != "send_recv")
+    return size * max(from_rank / rank_rate, from_domain / domain_rate, between_sites)

@@ -6,13 +6,16 @@ from typing import NamedTuple
 
 from icmodel.clusters.cluster import Cluster, is_oversubscribed
 from icmodel.collectives import evidence, kernel
+from icmodel.collectives.distance import LONGEST_STACK, window_rate
 from icmodel.collectives.rates import Rates, tuned_rates
 from icmodel.collectives.tuning import MOST_CHANNELS, Tuning, uses_verbs
 from icmodel.core import tables
 from icmodel.core.display import first_few, show
 from icmodel.core.errors import Note, Weight, shown
+from icmodel.formulas.trace import SILENT
 from icmodel.hardware.calibration import NETWORK_FACTORS
 from icmodel.hardware.links import local_family_of, transport_of
+from icmodel.network import patterns
 from icmodel.network.fabric import Fabric
 from icmodel.network.shape_caveats import OFF_THE_RAIL
 
@@ -28,6 +31,7 @@ def cluster_caveats(cluster: Cluster) -> list[Note]:
     if fabric := cluster.fabric:
         notes += _of_the_network(cluster, fabric)
         notes += _of_the_spine(cluster)
+        notes += _of_distance(cluster, fabric)
         notes += fabric_caveats(cluster)
     return notes
 
@@ -112,6 +116,9 @@ def _of_the_network(cluster: Cluster, fabric: Fabric) -> Iterator[Note]:
             "larger-than-measured" if is_own else "larger-than-others-measured",
             "nodes",
         )
+    if cluster.slowest_nic < 1:
+        text = "The effect of a faulty NIC follows from NCCL's even split, and was not measured."
+        yield Note(text, "faulty-nic", "slowest_nic")
     listed = tables.rows("links").get(fabric.link.id)
     if listed and listed["status"] == "roadmap":
         name = listed["name"].removesuffix(" (roadmap)")
@@ -119,6 +126,37 @@ def _of_the_network(cluster: Cluster, fabric: Fabric) -> Iterator[Note]:
     if fabric.kind == "rail-only":
         yield Note(
             "Rail-only forwarding is modelled, not measured.", "rails-not-measured", "fabric_kind"
+        )
+
+
+def _of_distance(cluster: Cluster, fabric: Fabric) -> Iterator[Note]:
+    if fabric.link.latency > LONGEST_STACK:
+        yield Note(
+            "So long a latency is taken as distance between every two nodes. If only some are far "
+            "apart, give sites and a Wan instead.",
+            "latency-as-distance",
+            "network",
+            Weight.DECISIVE,
+        )
+    hops = Rates(cluster).network(patterns.everyone).hops
+    delay = sum(hop.delay for hop in hops)
+    if delay < LONGEST_STACK:
+        return
+    if transport_of(fabric.link).rdma:
+        yield Note(
+            "Long-haul RDMA is unmeasured: the model rests on NCCL over TCP, by one author, and "
+            "takes the link to lose no packets.",
+            "long-haul-not-measured",
+            "wan",
+            Weight.DECISIVE,
+        )
+    rate = window_rate(cluster, hops, ports=1, window=None, trace=SILENT)
+    if rate < fabric.link.effective_bandwidth:
+        yield Note(
+            f"A connection moves one window per round trip, which is {show(rate, 'bandwidth')} "
+            "here. If you tune the buffers of NCCL and the hosts, give the Wan a larger window.",
+            "window-limited",
+            "wan",
         )
 
 
@@ -160,12 +198,12 @@ def fabric_caveats(cluster: Cluster) -> Iterator[Note]:
     can_slow = cluster.uses_ecmp or is_oversubscribed(cluster)
     if can_slow and fabric.tiers > 1:
         most = sizing.largest(fabric.tiers - 1)
-        top = Rates(cluster).tiers[-1]
-        if cluster.domains > top.domains and fabric.endpoints <= 2 * most:
+        tiers = Rates(cluster).tiers
+        if tiers and cluster.domains > tiers[-1].domains and fabric.site_endpoints <= 2 * most:
             yield Note(
                 f"Above {most:,} endpoints traffic crosses a "
                 f"{'second' if fabric.tiers == 2 else 'third'} tier, and this cluster has "
-                f"{fabric.endpoints:,}. Fewer nodes or NICs may be faster.",
+                f"{fabric.site_endpoints:,}. Fewer nodes or NICs may be faster.",
                 "crosses-extra-tier",
                 "nodes",
             )
@@ -175,11 +213,14 @@ def _larger_leaves(cluster: Cluster, fabric: Fabric) -> Iterator[Note]:
     """A caveat if oversubscription has made room in the leaves, which keeps traffic local."""
     sizing = fabric.sizing
     non_blocking = dataclasses.replace(sizing, oversubscription=1, endpoints_per_leaf=None)
-    has_spine = non_blocking.tiers_for(fabric.endpoints) > 1 or cluster.placement == "scattered"
-    if cluster.oversubscription > 1 and has_spine and sizing.downlinks > non_blocking.downlinks:
+    has_spine = (
+        non_blocking.tiers_for(fabric.site_endpoints) > 1 or cluster.placement == "scattered"
+    )
+    own, usual = (int(x.downlinks_for(fabric.site_endpoints)) for x in (sizing, non_blocking))
+    if cluster.oversubscription > 1 and has_spine and own > usual:
         yield Note(
-            f"At {show(cluster.oversubscription)}:1 a leaf holds {sizing.downlinks} endpoints, "
-            f"against {non_blocking.downlinks} at 1:1. Less traffic leaves it, so a job that fits "
+            f"At {show(cluster.oversubscription)}:1 a leaf holds {own} endpoints, "
+            f"against {usual} at 1:1. Less traffic leaves it, so a job that fits "
             "under few leaves can be the faster for it. To compare leaves of one size, set "
             "endpoints_per_leaf.",
             "larger-leaves",

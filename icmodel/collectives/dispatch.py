@@ -11,6 +11,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from icmodel import formulas
+from icmodel.collectives.distance import flight_time
 from icmodel.collectives.rates import Rates
 from icmodel.core.constants import Constants
 from icmodel.core.types import Values
@@ -103,7 +104,8 @@ def fused_dispatcher(
     share = "the dispatcher's share of that rate"
     inside_share = fitted("eta_fused", share, "inside_efficiency", rates.generation)
     network_share = fitted("eta_fused", share, "network_efficiency", *families)
-    per_rank = rates.network(patterns.everyone).bandwidth / np.maximum(rates.local_ranks, 1)
+    network = rates.network(patterns.everyone)
+    per_rank = network.bandwidth / np.maximum(rates.local_ranks, 1)
     fixed = "the dispatcher's fixed time"
     return FusedDispatcher(
         inside_copies=trace.given(
@@ -117,7 +119,8 @@ def fused_dispatcher(
         spans_domains=rates.spans_domains,
         latency=select(
             rates.spans_domains,
-            fitted("T_0", fixed, "network_us", *families) * rates.calibration("network_latency"),
+            fitted("T_0", fixed, "network_us", *families) * rates.calibration("network_latency")
+            + flight_time(network.hops, 1, trace),
             fitted("T_0", fixed, "inside_us") * rates.calibration("scale_up_latency"),
         ),
         sharpness=rates.overlap,

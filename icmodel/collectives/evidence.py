@@ -102,6 +102,8 @@ def _gaps(rates: Rates) -> dict[str, Values]:
     is_shared = bool(cluster.background_load or cluster.failed_uplinks)
     if rates.tiers and (is_oversubscribed(cluster) or is_shared or cluster.uses_ecmp):
         gaps["spine"] = rates.tiers[0].exists
+    if cluster.wan:
+        gaps["sites"] = rates.group.sites > 1
     most_domains, _ = most_domains_measured(cluster)
     gaps["doubling"] = np.maximum(np.log2(rates.group.domains / most_domains), 0)
     return gaps

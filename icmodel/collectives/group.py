@@ -16,6 +16,7 @@ class Group(NamedTuple):
     nic_share: Values = 1.0  # of its domain's NICs
     stride: Values = 1.0  # between its ranks inside a domain
     domain_stride: Values = 1.0  # between its domains
+    sites: Values = 1.0
 
     @property
     def ranks(self) -> Values:

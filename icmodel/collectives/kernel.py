@@ -9,6 +9,7 @@ import numpy as np
 
 from icmodel import formulas
 from icmodel.collectives.algorithms import algorithms_for
+from icmodel.collectives.distance import flight_time
 from icmodel.collectives.rates import Rates
 from icmodel.collectives.schedule import Schedule, Stage
 from icmodel.core.types import Values
@@ -21,7 +22,8 @@ def curve_of(algorithm: str, schedule: Schedule, rates: Rates, title: str) -> "C
     T = T_0 + A + S / B + phi * sqrt(A * S / B)
 
     Each stage takes so many steps of its own latency, and sends so many bytes for each byte of the
-    buffer at its own bandwidth. The stages' latencies add, and their bytes overlap.
+    buffer at its own bandwidth. The stages' latencies add, and their bytes overlap. Over long
+    links, the time that the steps spend on the way comes on top.
     """
     trace = rates.trace
     inside = _cost(schedule.inside, rates.shares_domain, trace, "inside a domain", "inside")
@@ -44,6 +46,7 @@ def curve_of(algorithm: str, schedule: Schedule, rates: Rates, title: str) -> "C
         launch_time=launch_time,
         latency=trace.step(f"Latency of all steps of {title}", "A", "time", latency),
         bandwidth=trace.step(f"Algorithm bandwidth of {title}", "B_alg", "bandwidth", bandwidth),
+        flight=_flight(schedule, rates),
         is_network_bound=between.byte_time > inside.byte_time,
         trace=trace,
     )
@@ -58,20 +61,30 @@ class Curve:
     launch_time: Values  # infinite where the schedule does not apply
     latency: Values  # seconds of all its steps
     bandwidth: Values  # bytes of the buffer a second, once they stream
+    flight: Values  # seconds that its steps spend on long links
     is_network_bound: Values
     trace: Trace
 
     def time(self, size: Values, title: str = "Time in all", symbol: str = "T") -> Values:
         """Seconds for a buffer of so many bytes."""
-        return self.trace(
-            title,
-            formulas.collective_time,
-            symbol=symbol,
-            launch_time=self.launch_time,
-            step_latency=self.latency,
-            wire_time=size / self.bandwidth,
-            fill=self.schedule.fill,
-        )
+        parts = {
+            "launch_time": self.launch_time,
+            "step_latency": self.latency,
+            "wire_time": size / self.bandwidth,
+            "fill": self.schedule.fill,
+        }
+        if not self.schedule.network.hops:
+            return self.trace(title, formulas.collective_time, symbol=symbol, main=False, **parts)
+        nearby = self.trace.inline(formulas.collective_time, **parts)
+        return self.trace.step(title, symbol, "time", nearby + self.exposed_flight(size))
+
+    def exposed_flight(self, size: Values) -> Values:
+        """The seconds on long links that add to the time. The last byte always makes the trip."""
+        hops = self.schedule.network.hops
+        if not (hops and self.schedule.streams_over_delays):
+            return self.flight
+        one_way = np.minimum(flight_time(hops, 0, self.trace, title="One trip"), self.flight)
+        return np.maximum(self.flight - size / self.bandwidth, one_way)
 
     def without_launch(self) -> "Curve":
         """The curve of a collective that is replayed from a CUDA graph."""
@@ -101,6 +114,14 @@ def _cost(stage: Stage, has_work: Values, trace: Trace, place: str, subscript: s
         latency=select(has_work, steps * latency, 0.0),
         byte_time=select(has_work, volume / bandwidth, np.float64(0)),
     )
+
+
+def _flight(schedule: Schedule, rates: Rates) -> Values:
+    stage = schedule.between
+    if not schedule.network.hops:
+        return 0.0
+    steps = stage.formula.cost(stage.ranks).steps if stage.steps is None else stage.steps
+    return select(rates.spans_domains, flight_time(schedule.network.hops, steps, rates.trace), 0.0)
 
 
 def collective_time(rates: Rates, collective: str, size: Values, *, of: str = "") -> Values:

@@ -6,6 +6,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from icmodel.clusters.cluster import Cluster
+from icmodel.collectives.distance import LONGEST_STACK
 from icmodel.core.constants import Constants
 from icmodel.core.types import Values
 from icmodel.formulas.trace import Trace
@@ -48,6 +49,8 @@ def network_port(
     }
     if transport.host_limit:
         limits["host CPU"] = links.host_limit_of(link, trace)
+    if cluster.slowest_nic < 1:
+        limits["faulty NIC"] = _faulty_limit(cluster, limits, trace)
     factor = trace.factor(cluster.factors.network_bandwidth, "your calibration", "c_net")
     slowest = functools.reduce(np.minimum, limits.values())
     bandwidth = trace.step("Rate of one NIC port", "B_port", "bandwidth", slowest * factor)
@@ -60,15 +63,27 @@ def network_port(
         meaning="a step over a message's latency",
     )
     utilisation = np.minimum(bandwidth / limits["network"], 1)
+    latency = links.latency_of(link, trace)
+    if link.latency > LONGEST_STACK:
+        latency = trace.given(LONGEST_STACK, "latency that is not distance", "alpha_link", "time")
     return Port(
         data_rate,
         limits,
         bandwidth=bandwidth,
-        latency=links.latency_of(link, trace) * slowness,
+        latency=latency * slowness,
         utilisation=trace.step(
             "Share of its link that a port fills", "u_port", "share", utilisation
         ),
     )
+
+
+def _faulty_limit(cluster: Cluster, limits: dict[str, Values], trace: Trace) -> Values:
+    """NICs get equal parts, so all wait for the slowest. A dead one's part goes to another."""
+    if cluster.slowest_nic:
+        rate = limits["network"] * trace.given(cluster.slowest_nic, "its speed", "s_nic", "share")
+    else:
+        rate = functools.reduce(np.minimum, limits.values()) / 2
+    return trace.step("Rate past the faulty NIC", "B_faulty", "bandwidth", rate)
 
 
 def _slot_limit(cluster: Cluster, constants: Constants, trace: Trace) -> Values:

@@ -35,7 +35,7 @@ _SMALLEST_BUCKET = 4096  # bytes
 _SHOWS_BANDWIDTH = 64 * MIB
 _LARGEST_MEASURED = 16 * GIB
 _MOSTLY_FILLED = 0.75  # of the network; below it, the channels are named as the bottleneck
-_NOTICEABLE_SLOWDOWN = 1.05  # beyond this, the spine is named as the bottleneck
+_NOTICEABLE_SLOWDOWN = 1.05  # beyond this, the spine or the distance is named as the bottleneck
 _LISTS = ("NCCL_ALGO", "NCCL_PROTO", "NCCL_NVLS_ENABLE", "NCCL_COLLNET_ENABLE")
 
 
@@ -228,7 +228,7 @@ class Collective(Drawable):
         """Seconds of the "launch", the steps' "latency", the "bytes" and the "pipeline fill"."""
         parts = {
             "launch": self._messages * self._of_winner(lambda curve: curve.launch_time),
-            "latency": self._messages * self._of_winner(lambda curve: curve.latency),
+            "latency": self._messages * self._of_winner(lambda curve: curve.latency) + self._flight,
             "bytes": self.size / self._of_winner(lambda curve: curve.bandwidth),
         }
         parts["pipeline fill"] = np.maximum(self.time - sum(parts.values()), 0)
@@ -250,7 +250,8 @@ class Collective(Drawable):
         no source measured.
         """
         low, high = range_factors(self._rates, self._message_size)
-        return units.floats(self.time * low), units.floats(self.time * high)
+        rest = self.time - self._flight  # since the speed of light is certain
+        return units.floats(rest * low + self._flight), units.floats(rest * high + self._flight)
 
     @property
     def caveats(self) -> tuple[Note, ...]:
@@ -477,6 +478,13 @@ class Collective(Drawable):
         ).in_buckets(None if self._bucket_size is None else np.max(self._bucket_size))
 
     @functools.cached_property
+    def _flight(self) -> Values:
+        """The seconds that long links add."""
+        if not any(curve.schedule.network.hops for curve in self._curves):
+            return 0.0
+        return self._messages * self._of_winner(lambda x: x.exposed_flight(self._message_size))
+
+    @functools.cached_property
     def _winner(self) -> Values:
         """The index of the fastest curve at each size."""
         times = np.broadcast_arrays(*(curve.time(self._message_size) for curve in self._curves))
@@ -495,12 +503,12 @@ class Collective(Drawable):
             family_of(node.accelerator.pcie).name,
             family_of(node.scale_up).name,
         )
-        spine_is_slow = curve.schedule.spine_slowdown > _NOTICEABLE_SLOWDOWN
-        between = np.where(
-            curve.schedule.filled_share < _MOSTLY_FILLED,
-            "NCCL's channels",
-            np.where(spine_is_slow, "spine", rates.port.bottleneck),
-        )
+        between: Values = rates.port.bottleneck
+        before: Values = 1.0
+        for limit, slowdown in curve.schedule.network.slowdowns.items():
+            between = np.where(slowdown > _NOTICEABLE_SLOWDOWN * before, limit, between)
+            before = slowdown
+        between = np.where(curve.schedule.filled_share < _MOSTLY_FILLED, "NCCL's channels", between)
         return np.where(curve.is_network_bound, between, inside)
 
     def _title(self) -> str:

@@ -10,7 +10,7 @@ import numpy as np
 
 from icmodel import formulas
 from icmodel.clusters.cluster import Cluster, nodes_per_domain
-from icmodel.collectives import channels, spine
+from icmodel.collectives import channels, distance, spine
 from icmodel.collectives.group import Group
 from icmodel.collectives.inside import Local, local_links
 from icmodel.collectives.port import Port, network_port
@@ -39,12 +39,17 @@ SIMPLE = Protocol("Simple", payload=1.0, is_fastest=False, needs_whole_stores=Fa
 PROTOCOLS = (LL, LL128, SIMPLE)
 
 
+BETWEEN_SITES = "link between sites"  # two bottlenecks
+WINDOW = "window of a connection"
+
+
 class Network(NamedTuple):
     """The way between domains for one pattern of traffic."""
 
     bandwidth: Values  # per domain
     latency: Values  # of the average step, with the lowest-latency protocol
-    slowdown: Values  # by the spine; already in the bandwidth
+    slowdowns: dict[str, Values]  # by the spine and then by distance; already in the bandwidth
+    hops: list[distance.Hop]
 
 
 @dataclass(frozen=True, eq=False)
@@ -59,26 +64,45 @@ class Rates:
     _: KW_ONLY
     nodes: Values | None = None  # counts to try in place of the cluster's, and none above it
     port_bandwidth: Values | None = None  # data rates to try in place of the network's
+    window: Values | None = None  # bytes in flight to try in place of the cluster's
     tuning: Tuning = DEFAULTS  # `tuned` has already applied its part to the cluster
     trace: Trace = SILENT
     packs_groups: bool = False  # so that none straddles two domains
     # The rates of all ranks, and the group among them that these are for.
     part_of: "tuple[Rates, Group] | None" = None
 
-    def among(self, ranks: Values, stride: Values = 1.0, *, packed: Values = False) -> "Rates":
+    def among(
+        self,
+        ranks: Values,
+        stride: Values = 1.0,
+        *,
+        packed: Values = False,
+        site_ranks: Values | None = None,
+    ) -> "Rates":
         """The rates of the slowest of the concurrent groups of so many ranks, `stride` apart.
 
-        `packed` groups leave GPUs idle rather than straddle two domains.
+        `packed` groups leave GPUs idle rather than straddle two domains. `site_ranks` are the ranks
+        in a row that share a site, if the sites are not filled one after the other.
         """
         domain_ranks = self.ranks_per_domain
         all_domains = self.whole.group.domains
         span = ranks * stride
-        per_domain = np.clip(np.floor(domain_ranks / stride), 1, ranks)
+        in_a_row = domain_ranks
+        if self.cluster.wan and site_ranks is not None:
+            in_a_row = np.minimum(domain_ranks, site_ranks)
+        per_domain = np.clip(np.floor(in_a_row / stride), 1, ranks)
         is_packed = np.logical_or(packed, self.packs_groups)
-        tiles_unevenly = (span < domain_ranks) & (domain_ranks % span != 0) & ~is_packed
+        tiles_unevenly = (span < in_a_row) & (in_a_row % span != 0) & ~is_packed
         straddles = tiles_unevenly & (ranks > 1) & (all_domains > 1)
         domains = np.minimum(np.ceil(ranks / per_domain), all_domains) + straddles
         local_ranks = ranks / domains
+        sites = self.whole.group.sites
+        if self.cluster.wan:
+            if site_ranks is None:
+                site_ranks = np.ceil(self.node_counts / sites) * self.cluster.ranks_per_node
+            splits_one = (span < site_ranks) & (site_ranks % span != 0) & ~is_packed
+            reached = np.ceil(span / site_ranks) + splits_one
+            sites = np.minimum(np.minimum(reached, domains), sites)
         return self.of_group(
             Group(
                 local_ranks,
@@ -86,6 +110,7 @@ class Rates:
                 nic_share=np.minimum(local_ranks / domain_ranks, 1),
                 stride=stride,
                 domain_stride=np.maximum(stride / domain_ranks, 1),
+                sites=sites,
             )
         )
 
@@ -131,7 +156,8 @@ class Rates:
             return self.part_of[1]
         ranks = self.node_counts * self.cluster.ranks_per_node
         domains = np.ceil(ranks / self.ranks_per_domain)
-        return Group(local_ranks=ranks / domains, domains=domains)
+        sites = np.minimum(self.cluster.site_count, domains) if self.cluster.wan else 1.0
+        return Group(local_ranks=ranks / domains, domains=domains, sites=sites)
 
     @functools.cached_property
     def ranks(self) -> Values:
@@ -354,10 +380,13 @@ class Rates:
     def _network(self, pattern: Pattern) -> Network:
         trace = self.trace
         port = self.port
-        slowdown, tiers = spine.crossing(
+        slowdown, steps = spine.crossing(
             self.cluster, self.tiers, self.group, pattern, port.utilisation, trace
         )
-        bandwidth = self._ports * port.bandwidth / slowdown
+        offered = self._ports * port.bandwidth
+        slowdowns, hops = self._over_distance(pattern, offered, slowdown, steps)
+        bandwidth = offered / [*slowdowns.values()][-1]
+        tiers = sum(steps.values())
         latency = port.latency
         if self.transport and np.any(tiers):
             one_tier = trace(
@@ -375,8 +404,44 @@ class Rates:
         return Network(
             trace.step("Rate out of a domain", "B_domain", "bandwidth", bandwidth),
             trace.step("Step between domains", "alpha_domain", "time", latency),
-            slowdown,
+            slowdowns,
+            hops,
         )
+
+    def _over_distance(
+        self, pattern: Pattern, offered: Values, by_spine: Values, steps: dict[str, Values]
+    ) -> tuple[dict[str, Values], list[distance.Hop]]:
+        """The slow-down up to each limit in turn, and the long hops."""
+        trace = self.trace
+        group = self.group
+        slowdowns = {"spine": by_spine}
+        crosses = group.sites > 1
+        leaving = pattern(group.domains, group.domains / group.sites) if self.cluster.wan else None
+        to_sites = np.where(crosses, leaving.steps, 0) if leaving else 0.0
+        hops = distance.long_hops(self.cluster, steps, to_sites)
+        if leaving and np.any(crosses):
+            site_domains = self.whole.group.domains / self.whole.group.sites
+            rate = distance.wan_rate(self.cluster, group, leaving, site_domains, trace)
+            slowed = trace(
+                "Slow-down by the link between sites",
+                spine.spine_slowdown,
+                symbol="z_sites",
+                load=offered / rate,
+                affected=leaving.bytes,
+                below=by_spine,
+            )
+            slowdowns[BETWEEN_SITES] = select(crosses, slowed, by_spine)
+        if hops:
+            rate = distance.window_rate(self.cluster, hops, self._ports, self.window, trace)
+            slowdowns[WINDOW] = trace(
+                "Slow-down by the windows",
+                spine.spine_slowdown,
+                symbol="z_window",
+                load=offered / rate,
+                affected=leaving.bytes if leaving else 1.0,
+                below=[*slowdowns.values()][-1],
+            )
+        return slowdowns, hops
 
     def _payload(self, protocol: Protocol) -> Values:
         meaning = f"the share of {protocol.name}'s stores that is not a flag"

@@ -3,7 +3,7 @@
 from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass, field
 
-from icmodel.collectives.rates import SIMPLE, Protocol, Rates
+from icmodel.collectives.rates import SIMPLE, Network, Protocol, Rates
 from icmodel.core.errors import Note
 from icmodel.core.types import Values
 from icmodel.formulas.collectives import AlphaBeta
@@ -31,8 +31,9 @@ class Schedule:
     between: Stage
     sharpness: Values  # how fully the stages overlap; 1 where they take turns
     fill: Values  # see `formulas.collective_time`
-    spine_slowdown: Values  # already in the bandwidth between domains
+    network: Network  # that the stage between domains runs on
     filled_share: Values = 1.0  # of the network, by the library's channels; already in it too
+    streams_over_delays: bool = False  # other bytes move while some are on a long link
     protocol: Protocol = SIMPLE
     nccl_names: Mapping[str, Values] = field(default_factory=dict)  # and where each chooses it
     usual: Values = True  # where the library would consider it unasked

@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from icmodel.clusters.cluster import Cluster, failed_uplink_share, nodes_per_domain
+from icmodel.clusters.cluster import Cluster, failed_uplink_share, nodes_per_domain, site_nodes
 from icmodel.collectives.group import Group
 from icmodel.core.types import Values
 from icmodel.formulas.closed_form import formula, maximum
@@ -47,7 +47,7 @@ class Tier(NamedTuple):
     exists: Values  # at each number of nodes
     domains: Values  # scale-up domains that share one group
     endpoints: Values  # of this job, in the fullest group
-    uplinks: float  # in endpoint links, after failures
+    uplinks: Values  # in endpoint links, after failures
     groups: Values
     domain_endpoints: Values  # of one domain, on this group's rail or in all if it has none
 
@@ -65,7 +65,7 @@ class Crossing(NamedTuple):
     """What the spine costs one pattern of traffic."""
 
     slowdown: Values  # of its network bytes
-    tiers: Values  # that its average step crosses
+    steps: dict[str, Values]  # by a tier's name, the share of its steps that cross it
 
 
 def tiers_of(cluster: Cluster, nodes: Values) -> list[Tier]:
@@ -76,11 +76,13 @@ def tiers_of(cluster: Cluster, nodes: Values) -> list[Tier]:
     is_scattered = cluster.placement == "scattered"
     domain_nodes = nodes_per_domain(cluster, nodes)
     ports = cluster.ports_per_node
+    all_nodes = site_nodes(cluster, nodes)  # other jobs' too
+    nodes = np.ceil(nodes / cluster.site_count)
     share_in_use = cluster.ports_in_use / ports if sizing.rails == 1 else 1.0
 
-    def tier(name: str, exists: Values, size: int, node_ports: float, uplinks: float) -> Tier:
+    def tier(name: str, exists: Values, size: Values, node_ports: float, uplinks: Values) -> Tier:
         group_nodes = size / node_ports
-        groups = np.maximum(np.ceil(nodes / group_nodes), 2)
+        groups = np.maximum(np.ceil(all_nodes / group_nodes), 2)
         nodes_to_hold = np.ceil(nodes / groups) if is_scattered else nodes
         return Tier(
             name,
@@ -92,20 +94,22 @@ def tiers_of(cluster: Cluster, nodes: Values) -> list[Tier]:
             domain_endpoints=domain_nodes * node_ports * share_in_use,
         )
 
-    levels = sizing.tiers_for(nodes * ports)
-    leaf_uplinks = sizing.uplink_capacity * (1 - failed_uplink_share(cluster))
+    levels = sizing.tiers_for(all_nodes * ports)
+    down = select(levels > 1, sizing.downlinks_for(all_nodes * ports), sizing.downlinks)
+    leaf_uplinks = sizing.capacity_for(down) * (1 - failed_uplink_share(cluster))
     tiers = [
         tier(
             "leaf",
             (levels > 1) | is_scattered,
-            sizing.downlinks,
+            down,
             ports / sizing.rails,
             leaf_uplinks,
         )
     ]
     joined_ports = ports / sizing.islands
-    has_pods = (levels > 2) & (nodes * joined_ports > sizing.pod_endpoints)
-    tiers.append(tier("pod", has_pods, sizing.pod_endpoints, joined_ports, sizing.pod_capacity))
+    in_pod = sizing.pod_endpoints(down)
+    has_pods = (levels > 2) & (all_nodes * joined_ports > in_pod)
+    tiers.append(tier("pod", has_pods, in_pod, joined_ports, sizing.pod_capacity(down)))
     return [each for each in tiers if np.any(each.exists)]
 
 
@@ -119,7 +123,7 @@ def crossing(
 ) -> Crossing:
     """The cost to a group. All like it run at once, each port at `utilisation` of its link."""
     slowdown: Values = 1.0
-    tiers_crossed: Values = 0.0
+    steps = {}
     for tier in tiers:
         together = np.maximum(tier.domains / group.domain_stride, 1)
         if cluster.placement == "scattered":
@@ -151,20 +155,22 @@ def crossing(
             below=slowdown,
         )
         slowdown = select(spans, slowed, slowdown)
-        tiers_crossed = tiers_crossed + np.where(spans, leaving.steps, 0)
-    return Crossing(slowdown, tiers_crossed)
+        steps[tier.name] = np.where(spans, leaving.steps, 0)
+    return Crossing(slowdown, steps)
 
 
 def _imbalance(tier: Tier, flows: Values) -> Values:
     """The flows that ECMP puts on the busiest uplink over those on the average one."""
-    flows, groups = np.broadcast_arrays(np.maximum(np.rint(flows), 1), tier.groups)
+    flows, uplinks, groups = np.broadcast_arrays(
+        np.maximum(np.rint(flows), 1), tier.uplinks, tier.groups
+    )
     busiest = np.empty(flows.shape)
-    for count in np.unique(flows):
-        where = flows == count
+    for count, links in set(zip(flows.ravel().tolist(), uplinks.ravel().tolist(), strict=True)):
+        where = (flows == count) & (uplinks == links)
         distinct, positions = np.unique(groups[where], return_inverse=True)
-        on_each = np.broadcast_to(_busiest(int(count), tier.uplinks, distinct), distinct.shape)
+        on_each = np.broadcast_to(_busiest(int(count), links, distinct), distinct.shape)
         busiest[where] = on_each[positions]
-    return busiest * tier.uplinks / flows
+    return busiest * uplinks / flows
 
 
 def _busiest(flows: int, uplinks: float, groups: Values) -> Values:

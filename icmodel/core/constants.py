@@ -26,7 +26,7 @@ class Constants:
 
 @functools.cache
 def fitted(model: str) -> Constants:
-    """The constants of "collectives", "dispatch", "scaling", "training" or "inference"."""
+    """The constants of one model, such as "collectives" or "training"."""
     rows = tables.read(f"fitted/{model}").select("name", "scope", "value").iter_rows()
     return Constants({(name, scope): value for name, scope, value in rows})
 

@@ -12,7 +12,6 @@ from icmodel.costs.cabling import Cabling, Need, Run
 from icmodel.costs.ownership import Ownership, Terms
 from icmodel.costs.prices import NETWORK_TABLES, Price, Prices
 from icmodel.hardware.cards import Card
-from icmodel.hardware.families import Transport
 from icmodel.hardware.switches import Switch
 
 if TYPE_CHECKING:
@@ -109,11 +108,11 @@ def _part_line(category: str, need: Need, run: Run, prices: Prices) -> Line:
 
 @dataclass(frozen=True)
 class Bill:
-    """The parts of a network of one transport, and the prices that they were given."""
+    """The parts of a network, and the prices that they were given."""
 
     lines: list[Line]
     prices: Prices
-    transport: Transport
+    staff: float  # the engineers that it usually takes
 
     @property
     def cost(self) -> float | None:
@@ -162,6 +161,16 @@ class Bill:
             if item in needed and listed != needed[item]
         ]
 
+    def beyond(self, earlier: "Bill") -> "Bill":
+        """What this bill has that an earlier one of the same parts lacks."""
+        bought = {(line.item, line.description): line.quantity for line in earlier.lines}
+        added = [
+            line._replace(quantity=line.quantity - bought.get((line.item, line.description), 0))
+            for line in self.lines
+        ]
+        lines = [line for line in added if line.quantity]
+        return Bill(lines, self.prices, self.staff - earlier.staff)
+
     def frame(self) -> "pl.DataFrame":
         """A row per line. An unknown figure is null."""
         import polars as pl
@@ -181,7 +190,7 @@ class Bill:
         return pl.DataFrame([_row(line) for line in self.lines], schema=schema)
 
     def ownership(self, terms: Terms, staff: float | None = None) -> Ownership:
-        """The cost over the years of service. With no `staff`, the transport's usual one."""
+        """The cost over the years of service. With no `staff`, the usual one."""
         cost = self.cost
         power = self.power
         if cost is None or power is None:
@@ -192,7 +201,7 @@ class Bill:
                 "no-price",
                 "prices",
             )
-        engineers = self.transport.staff if staff is None else units.amount(staff, "staff")
+        engineers = self.staff if staff is None else units.amount(staff, "staff")
         return Ownership(cost, power, engineers, terms)
 
 

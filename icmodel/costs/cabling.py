@@ -15,6 +15,9 @@ _CABLE_KINDS = ("dac", "acc", "aoc")  # the cheapest first
 _RATE_SLACK = 0.999  # a part this near to a rate is fast enough
 
 Part: TypeAlias = dict[str, Any]  # a row of cables.csv
+Ends: TypeAlias = tuple[
+    tuple[int, int], ...
+]  # so many switches, with so many of a run's links each
 
 
 class Run(NamedTuple):
@@ -23,9 +26,10 @@ class Run(NamedTuple):
     name: str
     links: int
     length: float  # metres
+    upper: Ends = ()  # none between two cards
+    lower: Ends = ()  # none at cards
     card: Card | None = None  # at the lower end; None between switches
     links_per_nic_cage: int = 1
-    groups: int = 1  # rails or planes, whose links share no cage of a switch
     parallel_links: int = 1  # between one pair of switches
 
     @property
@@ -56,13 +60,15 @@ class Cabling(NamedTuple):
 
 def cabling_of(run: Run, wire: Link, switch: Switch, *, optics_only: bool) -> Cabling:
     """The parts of a run of `wire`: a cable where one reaches, and otherwise modules."""
-    own_cage = switches.cage_of(switch, wire)
+    takes_any = not run.upper or switches.is_sold_as(switch, "white-box")
+    parts = [part for part in _parts() if takes_any or not part["white_box_only"]]
+    own_cage = switches.cage_of(switch, wire) if run.upper else None
     cage = _cage_in_use(own_cage, wire) if own_cage else None
     if not (own_cage and cage) or (run.card and not _runs_lanes_of(run.card, cage)):
-        return _by_rate(run, wire, optics_only=optics_only)
+        return _by_rate(parts, run, wire, optics_only=optics_only)
     cages_per_switch = switch.capacity / own_cage.bandwidth
     links_per_cage = max(1, round(switches.links_per_switch(switch, wire) / cages_per_switch))
-    fitting = [part for part in _reaching(run) if _has_lanes_of(part, cage)]
+    fitting = [x for x in parts if x["reach_m"] >= run.length and _has_lanes_of(x, cage)]
     in_switch = [part for part in fitting if part["cage"] == cage.name]
     cable = None if optics_only else _fitting_cable(in_switch, run, links_per_cage)
     if cable:
@@ -103,7 +109,7 @@ def _fitting_cable(in_switch: list[Part], run: Run, links_per_cage: int) -> Need
             return None
         straight = [part for part in whole_cage if part["nic_cage"] in (None, part["cage"])]
         cable = _best_cable(straight, run)
-        return Need(cable, _cages(run, links_per_cage), powered_ends=2) if cable else None
+        return Need(cable, _cages(run.upper, links_per_cage), powered_ends=2) if cable else None
     if run.links_per_nic_cage > 1:  # they lead to different switches
         return None
     to_nics = [
@@ -112,7 +118,7 @@ def _fitting_cable(in_switch: list[Part], run: Run, links_per_cage: int) -> Need
         if part["nic_cage"] == run.card.cage and part["ports"] == links_per_cage
     ]
     cable = _best_cable(to_nics, run)
-    return Need(cable, _cages(run, links_per_cage), 1 + links_per_cage) if cable else None
+    return Need(cable, _cages(run.upper, links_per_cage), 1 + links_per_cage) if cable else None
 
 
 def _modules_between_switches(
@@ -120,7 +126,8 @@ def _modules_between_switches(
 ) -> tuple[Need, ...]:
     """Like modules at both ends."""
     module = _best_module(in_switch)
-    return (Need(module, 2 * _cages(run, links_per_cage), powered_ends=1),) if module else ()
+    cages = _cages((*run.lower, *run.upper), links_per_cage)
+    return (Need(module, cages, powered_ends=1),) if module else ()
 
 
 def _modules_to_nics(
@@ -132,26 +139,24 @@ def _modules_to_nics(
     if lower is None:
         return ()
     upper = _best_module([part for part in in_switch if part["medium"] == lower["medium"]]) or lower
-    in_switches = _cages(run, links_per_cage)
+    in_switches = _cages(run.upper, links_per_cage)
     in_nics = math.ceil(run.links / run.links_per_nic_cage)
     if upper is lower:
         return (Need(upper, in_switches + in_nics, powered_ends=1),)
     return Need(upper, in_switches, powered_ends=1), Need(lower, in_nics, powered_ends=1)
 
 
-def _cages(run: Run, links_per_cage: int) -> int:
-    """The cages that one end of a run fills in the switches."""
-    each, fuller = divmod(run.links, run.groups)
-    in_fuller = fuller * math.ceil((each + 1) / links_per_cage)
-    return in_fuller + (run.groups - fuller) * math.ceil(each / links_per_cage)
+def _cages(ends: Ends, links_per_cage: int) -> int:
+    """The cages that a run fills in some switches."""
+    return sum(count * math.ceil(links / links_per_cage) for count, links in ends)
 
 
-def _by_rate(run: Run, wire: Link, *, optics_only: bool) -> Cabling:
+def _by_rate(parts: list[Part], run: Run, wire: Link, *, optics_only: bool) -> Cabling:
     """A cable or two modules for each link, of the slowest listed rate that is fast enough."""
     lane = switches.fixed_lane_bandwidth(wire) or 0
     possible = [
         part
-        for part in _carrying(_parts(), wire.bandwidth)
+        for part in _carrying(parts, wire.bandwidth)
         if part["lane_Gbps"] * tables.GBPS >= lane * _RATE_SLACK and not _is_splitter(part)
     ]
     slowest = min((part["Gbps"] for part in possible), default=0)
@@ -179,10 +184,6 @@ def _best_module(parts: list[Part]) -> Part | None:
 def _parts() -> list[Part]:
     """The listed cables and modules."""
     return [part for part in tables.rows("cables").values() if part["Gbps"]]
-
-
-def _reaching(run: Run) -> list[Part]:
-    return [part for part in _parts() if part["reach_m"] >= run.length]
 
 
 def _carrying(parts: list[Part], bandwidth: float) -> list[Part]:

@@ -4,7 +4,7 @@ import functools
 import re
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field, replace
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 from icmodel.core import tables
 from icmodel.core.display import show
@@ -12,7 +12,6 @@ from icmodel.core.errors import Note, Weight, folded
 
 NETWORK_TABLES = ("switches", "nics", "cables")
 
-TABLES_OF_PARTS = ("nodes", *NETWORK_TABLES)
 _MOST_UNKNOWN_NAMED = 10
 _LONGEST_NAME = 100  # characters
 _VENDORS = re.compile(r"^(?:(?:nvidia|mellanox|broadcom|amd|huawei)\W+)+")
@@ -121,9 +120,16 @@ def listed_id(name: str) -> str | None:
     return found or _ids_by_name().get(_bare(_CABLE_LENGTH.sub("", code)))
 
 
+def priced_parts() -> list[dict[str, Any]]:
+    """The rows of all that a user can price: single cards, nodes and the parts of a network."""
+    cards = [row for row in tables.rows("accelerators").values() if tables.price(row["id"])]
+    others = (part for name in ("nodes", *NETWORK_TABLES) for part in tables.rows(name).values())
+    return [*cards, *others]
+
+
 @functools.cache
 def _ids_by_name() -> dict[str, str]:
-    parts = [part for table in TABLES_OF_PARTS for part in tables.rows(table).values()]
+    parts = priced_parts()
     columns = ("part", "name", "id")  # the last wins
     names = [(part.get(column), part["id"]) for column in columns for part in parts]
     return {_bare(name): item for name, item in names if name}

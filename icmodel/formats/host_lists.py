@@ -3,6 +3,7 @@
 import itertools
 import math
 import re
+from collections.abc import Iterable
 
 from icmodel.core.errors import InputError, shown
 
@@ -82,3 +83,24 @@ def _count(ranges: str, line: int) -> int:
             )
         total += size
     return total
+
+
+def host_list(names: Iterable[str]) -> str:
+    """Names as one list, with each run of numbers as a range.
+
+    >>> host_list(["n08", "n09", "n10", "n12", "login"])
+    'n[08-10,12],login'
+    """
+    runs: dict[str, list[list[str]]] = {}
+    for name in names:
+        stem = name.rstrip("0123456789")
+        number = name[len(stem) :]
+        own = runs.setdefault(f"{stem}[" if number else name, [])
+        if own and number == str(int(own[-1][1]) + 1).zfill(len(own[-1][0])):
+            own[-1][1] = number
+        elif number:
+            own.append([number, number])
+    return ",".join(
+        stem + ",".join("-".join(dict.fromkeys(run)) for run in own) + "]" * bool(own)
+        for stem, own in runs.items()
+    )

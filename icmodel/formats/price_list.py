@@ -13,7 +13,7 @@ from typing_extensions import TypeAliasType
 from icmodel.core import files, tables, units
 from icmodel.core.display import in_a_row
 from icmodel.core.errors import InputError, Note, choice, folded, shown
-from icmodel.costs.prices import TABLES_OF_PARTS, Price, Prices, listed_id
+from icmodel.costs.prices import Price, Prices, listed_id, priced_parts
 from icmodel.formats import spreadsheet
 
 # Headings in lower case and letters only, the most telling first.
@@ -127,7 +127,7 @@ def as_prices(source: PriceSource, custom: Iterable[str] = ()) -> Prices:
     if isinstance(source, Prices):
         return source
     custom = list(custom)
-    known = [*custom, *(item for name in TABLES_OF_PARTS for item in tables.rows(name))]
+    known = [*custom, *(part["id"] for part in priced_parts())]
     id_of = functools.partial(_id_among, custom)
     if isinstance(source, Mapping):
         return _from_mapping(source, known, id_of)

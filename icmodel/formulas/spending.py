@@ -2,9 +2,22 @@
 
 from icmodel.core.types import Values
 from icmodel.core.units import HOUR, YEAR
-from icmodel.formulas.closed_form import formula
+from icmodel.formulas.closed_form import formula, minimum, sqrt
+from icmodel.formulas.quantities import Quantity
 
 _KWH_PER_WATT_YEAR = YEAR / HOUR / 1000
+_STAFFED_ENDPOINTS = 1024  # the size for which `transports.csv` gives the engineers
+
+
+@formula(
+    "N_staff",
+    "number",
+    usual_staff=Quantity("N_1024", "number", "engineers for 1,024 endpoints"),
+)
+def network_staff(usual_staff: Values, endpoints: Values) -> Values:
+    """A planning assumption: in proportion to a small network, and to the root of a large one."""
+    size = endpoints / _STAFFED_ENDPOINTS
+    return usual_staff * minimum(size, sqrt(size))
 
 
 @formula("K_power", "money")

@@ -18,7 +18,12 @@ from icmodel.formulas.closed_form import Formula
 from icmodel.formulas.explanation import Explanation, Step, Term, lineage
 from icmodel.formulas.expression import Expression, bare
 
-_UNITS_OF_CONSTANTS = {"us": ("time", 1e-6), "ms": ("time", 1e-3), "GBps": ("bandwidth", 1e9)}
+_UNITS_OF_CONSTANTS = {
+    "us": ("time", 1e-6),
+    "ms": ("time", 1e-3),
+    "GBps": ("bandwidth", 1e9),
+    "MB": ("size", 1e6),
+}
 
 
 def select(condition: Values, if_true: Values, if_false: Values) -> Values:

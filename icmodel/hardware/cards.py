@@ -29,6 +29,10 @@ class Card(NamedTuple):
             return 1
         return math.ceil(network.bandwidth / self.port_bandwidth)
 
+    def dual_homed(self, network: Link) -> "Card":
+        """The card with the link split over two ports, for two switches."""
+        return self._replace(port_bandwidth=min(self.port_bandwidth, network.bandwidth / 2))
+
 
 @functools.lru_cache(maxsize=512)
 def usual_card(network: Link) -> Card:

@@ -23,6 +23,7 @@ PUBLIC = (
     "local_families",
     "transports",
     "transport_features",
+    "failure_rates",
     "prices",
     "transformers",
     "stacks",
@@ -57,8 +58,8 @@ def table(name: str) -> "pl.DataFrame":
     ----------
     name : str
         One of links, accelerators, nodes, switches, nics, cables, instances, domains,
-        local_families, transports, transport_features, prices, transformers, workloads and
-        glossary.
+        local_families, transports, transport_features, failure_rates, prices, transformers,
+        stacks, workloads and glossary.
 
     Returns
     -------

@@ -52,6 +52,7 @@ class Transport(Family):
     lossless: bool  # it must not drop packets, since it resends all that is in flight
     pauses: bool  # it stays lossless with pause frames, not with credits
     switch_reduction: bool
+    any_switch: bool  # it runs on any switch of its fabric, a small one too
     estimated: bool
 
 
@@ -163,6 +164,7 @@ def listed_families() -> dict[str, Family]:
             pauses=bool(row["pauses"]),
             lossless=bool(row["lossless"]),
             switch_reduction=bool(row["switch_reduction"]),
+            any_switch=bool(row["any_switch"]),
             estimated=row["status"] == "estimate",
         )
     return families

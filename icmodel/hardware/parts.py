@@ -139,6 +139,8 @@ class Node(Input):
         The usual network.
     nics : int, optional
         The usual number of NIC ports.
+    nics_on_board : bool, default False
+        Whether those are part of the node and of its price, so that no card is bought for them.
     power : float, optional
         Watts.
     price : float, optional
@@ -176,6 +178,7 @@ class Node(Input):
     nic_via_cpu: bool = False
     network: Link | None = None
     nics: int | None = None
+    nics_on_board: bool = False
     power: float | None = None
     price: float | None = None
     rented: bool = False
@@ -189,7 +192,8 @@ class Node(Input):
         self._check(units.count, "gpus")
         self._check(units.count, "island_gpus", "domain_gpus", "rack_nodes", "nics", optional=True)
         self._check(units.count, "sockets", "numa_nodes", "cards_per_switch", optional=True)
-        self._check(flag, "nvls", "peer_to_peer", "nic_via_cpu", "rented", "fixed_network")
+        self._check(flag, "nvls", "peer_to_peer", "nic_via_cpu", "nics_on_board")
+        self._check(flag, "rented", "fixed_network")
         self._check(lambda level, name: choice(level, P2P_LEVELS, name), "p2p_level", optional=True)
         self._check(_local_link, "link", optional=True)
         self._check(as_network, "network", optional=True)
@@ -362,7 +366,18 @@ def _listed_node(key: str) -> Node:
         )
     row = tables.rows("nodes")[key]
     shared = {name: row[name] for name in Node.__dataclass_fields__ if name in row}
+    if row["topology"] != "pcie" and accelerator(row["accelerator"]).link is None:
+        shared["link"] = listed_bridge(row["accelerator"])
     return Node(**shared, power=row["power_kW"] * 1e3, price=tables.price(key))
+
+
+def listed_bridge(card: str) -> Link | None:
+    """What a bridge between two cards of this id carries, if `data/bridges.csv` has one."""
+    row = tables.rows("bridges").get(card)
+    if row is None:
+        return None
+    bandwidth = row["width"] * row["link_GBps"] * 1e9
+    return as_link(row["like"], "like").replace(bandwidth=bandwidth, width=row["width"])
 
 
 def listed_flops(gpu: Accelerator, precision: str) -> float | None:

@@ -240,3 +240,24 @@ def id_or_object(part: _Part | None) -> _Part | str | None:
         return part
     listed = as_network(part.id, "network") if is_link else switch(part.id)
     return part.id if listed == part else part
+
+
+def is_sold_as(device: Switch, market: str) -> bool:
+    """Whether a listed switch is a "small" one, a "white-box" one or a "vendor"'s own."""
+    return bool(tables.rows("switches").get(device.id, {}).get("market") == market)
+
+
+@functools.lru_cache(maxsize=512)
+def switch_for(network: Link, endpoints: int) -> Switch:
+    """The cheapest small switch that takes so many endpoints alone, or else the usual one."""
+    small = [
+        switch(key) for key, row in tables.rows("switches").items() if row["market"] == "small"
+    ]
+    able = [
+        each
+        for each in small
+        if transport_of(network).any_switch
+        and network.bandwidth <= each.port_bandwidth
+        and endpoints <= links_per_switch(each, network)
+    ]
+    return min(able, key=lambda each: each.price or 0, default=usual_switch(network))

@@ -7,7 +7,12 @@ from icmodel.hardware.links import Link
 from icmodel.hardware.parts import Node
 from icmodel.hardware.switches import Switch, id_or_object
 
-_RESET = {"switch": None, "endpoints_per_pod": None, "core_oversubscription": 1}
+_RESET = {
+    "switch": None,
+    "endpoints_per_pod": None,
+    "core_oversubscription": 1,
+    "fabric_nodes": None,
+}
 
 
 @runtime_checkable

@@ -50,7 +50,7 @@ class Capacities:
         return self.trace(
             "Oversubscription",
             formulas.oversubscription,
-            endpoints_per_leaf=self.plane.down,
+            endpoints_per_leaf=self.plane.wired_down,
             bandwidth=self.endpoint,
             uplink_bandwidth=self.plane.up * self.uplink,
         )
@@ -59,10 +59,9 @@ class Capacities:
         """Bytes/s in one direction across the worst even cut of each plane, evenly filled."""
         trace = self.trace
         plane = self.plane
-        is_whole = plane.sizing.copies == 1 and plane.endpoints % plane.leaves == 0
-        if plane.tiers == 2 and is_whole:
+        if plane.tiers == 2 and plane.sizing.copies == 1 and plane.endpoints % plane.leaves == 0:
             return self._cut_between_leaves("Bisection bandwidth", "B_bisection")
-        if plane.tiers == 1:
+        if plane.tiers < 2:
             cut = trace.inline(fabrics.endpoint_cut, endpoints=plane.endpoints, bandwidth=self.port)
         else:
             cut = self._cut_between_leaves("Cut at the leaf tier", "B_leaf")
@@ -186,7 +185,7 @@ class Capacities:
 
 def switches_between(plane: Clos, source: int, destination: int) -> tuple[str, ...]:
     """The switches on the way between two endpoints, by name."""
-    if source == destination:
+    if source == destination or not plane.tiers:
         return ()
     islands = plane.sizing.islands
     if source % islands != destination % islands:
@@ -283,7 +282,7 @@ class NetworkPath(Result):
         bandwidth = trace.step("Rate past the slowest part", "B_path", "bandwidth", slowest)
         conclusion = (
             f"From endpoint {self.source} to {self.destination} the path crosses "
-            f"{counted(self.hops, 'switch', 'switches')}: {', '.join(self.switches)}. "
+            f"{counted(self.hops, 'switch', 'switches')}: {', '.join(self.switches) or 'a cable'}. "
             f"It carries {show(bandwidth, 'bandwidth')}, limited by the {self.bottleneck}."
         )
         return trace.explanation(conclusion, bandwidth, bandwidth)

@@ -22,6 +22,7 @@ from icmodel.network.sizing import (
     MOST_TIERS,
     WIRINGS,
     Sizing,
+    is_direct,
     usual_kind,
     usual_rails,
 )
@@ -36,7 +37,9 @@ def design_fabric(
     link: str | Link | None = None,
     breakout: int | None = None,
     tiers: int | None = None,
+    grow_to: int | None = None,
     planes: int = 1,
+    dual_homed: bool = False,
     rails: int | None = None,
     reserved_ports: int = 0,
     endpoints_per_leaf: int | None = None,
@@ -58,7 +61,8 @@ def design_fabric(
         The NIC ports to join. A card that runs the link as several ports counts once: a ConnectX-8
         runs 800G Ethernet as 2 x 400G, with a port in each of two planes.
     switch : str or Switch, optional
-        The switch of every tier. By default, the usual one for `link`.
+        The switch of every tier. By default none for two nodes of one or two ports, a small
+        one where that takes all the endpoints, and otherwise the usual one for `link`.
     oversubscription : float, str or a pair of them, default 1
         A leaf's downlinks over its uplinks, such as 3 or "3:1". The second of a pair is the same
         ratio at the spines of three tiers.
@@ -72,9 +76,14 @@ def design_fabric(
         In place of `link`: the links that each port of the switch is split into.
     tiers : {1, 2, 3}, optional
         The tiers of switches. By default, the fewest that are enough.
+    grow_to : int, optional
+        The endpoints of a later phase. The result is the first phase, built so that no cable has
+        to move. Its `grown` is the later fabric, and its `expansion` the bill of what is added.
     planes : int, default 1
         The separate networks that the endpoints are shared out over. It is rounded up to a multiple
         of the ports that carry one link. A card with two ports of the link's rate serves two.
+    dual_homed : bool, default False
+        Whether each link is split over two planes, so that a failed link or leaf stops no job.
     rails : int, optional
         The NICs per node, which a fat-tree ignores. By default those of a server of 8 GPUs.
         ``cluster.fabric`` is the fabric for a given server.
@@ -115,7 +124,14 @@ def design_fabric(
     """
     endpoints = units.count(endpoints, "endpoints")
     device, network = _switch_and_link(switch, link, breakout)
-    ports_per_node = _optional_count(rails, "rails") or usual_rails(network)
+    planned = None if grow_to is None else units.count(grow_to, "grow_to", least=endpoints)
+    stated_rails = _optional_count(rails, "rails")
+    shape = (tiers, endpoints_per_leaf, endpoints_per_pod, reserved_ports, dual_homed)
+    may_be_small = switch is None and planes == 1 and not any(shape)
+    if may_be_small:
+        device = switches.switch_for(network, planned or endpoints)
+    direct = may_be_small and is_direct(planned or endpoints, stated_rails or 1)
+    ports_per_node = stated_rails or (1 if direct else usual_rails(network))
     card = chosen_card(network, nic)
     leaf_ratio, core_ratio = _pair_of_ratios(oversubscription)
     sizing = Sizing(
@@ -129,6 +145,9 @@ def design_fabric(
         core_oversubscription=units.ratio(core_ratio, "oversubscription"),
         endpoints_per_leaf=_optional_count(endpoints_per_leaf, "endpoints_per_leaf"),
         endpoints_per_pod=_optional_count(endpoints_per_pod, "endpoints_per_pod"),
+        dual_homed=flag(dual_homed, "dual_homed"),
+        is_direct=direct and planned in (None, endpoints),
+        planned=None if planned == endpoints else planned,
         even_uplinks=flag(even_uplinks, "even_uplinks"),
         tiers=None if tiers is None else units.count(tiers, "tiers", most=MOST_TIERS),
     )
@@ -139,7 +158,9 @@ def design_fabric(
     equipment = Equipment(
         lists_cards=card is not None,
         nics_per_cage=units.count(nics_per_cage, "nics_per_cage", most=2),
-        cable_lengths=checked_lengths(cable_lengths, sizing.kind, sizing.tiers_for(endpoints)),
+        cable_lengths=checked_lengths(
+            cable_lengths, sizing.kind, sizing.tiers_for(planned or endpoints)
+        ),
         optics_only=flag(optics_only, "optics_only"),
     )
     fabric = Fabric(

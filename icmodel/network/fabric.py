@@ -6,10 +6,13 @@ import functools
 from dataclasses import dataclass, field
 from typing import TYPE_CHECKING, Any, Self, TypeVar
 
+import numpy as np
+
 from icmodel.core import units
 from icmodel.core.display import show
-from icmodel.core.errors import InputError, Note, flag
+from icmodel.core.errors import InputError, Note, Weight, flag
 from icmodel.core.results import Drawable
+from icmodel.core.types import Values
 from icmodel.costs.bill import UNLISTED_OPTICS, Bill
 from icmodel.costs.ownership import Ownership, Terms
 from icmodel.formats.bill_csv import write_bill
@@ -18,9 +21,11 @@ from icmodel.formulas.explanation import Explanation, in_symbols, symbols_for
 from icmodel.formulas.trace import SILENT, Recorder, Trace
 from icmodel.hardware.links import Link
 from icmodel.hardware.switches import Switch, id_or_object
+from icmodel.hardware.wan import Wan
 from icmodel.network.attachment import Cluster, check_cluster, on_fabric
 from icmodel.network.bandwidth import Capacities, Limits, NetworkPath, switches_between
-from icmodel.network.equipment import Equipment, ports_per_card
+from icmodel.network.cable_list import cable_list, slurm_topology
+from icmodel.network.equipment import Equipment, ports_per_card, usual_staff
 from icmodel.network.shape_caveats import shape_caveats
 from icmodel.network.sizing import (
     WIRINGS,
@@ -36,10 +41,17 @@ if TYPE_CHECKING:
     import polars as pl
     import sympy
 
+_WAN_NOT_PRICED = Note(
+    "The link between the sites is leased, and its price is not counted.",
+    "wan-not-priced",
+    "wan",
+    Weight.DECISIVE,
+)
+
 
 @dataclass(frozen=True, repr=False, eq=False, kw_only=True)
 class Fabric(Drawable):
-    """Tiers of switches and links. Counts are for all planes together.
+    """Tiers of switches and links. Counts are for all planes and sites together.
 
     `design_fabric`, `SpineLeaf`, ``cluster.fabric`` and ``read_fabric(...).fabric`` each give one.
     Endpoints are numbered from 0, node by node, with a port for each rail and plane.
@@ -53,6 +65,8 @@ class Fabric(Drawable):
         what they come to.
     fixes_rails : bool
         Whether it is for nodes of `rails` ports only, or takes those of an attached cluster.
+    wan : Wan or None
+        The link between its `sites`, which are alike. It is not on the bill.
     notes : tuple of Note
         Caveats on where it came from.
 
@@ -70,6 +84,7 @@ class Fabric(Drawable):
     equipment: Equipment = field(default_factory=Equipment)
     limits: Limits = field(default_factory=Limits)
     fixes_rails: bool = True
+    wan: Wan | None = None
     notes: tuple[Note, ...] = ()
 
     @property
@@ -108,39 +123,51 @@ class Fabric(Drawable):
         return self.sizing.rails
 
     @property
+    def sites(self) -> int:
+        """The sites that the endpoints are shared out over."""
+        return self.equipment.sites
+
+    @property
+    def site_endpoints(self) -> int:
+        """The endpoints of one site."""
+        return self.endpoints // self.sites
+
+    @property
     def tiers(self) -> int:
-        """Tiers of switches: 1, 2 or 3."""
-        return int(self.sizing.tiers_for(self.endpoints))
+        """Tiers of switches: 1, 2 or 3, or 0 for two nodes that are cabled to each other."""
+        if self.sizing.planned or self.sizing.is_direct:
+            return self.plane.tiers
+        return int(self.sizing.tiers_for(self.site_endpoints))
 
     @property
     def problem(self) -> Note | None:
         """Why a cluster's fabric cannot be built, if it cannot. It then has no counts or bill."""
-        return self.sizing.problem(self.endpoints)
+        return self.sizing.problem(self.site_endpoints)
 
     @functools.cached_property
     def plane(self) -> Clos:
         """The counts of one plane, or of one rail where no switch joins the rails."""
-        return clos_for(self.sizing, self.endpoints)
+        return clos_for(self.sizing, self.site_endpoints)
 
     @property
     def leaves(self) -> int:
         """The switches that the endpoints are plugged into."""
-        return self.plane.all_leaves
+        return self.sites * self.plane.all_leaves
 
     @property
     def spines(self) -> int:
         """Switches of the second tier."""
-        return self.sizing.copies * self.plane.spines
+        return self.sites * self.sizing.copies * self.plane.spines
 
     @property
     def cores(self) -> int:
         """Switches of the third tier."""
-        return self.sizing.copies * self.plane.cores
+        return self.sites * self.sizing.copies * self.plane.cores
 
     @property
     def switches(self) -> int:
         """Switches of all tiers."""
-        return self.plane.all_switches
+        return self.sites * self.plane.all_switches
 
     @property
     def endpoints_per_leaf(self) -> int:
@@ -155,11 +182,13 @@ class Fabric(Drawable):
     @property
     def switch_links(self) -> int:
         """Links between switches."""
-        return sum(run.links for run in self.equipment.runs(self.plane) if run.card is None)
+        return self.sites * sum(
+            run.links for run in self.equipment.runs(self.plane) if run.card is None
+        )
 
     @property
     def oversubscription(self) -> float:
-        """What a leaf's endpoints can send over what its uplinks can carry."""
+        """What the endpoints of the fullest leaf can send over what its uplinks can carry."""
         return float(self._capacities(SILENT).oversubscription())
 
     @property
@@ -171,12 +200,15 @@ class Fabric(Drawable):
     @property
     def bisection_bandwidth(self) -> float:
         """Bytes/s in one direction across the worst even cut of each plane, evenly filled."""
-        return float(self._capacities(SILENT).bisection())
+        return float(self._bisection(self._capacities(SILENT)))
 
     @property
     def bottleneck(self) -> str:
         """The parts that limit the bisection, such as "uplinks"."""
-        return self._capacities(SILENT).bisection_limit()
+        capacities = self._capacities(SILENT)
+        if self.wan and self.bisection_bandwidth == self.sites // 2 * self.wan.bandwidth:
+            return "links between the sites"
+        return capacities.bisection_limit()
 
     @property
     def bill(self) -> Bill:
@@ -194,6 +226,24 @@ class Fabric(Drawable):
         return self.bill.power
 
     @property
+    def staff(self) -> float:
+        """The engineers that it usually takes, which is a planning assumption."""
+        return usual_staff(self.link, self.endpoints)
+
+    @property
+    def grown(self) -> "Fabric | None":
+        """The later phase of a design with `grow_to`. It has every cable of this one in place."""
+        if not self.sizing.planned:
+            return None
+        final = dataclasses.replace(self.sizing, planned=None)
+        return dataclasses.replace(self, endpoints=self.sizing.planned, sizing=final)
+
+    @property
+    def expansion(self) -> Bill | None:
+        """What the later phase adds, with its `cost` and its rows as ``.frame()``."""
+        return self.grown.bill.beyond(self.bill) if self.grown else None
+
+    @property
     def missing_prices(self) -> tuple[str, ...]:
         """The items that need a price before there is a `cost`."""
         return self.bill.missing_prices
@@ -208,7 +258,8 @@ class Fabric(Drawable):
             *self.notes,
             *self.bill.caveats,
             *self.equipment.caveats(self.plane),
-            *shape_caveats(self.plane, self.endpoints, ports_per_card=ports),
+            *shape_caveats(self.plane, self.site_endpoints, ports_per_card=ports),
+            *([_WAN_NOT_PRICED] if self.wan else []),
         )
 
     def hops(self, source: int, destination: int) -> int:
@@ -348,6 +399,49 @@ class Fabric(Drawable):
         """
         return write_bill(self.bill_of_materials())
 
+    def cables(self, hosts: str | None = None) -> "pl.DataFrame":
+        """Every link, from port to port, for up to two million endpoints.
+
+        Parameters
+        ----------
+        hosts : str, optional
+            The nodes' names as a Slurm host list, such as "gpu[001-128]". By default node1 and up.
+
+        Returns
+        -------
+        polars.DataFrame
+            A row for each link, from `a_device` and `a_port` up to `b_device` and `b_port`. Ports
+            count from 1, and a split port counts for each of its parts. `item` is the bill's cable
+            or "fibre", whose ends are `a_module` and `b_module`. Neighbouring ports share a
+            twin-port module or a splitter. `length` is in metres, and `tier` names the run.
+
+        Examples
+        --------
+        >>> ic.design_fabric(1024, "qm9700").cables().row(-1)[:6]
+        ('leaf32', 64, 'spine16', 64, 'fibre', 50.0)
+        """
+        return cable_list(self.plane, self.equipment, hosts)
+
+    def to_slurm(self, hosts: str | None = None) -> str:
+        """The `topology.conf` that matches `cables`, for Slurm's tree plugin.
+
+        Parameters
+        ----------
+        hosts : str, optional
+            The nodes' names, as for `cables`.
+
+        Returns
+        -------
+        str
+            A line for each switch. A node stands under the leaf of each of its rails.
+
+        Examples
+        --------
+        >>> print(ic.design_fabric(64, "qm9700").to_slurm("gpu[01-08]").splitlines()[-1])
+        SwitchName=leaf1 Nodes=gpu[01-08]
+        """
+        return slurm_topology(self.cables(hosts), self.title, self.sites)
+
     def ownership(
         self,
         *,
@@ -370,8 +464,7 @@ class Fabric(Drawable):
         salary : float, default 200000.0
             USD per engineer and year, overheads included.
         staff : float, optional
-            The engineers. By default, a planning assumption for the link's family: see
-            ``table("transports")``.
+            The engineers. By default, the fabric's `staff`.
 
         Returns
         -------
@@ -423,11 +516,16 @@ class Fabric(Drawable):
             cluster,
             self.link,
             self.endpoints,
-            switch=id_or_object(self.switch),
+            switch=None if self.sizing.is_direct else id_or_object(self.switch),
             fabric_kind=self.kind,
-            endpoints_per_leaf=plane.down,
-            oversubscription=self.oversubscription,
-            endpoints_per_pod=pod_endpoints * planes,
+            endpoints_per_leaf=plane.down or None,
+            oversubscription=max(self.oversubscription * plane.down / plane.wired_down, 1)
+            if plane.up
+            else 1,
+            endpoints_per_pod=pod_endpoints * planes if plane.tiers else None,
+            cable_lengths=self.equipment.cable_lengths,
+            dual_homed=self.sizing.dual_homed,
+            **({"sites": self.sites, "wan": self.wan} if self.wan else {}),
             core_oversubscription=self.core_oversubscription,
             failed_uplinks=self.failed_share(failed_spines, failed_uplinks),
         )
@@ -496,11 +594,11 @@ class Fabric(Drawable):
             f"limit the bisection to {show(self.bisection_bandwidth, 'bandwidth')}."
         )
         trace = Recorder()
-        plane = count_switches(self.sizing, self.endpoints, trace)
+        plane = count_switches(self.sizing, self.site_endpoints, trace)
         capacities = Capacities(plane, self.equipment.uplink, self.limits, trace)
         counts = (plane.all_leaves, plane.spines, plane.cores)
         ratio = capacities.oversubscription()
-        bisection = capacities.bisection()
+        bisection = self._bisection(capacities)
         return trace.explanation(conclusion.strip(), bisection, *counts, ratio, bisection)
 
     def expression(self, *names: str) -> "sympy.Expr":
@@ -544,7 +642,7 @@ class Fabric(Drawable):
         if "network_bandwidth" in symbols:
             known["port"] = symbols["network_bandwidth"] / self.sizing.hookup.ports
         capacities = Capacities(plane, self.equipment.uplink, self.limits, trace, port=port)
-        return in_symbols(capacities.bisection(), lambda term: known.get(term.symbol))
+        return in_symbols(self._bisection(capacities), lambda term: known.get(term.symbol))
 
     def __eq__(self, other: object) -> bool:
         return isinstance(other, Fabric) and self._identity == other._identity
@@ -556,21 +654,38 @@ class Fabric(Drawable):
     def _identity(self) -> tuple[object, ...]:
         """What is built. Different limits on a design can give the same."""
         counts = self.sizing if self.problem else self.plane
-        hardware = (self.switch, self.link, self.sizing.nic, self.equipment, self.limits)
+        hardware = (self.switch, self.link, self.sizing.nic, self.equipment, self.limits, self.wan)
         return self.endpoints, self.kind, self.planes, self.rails, counts, hardware
 
     def _capacities(self, trace: Trace) -> Capacities:
         return Capacities(self.plane, self.equipment.uplink, self.limits, trace)
 
+    def _bisection(self, capacities: Capacities) -> Values:
+        if self.wan is None:
+            return capacities.bisection()
+        trace = capacities.trace
+        between = trace.given(self.wan.bandwidth, "bandwidth out of a site", "B_wan", "bandwidth")
+        least = self.sites // 2 * between
+        if self.site_endpoints > 1:
+            least = np.minimum(least, self.sites * capacities.bisection())
+        return trace.step("Bisection of all sites", "B_sites", "bandwidth", least)
+
     def _ends(self, source: int, destination: int) -> tuple[int, int]:
+        ends = {"source": source, "destination": destination}
         last = self.endpoints - 1
-        return (
-            units.count(source, "source", least=0, most=last),
-            units.count(destination, "destination", least=0, most=last),
-        )
+        first, second = (units.count(ends[name], name, least=0, most=last) for name in ends)
+        if first // self.site_endpoints != second // self.site_endpoints:
+            raise InputError(
+                "destination is at another site. The `wan` has the rate and delay between them.",
+                "no-path",
+                "destination",
+            )
+        return first % self.site_endpoints, second % self.site_endpoints
 
     def _counts_in_words(self) -> str:
         plane = self.plane
+        if not self.switches:
+            return "The two nodes are cabled to each other."
         if not self.spines:
             return f"One switch of {self.radix} ports takes all of a plane's or rail's endpoints."
         text = (
@@ -584,7 +699,9 @@ class Fabric(Drawable):
     @property
     def title(self) -> str:
         """The fabric in a few words."""
-        return f"{self.tiers}-tier {self.kind} fabric for {self.endpoints:,} endpoints"
+        shape = f"{self.tiers}-tier {self.kind} fabric" if self.tiers else "direct cabling"
+        where = f" at {self.sites} sites" if self.wan else ""
+        return f"{shape} for {self.endpoints:,} endpoints{where}"
 
     def _title(self) -> str:
         return f"{self.title} of {self.link.id}"
@@ -598,14 +715,21 @@ class Fabric(Drawable):
             ratios += f", and {show(self.core_oversubscription)}:1 between pods"
         if self.planes > 1:
             by_tier += f", in {self.planes:,} planes"
-        return [
-            ("Switches", f"{self.switches:,} {self.switch.id}: {by_tier}"),
+        rows = [
+            (
+                "Switches",
+                f"{self.switches:,} {self.switch.id}: {by_tier}" if self.tiers else "none",
+            ),
             ("Links between switches", f"{self.switch_links:,}"),
             ("Oversubscription", ratios),
             ("Bisection bandwidth", show(self.bisection_bandwidth, "bandwidth")),
             ("Cost", show(self.cost, "money")),
             ("Power", show(self.power, "power")),
         ]
+        if self.expansion:
+            cost = show(self.expansion.cost, "money")
+            rows.append((f"Growing to {self.sizing.planned:,}", f"{cost} more"))
+        return rows
 
 
 _Fabric = TypeVar("_Fabric", bound=Fabric)

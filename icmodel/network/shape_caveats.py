@@ -5,6 +5,7 @@ from collections.abc import Iterator
 
 from icmodel.core.display import counted
 from icmodel.core.errors import Note, Weight
+from icmodel.hardware.switches import is_sold_as
 from icmodel.network.sizing import Clos, Sizing, clos_for
 
 OFF_THE_RAIL = Note(
@@ -32,6 +33,18 @@ def shape_caveats(plane: Clos, endpoints: int, *, ports_per_card: int) -> Iterat
     if sizing.planes > ports_per_card:
         yield _OFF_THE_PLANE
     yield from uneven_uplinks(plane)
+    if sizing.is_direct:
+        text = "The two nodes are cabled to each other. A third would need a switch."
+        yield Note(text, "direct-cable", "switch")
+    elif is_sold_as(sizing.switch, "small"):
+        yield Note(
+            f"{sizing.switch.id} is a small office switch. Check that it has the buffers and the "
+            "flow control that you need, or name a data-centre switch.",
+            "small-switch",
+            "switch",
+        )
+    if sizing.planned:
+        return
     yield from _spare_uplinks(plane)
     yield from _step_in_size(plane, endpoints)
     yield from _step_from_reserved_ports(plane, endpoints)
@@ -89,7 +102,7 @@ def _step_in_size(plane: Clos, endpoints: int) -> Iterator[Note]:
 def _next_smaller(plane: Clos) -> int:
     """The endpoints that fill the fabric at the step below, or 0 if there is none."""
     sizing = plane.sizing
-    if plane.tiers == 1:
+    if plane.tiers < 2:
         return 0
     if plane.tiers == 3:
         leaves = (plane.pods - 1) * plane.pod_leaves

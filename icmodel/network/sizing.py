@@ -20,6 +20,8 @@ from icmodel.hardware.switches import Hookup, Switch, downlinks
 
 MOST_TIERS = 3
 
+_LEAF_UNIT = 8  # ports
+_MOST_DIRECT = 2  # ports of a node that are cabled straight to another
 _USUAL_GPUS = 8  # of the server for which `links.csv` gives a network's usual ports
 
 
@@ -57,6 +59,11 @@ def usual_kind(link: Link, ports_per_node: int) -> str:
     return "fat-tree" if ports_per_node == 1 or has_many_small_ports else "rail-optimized"
 
 
+def is_direct(endpoints: int, ports_per_node: int) -> bool:
+    """Whether the endpoints are two small nodes', which need no switch."""
+    return endpoints == 2 * ports_per_node and ports_per_node <= _MOST_DIRECT
+
+
 @dataclass(frozen=True, kw_only=True)
 class Sizing:
     """How a fabric uses its switches, whatever its number of endpoints. None means the most."""
@@ -73,10 +80,19 @@ class Sizing:
     endpoints_per_leaf: int | None = None
     endpoints_per_pod: int | None = None
     even_uplinks: bool = True
+    dual_homed: bool = False  # each link is split over two planes
+    is_direct: bool = False  # two nodes are cabled to each other, and `switch` is not bought
+    planned: int | None = None  # the endpoints that it will grow to, with no cable moved
     # These three follow from the others, unless the user counted them.
     tiers: int | None = None
     uplinks_per_leaf: int | None = None
     spines: int | None = None
+
+    @property
+    def usual_lengths(self) -> tuple[float, ...]:
+        """Metres of cable for each tier. A small network stands in one rack."""
+        is_small = self.is_direct or switches.is_sold_as(self.switch, "small")
+        return WIRINGS["fat-tree" if is_small else self.kind].cable_lengths
 
     @property
     def nic(self) -> Card:
@@ -88,7 +104,8 @@ class Sizing:
         """How an endpoint reaches the switches. Leaves that were counted take its link whole."""
         if self.spines:
             return Hookup(self.link, 1, switches.links_per_switch(self.switch, self.link))
-        return switches.hookup(self.switch, self.link, self.nic)
+        card = self.nic.dual_homed(self.link) if self.dual_homed else self.nic
+        return switches.hookup(self.switch, self.link, card)
 
     @property
     def radix(self) -> int:
@@ -137,19 +154,28 @@ class Sizing:
 
     @functools.cached_property
     def downlinks(self) -> int:
-        """The endpoints of a leaf that has uplinks."""
+        """The most endpoints of a leaf that has uplinks."""
         return self.endpoints_per_leaf or downlinks(self.free_ports, self.oversubscription)
 
-    @functools.cached_property
-    def uplinks(self) -> int:
-        """The uplinks of such a leaf."""
-        fewest = fabrics.uplink_count.unchecked(self.downlinks, self.oversubscription)
-        return self.uplinks_per_leaf or int(fewest)
+    def downlinks_for(self, endpoints: Values) -> Values:
+        """The ports of a leaf that are set aside, if the fewest leaves are filled evenly.
 
-    @functools.cached_property
-    def uplink_capacity(self) -> float:
+        Non-blocking leaves come in whole units, as in the vendors' designs.
+        """
+        if self.endpoints_per_leaf or self.endpoints_per_pod:
+            return self.downlinks
+        per_rail = np.ceil(np.ceil(endpoints / self.islands) / self.joined_rails)
+        each = np.ceil(per_rail / np.ceil(per_rail / self.downlinks))
+        unit = _LEAF_UNIT if self.oversubscription == 1 else 1
+        return np.minimum(np.ceil(each / unit) * unit, self.downlinks)
+
+    def uplinks_for(self, down: Values) -> Values:
+        """The uplinks of a leaf with so many ports down."""
+        return self.uplinks_per_leaf or fabrics.uplink_count.unchecked(down, self.oversubscription)
+
+    def capacity_for(self, down: Values) -> Values:
         """What those uplinks carry, in endpoint links. A leaf that is stated has just its ratio."""
-        return self.downlinks / self.oversubscription if self.endpoints_per_leaf else self.uplinks
+        return down / self.oversubscription if self.endpoints_per_leaf else self.uplinks_for(down)
 
     @functools.cached_property
     def pod_leaves(self) -> int:
@@ -158,15 +184,13 @@ class Sizing:
             return math.ceil(self.endpoints_per_pod / self.downlinks)
         return downlinks(self.radix, self.core_oversubscription)
 
-    @property
-    def pod_endpoints(self) -> int:
-        """The endpoints of such a pod."""
-        return self.endpoints_per_pod or self.downlinks * self.pod_leaves
+    def pod_endpoints(self, down: Values) -> Values:
+        """The endpoints of such a pod, whose leaves have so many each."""
+        return self.endpoints_per_pod or down * self.pod_leaves
 
-    @property
-    def pod_capacity(self) -> float:
+    def pod_capacity(self, down: Values) -> Values:
         """What a pod's links to the core carry, in endpoint links."""
-        from_leaves = self.pod_endpoints / self.downlinks * self.uplink_capacity
+        from_leaves = self.pod_endpoints(down) / down * self.capacity_for(down)
         return from_leaves / self.core_oversubscription
 
     def largest(self, tiers: int) -> int:
@@ -190,9 +214,13 @@ class Sizing:
         """Why no such fabric can be built for so many endpoints, if none can."""
         if self.spines:
             return None
+        endpoints = self.planned or endpoints
         tiers = self.tiers_for(endpoints)
         most_down = downlinks(self.free_ports, self.oversubscription)
         most_leaves = downlinks(self.radix, self.core_oversubscription)
+        if self.dual_homed and self.hookup.ports == 1:
+            text = f"dual_homed: the ports of {self.switch.id} do not split. Choose another switch."
+            return Note(text, "no-breakout", "dual_homed", Weight.DECISIVE)
         if tiers > 1 and self.downlinks > most_down:
             return Note(
                 f"endpoints_per_leaf: a leaf with {self.free_ports} free ports takes at most "
@@ -263,6 +291,12 @@ class Clos:
         """Switches of all tiers and copies."""
         return self.all_leaves + self.sizing.copies * (self.spines + self.cores)
 
+    @property
+    def wired_down(self) -> Values:
+        """The endpoints of the fullest leaf. Each rail fills its leaves in turn."""
+        per_rail = math.ceil(self.endpoints / self.sizing.joined_rails)
+        return per_rail if self.up and per_rail < self.down else self.down
+
 
 def clos_for(sizing: Sizing, endpoints: int) -> Clos:
     """The counts as integers, or an error if no such fabric can be built."""
@@ -275,6 +309,12 @@ def clos_for(sizing: Sizing, endpoints: int) -> Clos:
 
 def count_switches(sizing: Sizing, endpoints: int, trace: Trace) -> Clos:
     """The fabric for so many endpoints, with which the sizing must have no problem."""
+    if sizing.planned:
+        final = count_switches(dataclasses.replace(sizing, planned=None), sizing.planned, trace)
+        return _first_phase(dataclasses.replace(final, sizing=sizing), endpoints, trace)
+    if sizing.is_direct:
+        ports = endpoints * sizing.hookup.ports
+        return Clos(sizing=sizing, tiers=0, endpoints=endpoints, leaves=0, down=0, all_ports=ports)
     tiers = sizing.tiers_for(endpoints)
     copies = _copies(sizing, trace)
     all_ports = trace.given(endpoints, "endpoints of the fabric", "N_ends", "count")
@@ -297,6 +337,35 @@ def count_switches(sizing: Sizing, endpoints: int, trace: Trace) -> Clos:
             endpoints=per_copy,
         )
     return dataclasses.replace(plane, all_ports=all_ports, all_leaves=all_leaves)
+
+
+def _first_phase(final: Clos, endpoints: int, trace: Trace) -> Clos:
+    """The leaves that so many endpoints need of a planned fabric, and all that they lead to."""
+    sizing = final.sizing
+    ports = trace.given(endpoints, "endpoints of the first phase", "N_first", "count")
+    per_copy = np.ceil(ports / sizing.islands)
+    first = dataclasses.replace(final, endpoints=per_copy, all_ports=ports * sizing.hookup.ports)
+    if final.tiers < 2:
+        return first
+    leaves = trace(
+        "Leaves of the first phase",
+        fabrics.leaf_count,
+        symbol="L_first",
+        endpoints=per_copy,
+        rails=sizing.joined_rails,
+        endpoints_per_leaf=final.down,
+    )
+    first = dataclasses.replace(first, leaves=leaves, all_leaves=leaves * sizing.copies)
+    if final.tiers == 2:
+        return first
+    pods = np.ceil(leaves / final.pod_leaves)
+    spines = trace.step(
+        "Spines of the first phase", "S_first", "count", final.spines / final.pods * pods
+    )
+    first = dataclasses.replace(first, pods=pods, spines=spines)
+    if pods > 1:
+        return first
+    return dataclasses.replace(first, tiers=2, cores=0, spine_up=0, pod_uplinks=0)
 
 
 def _one_tier(sizing: Sizing, endpoints: Values, trace: Trace) -> Clos:
@@ -346,10 +415,11 @@ def _leaf_tier(sizing: Sizing, endpoints: Values, trace: Trace) -> Clos:
         leaves = trace.given(endpoints / down, "leaves", "L", "count")
         return Clos(sizing=sizing, tiers=1, endpoints=endpoints, leaves=leaves, down=down, up=up)
     meaning = (
-        f"endpoints of a leaf that has {sizing.free_ports} free ports and stays within "
-        f"{sizing.oversubscription:g}:1"
+        f"endpoints of a leaf, of the {sizing.downlinks} that {sizing.free_ports} free ports take "
+        f"at {sizing.oversubscription:g}:1"
     )
-    down = trace.given(sizing.downlinks, meaning, "D", "count")
+    filled = int(sizing.downlinks_for(float(endpoints) * sizing.islands))
+    down = trace.given(filled, meaning, "D", "count")
     up = trace(
         "Uplinks of a leaf",
         fabrics.uplink_count,

@@ -13,6 +13,7 @@ from icmodel.costs.bill import UNLISTED_OPTICS
 from icmodel.costs.ownership import Terms
 from icmodel.formats.price_list import PriceSource, as_prices
 from icmodel.hardware.links import Link, as_network
+from icmodel.hardware.switches import usual_switch
 from icmodel.network.design import design_fabric
 from icmodel.network.sizing import MOST_TIERS
 from icmodel.studies.frames import frame_of
@@ -29,7 +30,7 @@ class _Costs(NamedTuple):
 
     first: float
     second: float
-    shape: tuple[int, ...]  # the tiers and leaves of both, which fix all their switches
+    shape: tuple[object, ...]  # what fixes all the switches of both
 
     @property
     def order(self) -> int:
@@ -76,7 +77,7 @@ def cheaper_by_size(
     salary : float, default 200,000
         USD per network engineer and year.
     staff : pair of float, optional
-        The engineers for each network. None stands for those of ``table("transports")``.
+        The engineers for each network. None stands for a fabric's own `staff`.
     prices : mapping, str, bytes or path, optional
         Your own USD by item, as for `design_fabric`.
 
@@ -111,11 +112,14 @@ def cheaper_by_size(
             fabric.ownership(staff=engineers, **terms).total
             for fabric, engineers in zip(fabrics, teams, strict=True)
         )
-        shape = tuple(count for fabric in fabrics for count in (fabric.tiers, fabric.leaves))
+        shape = tuple((x.switch.id, x.tiers, x.leaves, x.uplinks_per_leaf) for x in fabrics)
         return _Costs(float(first_total), float(second_total), shape)
 
     costs_at(STEP)  # refuses bad arguments, so that from here on only a size can be refused
-    sizings = [design_fabric(STEP, link=link, kind=kind, rails=rails).sizing for link in links]
+    sizings = [
+        design_fabric(STEP, usual_switch(link), link=link, kind=kind, rails=rails).sizing
+        for link in links
+    ]
     last = min(largest, *(sizing.largest(MOST_TIERS) for sizing in sizings)) // STEP * STEP
     period = _PER_MODULE * math.lcm(STEP, *(sizing.rails for sizing in sizings))
     starts = [STEP, *_flips(costs_at, STEP, last, period)]
@@ -149,7 +153,7 @@ def _flips(costs_at: Callable[[int], _Costs], low: int, high: int, period: int) 
     """
     small = costs_at(low)
     large = costs_at(high)
-    # No fabric costs less for being larger; and with the same switches, costs are linear in size
+    # No fabric costs less for being larger; and with the same switches, costs are nearly linear
     # from one period to the next.
     never_meet = large.first < small.second or large.second < small.first
     sizes = range(low, high + 1, STEP)

@@ -1,12 +1,11 @@
 """Fine-tuning on a few cards, with and without NVLink bridges between pairs of them."""
 
 from dataclasses import dataclass
-from typing import Any
 
 from icmodel.clusters.cluster import Cluster
 from icmodel.core import tables
-from icmodel.hardware.links import Link, as_link
-from icmodel.hardware.parts import Accelerator, Node
+from icmodel.hardware.links import Link
+from icmodel.hardware.parts import Accelerator, Node, listed_bridge
 from icmodel.models.transformer import Transformer
 from icmodel.training.plan import Plan
 from icmodel.training.plan_fields import FINETUNES
@@ -20,18 +19,12 @@ SHARDED = 3  # and that of FSDP
 
 def bridge_of(gpu: Accelerator) -> Link | None:
     """What a bridge between two such cards carries, if they take one."""
-    listed = tables.rows("bridges").get(gpu.id)
-    return gpu.link or (_link_of(listed) if listed else None)
+    return gpu.link or listed_bridge(gpu.id)
 
 
 def stand_in_card() -> str:
     """The id of the card whose bridge is imagined on cards that take none."""
     return next(key for key, row in tables.rows("bridges").items() if row["stands_in"])
-
-
-def _link_of(row: dict[str, Any]) -> Link:
-    bandwidth = row["width"] * row["link_GBps"] * 1e9
-    return as_link(row["like"], "like").replace(bandwidth=bandwidth, width=row["width"])
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -59,7 +52,9 @@ class Workstation:
     def bridge(self) -> Link:
         """The cards' own bridge, or else the one that stands in."""
         own = self.node.link or bridge_of(self.node.accelerator)
-        return own or _link_of(tables.rows("bridges")[stand_in_card()])
+        bridge = own or listed_bridge(stand_in_card())
+        assert bridge is not None
+        return bridge
 
     @property
     def takes_bridges(self) -> bool:

@@ -68,6 +68,14 @@ def _of_memory(gpu: Accelerator, memory: float) -> Iterator[Note]:
 
 
 def _of_size(plan: PlanFields, cluster: Cluster) -> Iterator[Note]:
+    if plan.site_sync_every > 1 and cluster.site_count > 1:
+        yield Note(
+            "Sites that sync seldom change the training itself. Whether it needs more tokens for "
+            "the same loss is not modelled.",
+            "seldom-sync",
+            "site_sync_every",
+            Weight.DECISIVE,
+        )
     if idle := cluster.gpus - (plan.used_gpus or cluster.gpus):
         nodes, left_over = divmod(idle, cluster.ranks_per_node)
         what = counted(idle, "GPU") if left_over else counted(nodes, "node")

@@ -56,7 +56,8 @@ def no_plan_fits(space: Space, cluster: Cluster) -> NoPlanFits:
     usable = usable_memory(cluster.gpu)
     smallest = min((_least_memory(grid) for grid in grids), default=math.inf)
     if not grids:
-        reason = f"No split of the GPUs divides the model and global_batch{_held_splits(space)}."
+        what = "the model, the sites" if cluster.site_count > 1 else "the model"
+        reason = f"No split of the GPUs divides {what} and global_batch{_held_splits(space)}."
     elif smallest == math.inf:
         return NoPlanFits(
             f"No plan for {space.model.name} runs on {cluster.gpus:,} GPUs: "

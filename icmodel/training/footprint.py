@@ -1,5 +1,7 @@
 """The part of a cluster that a job uses: its nodes, and the GPUs of each rack-scale domain."""
 
+import math
+
 from icmodel.clusters.cluster import Cluster
 from icmodel.core.errors import InputError
 from icmodel.training.plan_fields import PlanFields
@@ -11,7 +13,7 @@ def in_use(cluster: Cluster, plan: PlanFields) -> Cluster:
 
 
 def first_gpus(cluster: Cluster, gpus: int | None) -> Cluster:
-    """So many of a cluster's GPUs: whole nodes, or part of one. None is all."""
+    """So many of a cluster's GPUs, or all: whole nodes at the fewest sites, or part of one."""
     if gpus is None or gpus == cluster.gpus:
         return cluster
     per_node = cluster.ranks_per_node
@@ -22,7 +24,11 @@ def first_gpus(cluster: Cluster, gpus: int | None) -> Cluster:
             f"used_gpus: {gpus:,} GPUs are neither whole nodes of {per_node} nor part of one, or "
             f"exceed the cluster's {cluster.gpus:,}. Leave it out, or search again on this cluster."
         )
-    return cluster.replace(nodes=gpus // per_node)
+    nodes = gpus // per_node
+    if cluster.wan is None:
+        return cluster.replace(nodes=nodes)
+    per_site = math.ceil(cluster.nodes / cluster.site_count)
+    return cluster.replace(nodes=nodes, sites=math.ceil(nodes / per_site))
 
 
 def filled(cluster: Cluster, domain_gpus: int | None) -> Cluster:

@@ -83,6 +83,11 @@ class Plan(PlanFields):
         all of the cluster's.
     requested_batch : int, optional
         The batch that a search was given, where it moved `global_batch` to divide among the ranks.
+    across_sites : {"data", "pipeline"}, default "data"
+        What crosses between a cluster's sites: each has whole replicas, or some of the stages.
+    site_sync_every : int, default 1
+        The steps from one all-reduce between sites to the next. In between, each site trains on its
+        own, as in DiLoCo. What that does to the loss is not modelled.
 
     References
     ----------

@@ -10,6 +10,7 @@ from icmodel.core.errors import InputError, choice, flag
 from icmodel.core.inputs import Input
 from icmodel.models.precision import ARITHMETIC
 
+ACROSS_SITES = ("data", "pipeline")
 FINETUNES = ("lora", "qlora")
 KERNELS = ("stock", "tuned")
 RECOMPUTE = ("none", "selective", "full")
@@ -48,17 +49,26 @@ class PlanFields(Input):
     domain_gpus: int | None = None
     used_gpus: int | None = None
     requested_batch: int | None = None
+    across_sites: str = "data"
+    site_sync_every: int = 1
 
     def __post_init__(self) -> None:
         size = functools.partial(units.count, most=10**9)
         self._check(functools.partial(units.length, most=10**9), "seq_len")
-        self._check(size, "global_batch", "lora_rank", *SPLITS)
+        self._check(size, "global_batch", "lora_rank", "site_sync_every", *SPLITS)
         self._check(size, "shard_group", "expert_tp", "domain_gpus", optional=True)
         self._check(size, "used_gpus", "requested_batch", optional=True)
         self._check(flag, "sequence_parallel", "flash_attention")
         self._check(flag, "tp_overlap", "dp_overlap", "ep_overlap")
         self._set("zero", units.count(self.zero, "zero", least=0, most=3))
         self._set("recompute", choice(self.recompute, RECOMPUTE, "recompute"))
+        self._set("across_sites", choice(self.across_sites, ACROSS_SITES, "across_sites"))
+        if self.site_sync_every > 1 and self.across_sites != "data":
+            raise InputError(
+                "site_sync_every needs a whole model at each site: across_sites='data'.",
+                "sync-needs-data",
+                "site_sync_every",
+            )
         self._set("precision", choice(self.precision, ARITHMETIC, "precision"))
         for name, options in (
             ("kernels", KERNELS),
@@ -118,6 +128,10 @@ def describe_plan(plan: PlanFields, gpus: int) -> str:
         parts.append(f"{plan.recompute} recompute")
     if plan.domain_gpus:
         parts.append(f"{plan.domain_gpus} GPUs a rack")
+    if plan.across_sites != "data":
+        parts.append(f"{plan.across_sites} across sites")
+    if plan.site_sync_every > 1:
+        parts.append(f"sites sync every {plan.site_sync_every:,} steps")
     if used < gpus:
         parts.append(f"on {used:,} of {gpus:,} GPUs")
     if plan.requested_batch not in (None, plan.global_batch):

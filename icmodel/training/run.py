@@ -2,24 +2,27 @@
 
 import dataclasses
 from dataclasses import dataclass
-from typing import NamedTuple
+from typing import TYPE_CHECKING, NamedTuple
 
-from icmodel import formulas
 from icmodel.clusters.cluster import Cluster
 from icmodel.core import units
 from icmodel.core.display import show
-from icmodel.core.errors import InputError, Note
+from icmodel.core.errors import InputError, Note, choice
 from icmodel.core.results import Result
 from icmodel.core.types import Values
 from icmodel.core.units import DAY, HOUR
 from icmodel.formulas.explanation import Explanation
 from icmodel.formulas.trace import Recorder, Trace
+from icmodel.network.failures import NETWORK_CAUSES
+from icmodel.training.lost_time import RATES_ESTIMATED, Losses
 
-GPU_MTBF = 50_677 * HOUR  # Llama 3: 419 interruptions of 16,384 GPUs in 54 days (arXiv:2407.21783)
+if TYPE_CHECKING:
+    import polars as pl
+
+RESTART_TIME = 600.0  # seconds; a planning figure
 _STORAGE_PER_GPU = 2e12 / 16_384  # bytes/s that its storage sustained for them (section 3.3.1)
 _LEAST_STORAGE = 2e9  # bytes/s; an estimate for one NVMe drive
 _CHECKPOINT_BYTES = 14  # for a trained weight: itself, its fp32 master and Adam's two moments
-_MAX_SLOWDOWN = 1000
 
 
 @dataclass(frozen=True, repr=False)
@@ -47,7 +50,7 @@ class TrainingRun(Result):
     checkpoint_time : float
         Seconds for which each stops the job.
     caveats : tuple of str
-        Those of the step.
+        Those of the step, and what the rates of failure rest on.
 
     Examples
     --------
@@ -68,7 +71,38 @@ class TrainingRun(Result):
     checkpoint_period: float
     caveats: tuple[Note, ...]
     _explanation: Explanation
+    _losses: Losses
     checkpoint_time: float = 0.0
+
+    @property
+    def lost_time(self) -> "pl.DataFrame":
+        """A row for each `cause`, with the `hours` that it costs and its `interruptions`.
+
+        `hours_low` and `hours_high` are with all of the network's estimates at their ends.
+        """
+        return self._losses.frame()
+
+    def network_hours(self, end: str = "value") -> float:
+        """The hours that the network's failures cost.
+
+        Parameters
+        ----------
+        end : {"value", "low", "high"}, default "value"
+            The likeliest figure, or an end of its range.
+
+        Returns
+        -------
+        float
+            The sum of those rows of `lost_time`.
+
+        Examples
+        --------
+        >>> plan = ic.Plan(seq_len=4096, global_batch=8, tp=8)
+        >>> ic.training_step("llama3-8b", ic.Cluster("dgx-h100"), plan).train(1e9).network_hours()
+        0.0
+        """
+        losses = self._losses.by_cause(choice(end, ("value", "low", "high"), "end"))
+        return sum((losses[x].seconds for x in NETWORK_CAUSES if x in losses), 0.0) / HOUR
 
     def explain(self) -> Explanation:
         """How much of the time checkpoints and failures take.
@@ -106,7 +140,7 @@ class TrainingRun(Result):
 class Interruptions(NamedTuple):
     """What `TrainingStep.train` was told about failures and checkpoints, still unchecked."""
 
-    gpu_mtbf: float | str
+    gpu_mtbf: float | str | None
     restart_time: float | str
     checkpoint_time: float | str | None
     storage_bandwidth: float | str | None
@@ -119,37 +153,23 @@ class Work(NamedTuple):
     seconds: float
     seconds_range: tuple[float, float]
     cluster: Cluster
-    gpus: int  # that are in use
+    used: Cluster  # the part of it that the plan uses
     trained_weights: float
     caveats: tuple[Note, ...]
 
 
 def run_of(work: Work, gpu_hour_price: float | str | None, stops: Interruptions) -> TrainingRun:
     """Some work, with the checkpoints and failures that come with it."""
-    mtbf = units.scalar(stops.gpu_mtbf, "time", "gpu_mtbf", positive=True) / work.gpus
+    job_mtbf = None
+    if stops.gpu_mtbf is not None:
+        job_mtbf = units.scalar(stops.gpu_mtbf, "time", "gpu_mtbf", positive=True) / work.used.gpus
     trace = Recorder()
     saving = _checkpoint_time(work, stops, trace)
-    period = trace(
-        "Work between checkpoints",
-        formulas.checkpoint_period,
-        main=True,
-        checkpoint_time=saving,
-        mtbf=mtbf,
-    )
-    share = trace(
-        "Useful share",
-        formulas.useful_share,
-        checkpoint_period=period,
-        checkpoint_time=saving,
-        restart_time=units.scalar(stops.restart_time, "time", "restart_time"),
-        mtbf=mtbf,
-    )
-    if not share > 1 / _MAX_SLOWDOWN:
-        raise InputError(
-            f"The job fails every {show(mtbf, 'time')} and a checkpoint takes "
-            f"{show(saving, 'time')}, so it makes no progress. Raise gpu_mtbf or "
-            "storage_bandwidth, or shorten restart_time and checkpoint_time."
-        )
+    restart_time = units.scalar(stops.restart_time, "time", "restart_time")
+    losses = Losses(work.seconds, work.used, job_mtbf, float(saving), restart_time)
+    share, period = losses.useful_share("value", trace, saving)
+    rate = sum(each.stopping for each in losses.failures("value"))
+    losses.check_progress()
     seconds = work.seconds / float(share)
     low, high = (end / float(share) / DAY for end in work.seconds_range)
     gpu_hours = seconds * work.cluster.gpus / HOUR
@@ -162,12 +182,13 @@ def run_of(work: Work, gpu_hour_price: float | str | None, stops: Interruptions)
         days_range=(low, high),
         gpu_hours=gpu_hours,
         cost=cost,
-        failures=seconds / mtbf,
+        failures=seconds * rate,
         useful_share=float(share),
         checkpoint_period=float(period),
         checkpoint_time=float(saving),
-        caveats=work.caveats,
+        caveats=(*work.caveats, *([RATES_ESTIMATED] if work.used.fabric else [])),
         _explanation=trace.explanation("", share, share),
+        _losses=losses,
     )
 
 
@@ -177,7 +198,7 @@ def _checkpoint_time(work: Work, stops: Interruptions, trace: Trace) -> Values:
             raise InputError("Give checkpoint_time or storage_bandwidth, not both.")
         return units.scalar(stops.checkpoint_time, "time", "checkpoint_time", positive=True)
     if stops.storage_bandwidth is None:
-        usual = max(_STORAGE_PER_GPU * work.gpus, _LEAST_STORAGE)
+        usual = max(_STORAGE_PER_GPU * work.used.gpus, _LEAST_STORAGE)
         bandwidth = trace.given(
             usual,
             "storage, as for Llama 3's GPUs, and at least one drive",

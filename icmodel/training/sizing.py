@@ -177,7 +177,7 @@ class _Search:
 
     @functools.cached_property
     def _rates(self) -> Rates:
-        """The cluster in full racks, on a fabric that never blocks."""
+        """The cluster in full racks, at one site and on a fabric that never blocks."""
         cluster = self.cluster
         rack_nodes = (cluster.server.domain_gpus or cluster.server.gpus) // cluster.server.gpus
         return Rates(
@@ -190,6 +190,8 @@ class _Search:
                 placement="packed",
                 background_load=0,
                 failed_uplinks=0,
+                sites=None,
+                wan=None,
             ),
             packs_groups=True,
         )

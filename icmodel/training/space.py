@@ -20,6 +20,7 @@ from icmodel.training.footprint import aligned_fill
 from icmodel.training.grid import Grid
 from icmodel.training.plan import Plan
 from icmodel.training.plan_fields import RECOMPUTE, SPLITS
+from icmodel.training.sites import divides_sites, separate_sites
 from icmodel.training.stack import on_cluster, stack_id, stack_of
 from icmodel.training.validity import can_fold, divisors, expert_splits, most_chunks
 
@@ -142,13 +143,15 @@ class Space:
     def grids_of(self, tp: int, pp: int, gpus: int, cluster: Cluster | None) -> Iterator[Grid]:
         """The plans of one tp and pp, which must divide the GPUs: a grid for each rack fill."""
         usual = self.base if cluster is None else on_cluster(self.base, cluster)
+        if cluster and not divides_sites(self.base, cluster, tp, pp):
+            return
         replicas = gpus // (tp * pp)
         batches = [
             row
             for cp in self.allowed("cp", divisors(math.gcd(replicas, self.base.seq_len)))
             for row in self.batches(cp, replicas // cp, int(self.batch_for(replicas // cp, pp)))
         ]
-        shardings = self._shardings(replicas)
+        shardings = self._shardings(replicas // separate_sites(self.base, cluster))
         for fill, experts in self._by_fill(cluster, self.experts(tp, gpus // pp)).items():
             if batches and experts and shardings:
                 base = usual.replace(domain_gpus=fill) if fill else usual

@@ -26,7 +26,8 @@ from icmodel.training.grid import Grid
 from icmodel.training.memory import Memory, training_memory
 from icmodel.training.plan import Plan
 from icmodel.training.plan_fields import describe_plan
-from icmodel.training.run import GPU_MTBF, Interruptions, TrainingRun, Work, run_of
+from icmodel.training.run import RESTART_TIME, Interruptions, TrainingRun, Work, run_of
+from icmodel.training.sites import on_sites
 from icmodel.training.stack import on_cluster, stack_of
 from icmodel.training.sync import sync
 from icmodel.training.timeline import Timeline, timeline
@@ -122,9 +123,9 @@ class TrainingStep(Drawable):
         tokens: float | str,
         *,
         gpu_hour_price: float | str | None = None,
-        gpu_mtbf: float | str = GPU_MTBF,
+        gpu_mtbf: float | str | None = None,
         checkpoint_time: float | str | None = None,
-        restart_time: float | str = 600.0,
+        restart_time: float | str = RESTART_TIME,
         storage_bandwidth: float | str | None = None,
     ) -> TrainingRun:
         """Days and cost of a whole run, with random failures and well-spaced checkpoints.
@@ -136,7 +137,8 @@ class TrainingStep(Drawable):
         gpu_hour_price : float or str, optional
             USD per GPU and hour.
         gpu_mtbf : float or str, optional
-            One GPU's mean time between failures, in seconds. By default Llama 3's: 50,677 hours.
+            Seconds between interruptions from all causes, times the GPUs. By default the network's
+            follow from its parts, and all others are as for Llama 3: one in 56,000 GPU-hours.
         checkpoint_time : float or str, optional
             Seconds for which a checkpoint stops the job. By default, the time in which storage
             takes 14 bytes for each trained weight.
@@ -149,7 +151,7 @@ class TrainingStep(Drawable):
         Returns
         -------
         TrainingRun
-            Its days, GPU-hours and cost.
+            Its days, GPU-hours and cost, and its `lost_time` by cause.
 
         References
         ----------
@@ -178,7 +180,7 @@ class TrainingStep(Drawable):
             seconds=steps * self.time,
             seconds_range=(steps * low, steps * high),
             cluster=self.cluster,
-            gpus=self.gpus,
+            used=in_use(self.cluster, self.plan),
             trained_weights=trained,
             caveats=self.caveats,
         )
@@ -273,7 +275,7 @@ def training_step(model: Transformer | str, cluster: Cluster, plan: Plan) -> Tra
 
 def _grid(model: Transformer, plan: Plan, cluster: Cluster, trace: Trace = SILENT) -> Grid:
     used = in_use(cluster, plan)
-    return Grid.of(model, on_cluster(plan, used), used.gpus, trace)
+    return Grid.of(model, on_sites(on_cluster(plan, used), used), used.gpus, trace)
 
 
 def retimed(

@@ -11,6 +11,7 @@ from icmodel.formulas.trace import select
 from icmodel.models.precision import VALUE_BYTES
 from icmodel.training.grid import Grid
 from icmodel.training.holding import Holding, holdings
+from icmodel.training.sites import separate_sites, within_stage
 
 _MATRICES = 4  # in a GPT layer
 _VECTORS = 8  # their biases, and the two of each norm
@@ -39,8 +40,11 @@ class _Replicas:
         self.grid = grid
         self.trace = grid.trace
         self.held = held
-        self.sharers = rates.among(held.shards, held.stride)
-        self.copies = rates.among(held.replicas / held.shards, held.stride * held.shards)
+        self.rates = rates
+        self.sites = separate_sites(grid.base, rates.cluster)
+        self.sharers = within_stage(rates, grid, held.shards, held.stride)
+        copies = np.maximum(held.replicas / self.sites / held.shards, 1)
+        self.copies = within_stage(rates, grid, copies, held.stride * held.shards)
 
     def sync(self) -> Sync:
         """What ZeRO's stage makes them send, and when."""
@@ -80,8 +84,17 @@ class _Replicas:
         return Sync(
             each=trace.step(f"Traffic of the {name} for a micro-batch", "T_each", "time", each),
             once=trace.step(f"Traffic of the {name} once a step", "T_once", "time", once),
-            blocking=select(is_plain, renewal, 0.0),
+            blocking=select(is_plain, renewal, 0.0) + self._between_sites(gradients),
         )
+
+    def _between_sites(self, gradients: Values) -> Values:
+        """A step's share of the sync of separate sites, in which each rank sends its part."""
+        if self.sites == 1:
+            return 0.0
+        in_site = np.maximum(self.held.replicas / self.sites, 1)
+        group = within_stage(self.rates, self.grid, self.sites, self.held.stride * in_site)
+        one = self._layer_by_layer("all_reduce", "updates", gradients / in_site, group)
+        return one / self.trace.given(self.grid.base.site_sync_every, "steps between syncs", "H")
 
     def _layer_by_layer(self, collective: str, what: str, size: Values, group: Rates) -> Values:
         """The seconds of a collective on `size` bytes in all, in one call for each layer."""

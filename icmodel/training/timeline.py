@@ -76,7 +76,7 @@ def timeline(
         expert=in_step("Exposed expert traffic", "T_expert", expert),
         pipeline=in_step("Exposed pipeline traffic", "T_pipeline", pipeline),
         data=in_step("Exposed data traffic", "T_data", data_each, data_once + sync.blocking),
-        bubble=_bubble(grid, busy, traffic.pipeline),
+        bubble=_bubble(grid, busy, traffic.mean_pipeline),
     )
 
 

@@ -15,6 +15,7 @@ from icmodel.formulas.trace import select
 from icmodel.models.precision import SENT_BYTES, VALUE_BYTES
 from icmodel.models.transformer import Transformer
 from icmodel.training.grid import Grid
+from icmodel.training.sites import across_stages, within_stage
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -24,7 +25,8 @@ class Traffic:
     tensor: Values = 0.0
     context: Values = 0.0
     expert: Values = 0.0
-    pipeline: Values = 0.0
+    pipeline: Values = 0.0  # between the slowest pair of stages
+    mean_pipeline: Values = 0.0  # between the mean pair, since only some are at different sites
     experts_cross_network: Values = False
     network_families: tuple[str, ...] = ()  # the families whose fitted constants that network takes
 
@@ -38,10 +40,17 @@ def traffic(rates: Rates, grid: Grid) -> Traffic:
 
 def least_traffic(rates: Rates, grid: Grid) -> Traffic:
     """The traffic that is quick to time, since all plans of a grid have the same groups."""
+    slowest = mean = _pipeline(rates, grid)
+    if grid.pp > 1 and grid.base.across_sites == "pipeline" and rates.cluster.site_count > 1:
+        far = grid.trace.given(
+            (rates.cluster.site_count - 1) / (grid.pp - 1), "pairs at different sites", "s_far"
+        )
+        mean = far * slowest + (1 - far) * _pipeline(rates, grid, in_one_site=True)
     return Traffic(
         tensor=_tensor(rates, grid),
-        pipeline=_pipeline(rates, grid),
-        experts_cross_network=rates.among(grid.ep, grid.expert_tp).spans_domains,
+        pipeline=slowest,
+        mean_pipeline=mean,
+        experts_cross_network=within_stage(rates, grid, grid.ep, grid.expert_tp).spans_domains,
         network_families=rates.fallback_families,
     )
 
@@ -96,7 +105,7 @@ def _tensor(rates: Rates, grid: Grid) -> Values:
         collective = "all_reduce"
         per_pass = grid.stage.block_count
         meaning = "all-reduces: one for each block and pass"
-    one = collective_time(rates.among(grid.tp), collective, size, of="activations")
+    one = collective_time(within_stage(rates, grid, grid.tp), collective, size, of="activations")
     return trace.given(per_pass * grid.passes, meaning, "N_tp") * one
 
 
@@ -115,7 +124,7 @@ def _recurrent_inputs(rates: Rates, grid: Grid) -> Values:
     trace = grid.trace
     mean_width = grid.stage.total(lambda block: block.traded_width) / (2 * blocks)
     size = _size(grid, "a state's inputs or outputs", mean_width, grid.tp)
-    group = rates.among(grid.cp, grid.tp)
+    group = within_stage(rates, grid, grid.cp, grid.tp)
     one = collective_time(group, "all_to_all", size, of="a state's tokens")
     meaning = "two for each layer with a state and pass"
     return trace.given(2 * blocks * grid.passes, meaning, "N_state") * one
@@ -131,7 +140,7 @@ def _keys_and_values(rates: Rates, grid: Grid) -> Values:
     width = trace.given(grid.cp * mean_width, "keys and values of a token, on all context ranks")
     kv_shards = min(grid.tp, grid.model.kv_heads or grid.model.heads)
     size = _size(grid, "the keys and values", width, kv_shards)
-    group = rates.among(grid.cp, grid.tp)
+    group = within_stage(rates, grid, grid.cp, grid.tp)
     one = collective_time(group, "all_gather", size, of="keys and values")
     meaning = "one for each layer and pass, and one back"
     return trace.given(attending * (grid.passes + 1), meaning, "N_kv") * one
@@ -164,7 +173,7 @@ def _exchange(rates: Rates, grid: Grid, what: str, value_bytes: float) -> Values
     if np.all(grid.ep == 1):
         return 0.0
     trace = grid.trace
-    group = rates.among(grid.ep, grid.expert_tp)
+    group = within_stage(rates, grid, grid.ep, grid.expert_tp)
     if grid.stack.dispatcher == "fused":
         width = _routed_width(grid) / grid.model.top_k
         size = _size(grid, f"the tokens to {what}", width, grid.sequence_shards, value_bytes)
@@ -185,17 +194,17 @@ def _expert_tensor(rates: Rates, grid: Grid) -> Values:
         "values of a token, once for each of its experts and for each rank that splits them",
     )
     size = _size(grid, "the copies that an expert's ranks share", width, grid.tp)
-    group = rates.among(grid.expert_tp)
+    group = within_stage(rates, grid, grid.expert_tp)
     one = collective_time(group, "all_gather", size, of="routed copies")
     return 2 * one
 
 
-def _pipeline(rates: Rates, grid: Grid) -> Values:
+def _pipeline(rates: Rates, grid: Grid, *, in_one_site: bool = False) -> Values:
     """Each chunk sends its activations on, and their gradients back."""
     if grid.pp == 1:
         return 0.0
     trace = grid.trace
     size = _size(grid, "a rank's activations", grid.model.hidden, grid.tp)
-    group = neighbours(rates.among(grid.pp, grid.gpus / grid.pp))
+    group = neighbours(across_stages(rates, grid, in_one_site=in_one_site))
     one = collective_time(group, "send_recv", size, of="activations")
     return trace.given(2 * grid.virtual_stages, "sends: two for each chunk", "N_sends") * one

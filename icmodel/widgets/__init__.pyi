@@ -12,6 +12,7 @@ from ._fabric_designer import fabric_designer as fabric_designer
 from ._fabric_effects import fabric_effects as fabric_effects
 from ._faster_link import faster_link as faster_link
 from ._links import links as links
+from ._lost_time import lost_time as lost_time
 from ._nic_slot import nic_slot as nic_slot
 from ._nvlink_domain import nvlink_domain as nvlink_domain
 from ._nvlink_or_pcie import nvlink_or_pcie as nvlink_or_pcie
@@ -26,9 +27,11 @@ from ._side_by_side import side_by_side as side_by_side
 from ._site_fabric import site_fabric as site_fabric
 from ._spine_leaf import spine_leaf as spine_leaf
 from ._table import table as table
+from ._tenants import tenants as tenants
 from ._topology import topology as topology
 from ._training_plan import training_plan as training_plan
 from ._training_scale import training_scale as training_scale
 from ._transports import transports as transports
+from ._two_sites import two_sites as two_sites
 from ._workload_accuracy import workload_accuracy as workload_accuracy
 from ._workstation import workstation as workstation

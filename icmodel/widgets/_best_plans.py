@@ -14,9 +14,10 @@ from icmodel.core.markup import html_table
 from icmodel.core.units import DAY, HOUR
 from icmodel.models.transformer import Transformer
 from icmodel.studies.plans import SPLIT, best_splits
+from icmodel.training.lost_time import GPU_MTBF
 from icmodel.training.plan import Plan
 from icmodel.training.plan_fields import describe_plan
-from icmodel.training.run import GPU_MTBF, TrainingRun
+from icmodel.training.run import TrainingRun
 from icmodel.training.space import TooManyPlans
 from icmodel.training.step import TrainingStep, training_step
 from icmodel.widgets._kit.cluster import ClusterField

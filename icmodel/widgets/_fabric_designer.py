@@ -11,6 +11,7 @@ from icmodel.core.display import counted, show
 from icmodel.core.errors import InputError, folded
 from icmodel.core.markup import html_table
 from icmodel.costs.bill import Line
+from icmodel.formats.bill_csv import write_bill
 from icmodel.hardware import switches
 from icmodel.hardware.links import Link, as_network
 from icmodel.hardware.switches import Switch
@@ -19,7 +20,7 @@ from icmodel.network.fabric import Fabric
 from icmodel.widgets._kit import hardware
 from icmodel.widgets._kit.code import call
 from icmodel.widgets._kit.explorer import Explorer
-from icmodel.widgets._kit.fields import Choice, Settings, Typed, powers
+from icmodel.widgets._kit.fields import Choice, Settings, Tick, Typed, powers
 from icmodel.widgets._kit.prices import PriceEntries, PricesField
 from icmodel.widgets._kit.view import Download, View
 from icmodel.widgets._money import items_of
@@ -33,6 +34,7 @@ def fabric_designer(
     switch: str | Switch | None = None,
     *,
     endpoints: int | str = 1024,
+    grow_to: int | str | None = None,
     kind: str | None = None,
     link: str | Link | None = None,
     oversubscription: float | str = 1,
@@ -40,6 +42,7 @@ def fabric_designer(
     node: str | None = None,
     rails: int | None = None,
     planes: int = 1,
+    dual_homed: bool = False,
     reserved_ports: int = 0,
     prices: object = None,
 ) -> Explorer:
@@ -51,6 +54,8 @@ def fabric_designer(
         The switch of every tier. By default, the link's standard one. Your own joins the list.
     endpoints : int or str, default 1024
         The NIC ports to join.
+    grow_to : int or str, optional
+        The endpoints of a later phase, for which no cable is to move.
     kind : {"fat-tree", "rail-optimized", "rail-only"}, optional
         How the NICs are spread over the leaves. By default as for a `Cluster`.
     link : str or Link, optional
@@ -63,6 +68,8 @@ def fabric_designer(
         The NIC ports per node, which a fat-tree ignores. By default those of a server of 8 GPUs.
     planes : int, default 1
         The separate networks that the endpoints are shared out over. 800G Ethernet has two or more.
+    dual_homed : bool, default False
+        Whether each link is split over two planes.
     reserved_ports : int, default 0
         The ports that stay free on each leaf, such as for storage.
     prices : mapping, path, text or bytes, or a list of a price list and a mapping, optional
@@ -82,7 +89,8 @@ def fabric_designer(
     if link is None:
         link = "ib-ndr" if switch is None else design_fabric(1, switch).link
     fields = {
-        "endpoints": Typed("Endpoints", "count", powers(4, 16), most=_MOST_ENDPOINTS),
+        "endpoints": Typed("Endpoints", "count", powers(1, 16), most=_MOST_ENDPOINTS),
+        "grow_to": Typed("Growing to", "count", blank="no later phase", most=_MOST_ENDPOINTS),
         "kind": hardware.fabric_kind_choice(),
         "link": hardware.network_choice("Link"),
         "switch": _Switches(
@@ -95,6 +103,7 @@ def fabric_designer(
         "rails": hardware.rails_box("link"),
         "core_oversubscription": _ratio("Core oversubscription", more=True),
         "planes": Typed("Planes", "count", powers(0, 4), most=_MOST_ENDPOINTS, more=True),
+        "dual_homed": Tick("Two planes for each link", more=True),
         "reserved_ports": Typed("Reserved ports per leaf", "count", range(17), least=0, more=True),
         "prices": PricesField(items=_items),
     }
@@ -120,26 +129,54 @@ class _Switches(Choice):
 
 def _design_arguments(settings: Settings) -> dict[str, Any]:
     """The arguments of `design_fabric`, but for prices."""
-    as_they_are = ("endpoints", "switch", "link", "kind", "rails", "planes", "reserved_ports")
+    as_they_are: tuple[str, ...] = (
+        "endpoints",
+        "switch",
+        "link",
+        "kind",
+        "rails",
+        "planes",
+        "reserved_ports",
+    )
+    as_they_are += ("grow_to", "dual_homed")
     ratios = [settings["oversubscription"], settings["core_oversubscription"]]
     return {name: settings[name] for name in as_they_are} | {"oversubscription": ratios}
 
 
 def _items(settings: Settings) -> dict[str, float | None]:
     try:
-        return items_of(design_fabric(**_design_arguments(settings)))
+        fabric = design_fabric(**_design_arguments(settings))
     except InputError:  # the view reports it
         return {}
+    return items_of(fabric.grown or fabric)
 
 
 def _view(prices: PriceEntries, **settings: Any) -> View:
     arguments = _design_arguments(settings)
-    items = items_of(design_fabric(**arguments))
+    items = _items(settings)
     fabric = design_fabric(**arguments, prices=prices.prices(items))
     lines = fabric.bill.lines
+    later = fabric.expansion
     plots: list[Plot] = [drawings.fabric(fabric)]
     if fabric.cost is not None:
-        plots.append(Bars({"Cost": _cost_by_group(lines)}, Axis("Purchase", "money")))
+        phases = {"Cost": _cost_by_group(lines)}
+        if later and later.cost is not None:
+            phases = {"Now": phases["Cost"], "Later": _cost_by_group(later.lines)}
+        plots.append(Bars(phases, Axis("Purchase", "money")))
+    downloads = [
+        Download("Bill of materials", "bill_of_materials.csv", fabric.to_csv),
+        Download("Cable list", "cables.csv", lambda: fabric.cables().write_csv()),
+        Download("Slurm's topology", "topology.conf", fabric.to_slurm),
+    ]
+    details = _bill_table("Part", lines, prices)
+    if later and (grown := fabric.grown):
+        details += _bill_table("Added later", later.lines, prices)
+        downloads += [
+            Download("Bill of the later phase", "expansion.csv", lambda: write_bill(later.frame())),
+            Download(
+                "Cable list when grown", "cables_grown.csv", lambda: grown.cables().write_csv()
+            ),
+        ]
     return View(
         result=fabric,
         call=call("ic.design_fabric", **arguments, prices=prices.plain(items)),
@@ -152,10 +189,7 @@ def _view(prices: PriceEntries, **settings: Any) -> View:
         },
         plots=plots,
         data=fabric.bill_of_materials(),
-        details=html_table(
-            ["Part", "Quantity", "Each", "Cost", "Price used"],
-            [_bill_row(line, prices) for line in lines],
-        ),
+        details=details,
         explain=fabric.explain,
         caveats=[
             *_without_effect(fabric, settings),
@@ -166,8 +200,13 @@ def _view(prices: PriceEntries, **settings: Any) -> View:
             for line in lines
             if line.price.source and line.price.status != "user"
         },
-        downloads=[Download("Bill of materials", "bill_of_materials.csv", fabric.to_csv)],
+        downloads=downloads,
     )
+
+
+def _bill_table(title: str, lines: list[Line], prices: PriceEntries) -> str:
+    header = [title, "Quantity", "Each", "Cost", "Price used"]
+    return html_table(header, [_bill_row(line, prices) for line in lines])
 
 
 def _cost_by_group(lines: list[Line]) -> dict[str, float]:
@@ -178,6 +217,8 @@ def _cost_by_group(lines: list[Line]) -> dict[str, float]:
 
 
 def _counts(fabric: Fabric) -> str:
+    if not fabric.switches:
+        return "Two nodes need no switch, and are cabled to each other."
     text = (
         f"For {counted(fabric.endpoints, 'endpoint')} it takes {fabric.switches:,} x "
         f"{name_of(fabric.switch)} in {counted(fabric.tiers, 'tier')}"
@@ -196,7 +237,11 @@ def _cost(fabric: Fabric) -> str:
     statuses = list({line.item: line.price.status for line in fabric.bill.lines}.values())
     own = statuses.count("user")
     basis = f"with your prices for {own} of {len(statuses)} parts" if own else "at web prices"
-    return f"It costs {show(fabric.cost, 'money')} {basis}."
+    text = f"It costs {show(fabric.cost, 'money')} {basis}."
+    if fabric.grown and fabric.expansion:
+        more = show(fabric.expansion.cost, "money")
+        text += f" Growing to {fabric.grown.endpoints:,} adds {more}, and moves no cable."
+    return text
 
 
 def _without_effect(fabric: Fabric, settings: Settings) -> list[str]:

@@ -59,7 +59,7 @@ class QuotesIncludeNics(Tick):
 def items_of(fabric: Fabric) -> Items:
     """The parts of a fabric."""
     items: Items = dict.fromkeys(line.item for line in fabric.bill.lines)
-    return items | {fabric.switch.id: fabric.switch.price}
+    return items | ({fabric.switch.id: fabric.switch.price} if fabric.switches else {})
 
 
 def network_items(clusters: Iterable[Cluster]) -> Items:
@@ -75,4 +75,9 @@ def cluster_items(clusters: Mapping[str, Cluster]) -> Items:
     """The clusters' nodes, and the parts of their fabrics."""
     nodes = [cluster.server for cluster in clusters.values()]
     servers = {node.id: carried_price(node) for node in nodes}
-    return servers | network_items(clusters.values())
+    cards = dict.fromkeys(
+        node.accelerator.id
+        for node in nodes
+        if tables.price(node.accelerator.id) and not node.rented
+    )
+    return servers | cards | network_items(clusters.values())

@@ -15,8 +15,9 @@ from icmodel.costs.ownership import Terms
 from icmodel.costs.prices import Prices
 from icmodel.formats.price_list import PriceSource
 from icmodel.hardware import switches
-from icmodel.hardware.links import Link, as_network, transport_of
+from icmodel.hardware.links import Link, as_network
 from icmodel.network.design import design_fabric
+from icmodel.network.equipment import usual_staff
 from icmodel.network.fabric import Fabric
 from icmodel.studies.cheaper import LARGEST, MOST_COMPARED, STEP, cheaper_by_size
 from icmodel.studies.fabrics import ownership_by_size
@@ -57,7 +58,7 @@ def ownership(
     first, second : str or Link, default "ib-ndr" and "roce-400"
         The two networks, each on its standard switch.
     first_staff, second_staff : float or str, optional
-        The engineers of each. By default, those of ``table("transports")``.
+        The engineers of each. By default they grow with the size, as a fabric's `staff`.
     endpoints : int or str, default 4096
         Your own size in NIC ports, for which both costs are given.
     kind : {"fat-tree", "rail-optimized", "rail-only"}, optional
@@ -139,7 +140,7 @@ def _networks(own: str, other: str) -> Callable[[Settings], Options]:
 
 def _staff(label: str, network: str) -> Typed:
     def assumed(settings: Settings) -> str:
-        return show(transport_of(as_network(settings[network], network)).staff)
+        return show(usual_staff(as_network(settings[network], network), settings["endpoints"]))
 
     return Typed(label, "number", (0, 0.5, 1, 1.25, 1.5, 2, 3, 5), blank=assumed, least=0, most=1e4)
 

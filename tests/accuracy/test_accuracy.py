@@ -21,12 +21,13 @@ from icmodel.core.constants import fitted
 from tests.depth import THOROUGH
 
 ROOT = Path(__file__).parents[2]
-MODELS = ["collectives", "dispatch", "scaling", "training", "inference"]
+MODELS = ["collectives", "dispatch", "distance", "scaling", "training", "inference"]
 BOUNDS = {  # fitted, and left out
     "Collectives, all sizes": (0.12, 0.20),
     "Collectives, 256 MiB and above": (0.05, 0.075),
     "All-reduce, 256 MiB and above": (0.055, 0.09),
     "Data-parallel step, from one GPU's": (0.095, 0.10),
+    "All-reduce over distance": (0.20, 0.21),
     "Training step": (0.12, 0.18),
     "Training step, first set": (0.10, 0.145),
     "Training step, current models": (0.15, 0.21),

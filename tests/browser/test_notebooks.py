@@ -27,6 +27,7 @@ ENTRIES = {
     "14_serving": ("Time per token", "80 tokens/s"),
     "15_is_that_true": ("Tensor size", "3 MB"),
     "16_faster_link": ("Measured step", "2 s"),
+    "17_two_sites": ("Fibre between sites", "700 km"),
 }
 SAMPLE = ["00_start", "04_spine_leaf", "11_which_cluster"]  # other modules run 02, 03 and 05
 CLIPPED_LABELS = """[...document.querySelectorAll('.ic-front .widget-label')]

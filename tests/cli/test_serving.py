@@ -50,7 +50,7 @@ def test_lab_never_overwrites(tmp_path, capsys):
     mine.write_text("mine")
     assert main(["lab", str(tmp_path), "--copy-only"]) == 0
     assert mine.read_text() == "mine"
-    assert len(folders(tmp_path)) == 17
+    assert len(folders(tmp_path)) == 18
     assert "Kept your versions of 00_start.ipynb" in capsys.readouterr().out
 
 

@@ -33,6 +33,7 @@ ARGUMENTS = {
         "model": "llama3-70b",
         "precision": "fp8",
     },
+    "two_sites": {"model": "gpt2", "seq_len": 1024, "nodes": 4},
     "training_scale": {"model": "gpt2", "nodes": 2},
 }
 SLOW = ("expert_parallel", "training_plan", "ownership")

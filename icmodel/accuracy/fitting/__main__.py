@@ -16,6 +16,7 @@ from icmodel.core.types import Values
 _OBSERVATIONS = {
     "collectives": observations.collectives,
     "dispatch": observations.dispatch,
+    "distance": observations.distance,
     "scaling": observations.scaling,
     "training": observations.training,
     "inference": observations.inference,

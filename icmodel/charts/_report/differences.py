@@ -66,5 +66,7 @@ def _fabric(option: Option) -> str:
     fabric = option.fabric
     if fabric is None:
         return ""
+    if not fabric.switches:
+        return "a direct cable"
     switches = f"{fabric.switches:,} x {name_of(fabric.switch)}"
     return f"{switches} in {counted(fabric.tiers, 'tier')}, {fabric.kind}"

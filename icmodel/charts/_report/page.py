@@ -87,6 +87,7 @@ def page(decision: Decision, labels: Mapping[str, str] | None = None) -> str:
         terms=first.terms,
         spending=money.spending_table(options),
         bills={option.name: money.bill_rows(option) for option in baseline_first},
+        lost_hours=training.lost_hours(options),
         differences=differences(options),
         chart_words=of_job.CHART,
         chart_base64=base64.b64encode(svg.encode()).decode(),

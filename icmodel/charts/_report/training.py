@@ -7,12 +7,14 @@ from icmodel.accuracy.validation import validation
 from icmodel.charts.basic import Plot, figure_of
 from icmodel.charts.comparisons import CostAgainstTime, Differences, upgrade_bars
 from icmodel.charts.figure import Figure
-from icmodel.charts.names import name_of
+from icmodel.charts.names import name_of, sentence_case
 from icmodel.core.display import show
 from icmodel.core.units import HOUR
+from icmodel.network.failures import NETWORK_CAUSES
 from icmodel.studies.buying.decision import Decision
+from icmodel.studies.buying.option import Option
 from icmodel.studies.buying.training_option import TrainingJob, TrainingOption
-from icmodel.training.run import GPU_MTBF
+from icmodel.training.lost_time import GPU_MTBF
 from icmodel.training.stack import stack_of
 
 HEADER = ("Step", "Acceleration ratio", "Days (80% range)", "Cost of the run")
@@ -71,12 +73,29 @@ def method(decision: Decision) -> list[str]:
         "time that it computes, over that and the time that it waits for communication.",
         f"The cost of the run is its rent, or its share of {show(terms.years)} years of purchase, "
         f"electricity and network staff ({show(terms.salary, 'money')} a year each).",
-        "The chances come from 10,000 draws of prices, staff, overlap, routing, placement, the "
-        "speeds of GPUs and networks, and the model's own constants, each drawn once for all "
-        "candidates.",
-        f"A GPU fails every {show(GPU_MTBF / HOUR)} hours, as in the training of Llama 3 "
-        "(arXiv:2407.21783). The days include checkpoints, restarts and the work that is lost.",
+        "The chances come from 10,000 draws of prices, staff, overlap, routing, placement, "
+        "failures, the speeds of GPUs and networks, and the model's own constants, each drawn once "
+        "for all candidates.",
+        f"A GPU or its host fails every {show(GPU_MTBF / HOUR)} hours, as in the training of Llama "
+        "3 (arXiv:2407.21783). The network's failures follow from the links and switches on its "
+        "bill, at rates that are mostly estimates. The days include checkpoints, restarts and the "
+        "work that is lost.",
         f"Predicted step times are off by {show(accuracy['error'], 'share')} on average over the "
         f"published runs, and by {show(accuracy['left_out_error'], 'share')} for a publisher left "
         "out of the fit.",
     ]
+
+
+def lost_hours(options: Sequence[Option]) -> tuple[list[str], list[list[str]]]:
+    """The header and the rows of the hours that each cause costs each training run."""
+    runs = {x.name: x.run.lost_time for x in options if isinstance(x, TrainingOption) and x.run}
+    cells_by_cause: dict[str, dict[str, str]] = {}
+    for name, frame in runs.items():
+        for cause, hours, low, high, _ in frame.iter_rows():
+            ends = f" ({show(low)} to {show(high)})" if cause in NETWORK_CAUSES and hours else ""
+            cells_by_cause.setdefault(cause, {})[name] = show(hours) + ends
+    rows = [
+        [sentence_case(cause), *(own.get(name, "") for name in runs)]
+        for cause, own in cells_by_cause.items()
+    ]
+    return ["Cause", *runs], rows

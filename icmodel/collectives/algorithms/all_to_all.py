@@ -41,7 +41,7 @@ def _schedules(rates: Rates, collective: str) -> Iterator[Schedule]:
         ),
         sharpness=select(forwards, 1.0, rates.overlap),
         fill=select(rates.spans_domains, rates.fill("ring"), rates.fill("direct")),
-        spine_slowdown=network.slowdown,
+        network=network,
     )
 
 

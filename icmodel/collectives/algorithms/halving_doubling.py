@@ -52,7 +52,7 @@ def _schedules(rates: Rates, collective: str) -> Iterator[Schedule]:
         between=between,
         sharpness=1.0,
         fill=rates.fill("ring"),
-        spine_slowdown=network.slowdown,
+        network=network,
         nccl_names={"PAT": ~rates.shares_domain} if is_pat else {},
         usual=rates.runs_phases_sequentially | (is_pat & ~rates.shares_domain),
     )

@@ -28,7 +28,7 @@ def _schedules(rates: Rates, collective: str) -> Iterator[Schedule]:
         ),
         sharpness=1.0,
         fill=rates.fill("ring"),
-        spine_slowdown=network.slowdown,
+        network=network,
         usual=rates.runs_phases_sequentially,
     )
 

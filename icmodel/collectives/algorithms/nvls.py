@@ -62,7 +62,7 @@ def _schedules(rates: Rates, collective: str) -> Iterator[Schedule]:
         ),
         sharpness=rates.overlap,
         fill=rates.fill("nvls"),
-        spine_slowdown=network.slowdown,
+        network=network,
         nccl_names={"NVLSTree": rates.spans_domains, "NVLS": ~rates.spans_domains},
         usual=(rates.local_ranks > 2) & ~over_sockets,
         possible=rates.shares_domain,

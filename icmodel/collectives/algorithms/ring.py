@@ -84,7 +84,8 @@ def _schedules(rates: Rates, collective: str) -> Iterator[Schedule]:
             ),
             sharpness=rates.overlap,
             fill=rates.fill("ring"),
-            spine_slowdown=network.slowdown,
+            network=network,
+            streams_over_delays=formula is not _CHAIN.formula,
             filled_share=rates.filled_share(between, network.bandwidth),
             nccl_names={"Ring": True},
         )

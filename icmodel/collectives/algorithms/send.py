@@ -47,7 +47,7 @@ def _schedules(rates: Rates, collective: str) -> Iterator[Schedule]:
         ),
         sharpness=select(rates.forwards_between_rails, 1.0, rates.overlap),
         fill=0.0,
-        spine_slowdown=network.slowdown,
+        network=network,
         filled_share=rates.filled_share(rate, offered),
     )
 

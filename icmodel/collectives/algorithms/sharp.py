@@ -38,10 +38,10 @@ def _schedules(rates: Rates, collective: str) -> Iterator[Schedule]:
         ),
         sharpness=rates.overlap,
         fill=rates.fill("nvls"),
-        spine_slowdown=network.slowdown,
+        network=network,
         nccl_names=dict.fromkeys(names, True),
         usual=rates.tuning.collnet,
-        possible=rates.spans_domains,
+        possible=rates.spans_domains & (rates.group.sites == 1),
     )
 
 
@@ -49,7 +49,7 @@ ALGORITHM = Algorithm(
     name="sharp",
     collectives=("all_reduce",),
     schedules=_schedules,
-    lack=lambda rates: "SHARP needs several nodes on InfiniBand",
+    lack=lambda rates: "SHARP needs several nodes on InfiniBand, at one site",
     caveat=Note(
         "SHARP was measured on B200 with NDR alone. It needs NCCL's SHARP plugin and a running "
         "aggregation manager: without them NCCL silently takes a ring or a tree.",

@@ -34,7 +34,7 @@ def _schedules(rates: Rates, collective: str) -> Iterator[Schedule]:
             ),
             sharpness=rates.overlap,
             fill=rates.fill("tree"),
-            spine_slowdown=network.slowdown,
+            network=network,
             usual=rates.spans_domains,
             nccl_names={"Tree": True},
         )

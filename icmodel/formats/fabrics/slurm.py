@@ -2,12 +2,13 @@
 
 import io
 import re
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping, Sequence
 
 from icmodel.core.errors import InputError
 from icmodel.formats.fabrics import slurm_groups
 from icmodel.formats.fabrics.slurm_groups import Group
 from icmodel.formats.fabrics.survey import Survey
+from icmodel.formats.host_lists import host_list
 
 _PROMPT = re.compile(r"\S+@\S+#")
 _NAME = re.compile(r"(?:switch|block)name\s{0,9}=", re.IGNORECASE)
@@ -46,6 +47,16 @@ def read(text: str) -> Survey:
             "Give one topology at a time."
         )
     return slurm_groups.of_blocks(blocks, sizes) if blocks else slurm_groups.of_tree(switches)
+
+
+def written(
+    title: str, nodes: Mapping[str, Sequence[str]], children: Mapping[str, Sequence[str]]
+) -> str:
+    """The text of a `topology.conf`, from each leaf's nodes and each other switch's children."""
+    lines = [f"# {title}", "# For TopologyPlugin=topology/tree"]
+    lines += [f"SwitchName={name} Nodes={host_list(own)}" for name, own in nodes.items()]
+    lines += [f"SwitchName={name} Switches={host_list(own)}" for name, own in children.items()]
+    return "\n".join(lines) + "\n"
 
 
 def _switch(number: int, settings: dict[str, str]) -> Group:

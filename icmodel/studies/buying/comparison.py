@@ -9,6 +9,7 @@ from icmodel.clusters.purchase import Purchase, terms_for
 from icmodel.core import tables, units
 from icmodel.core.display import show
 from icmodel.core.errors import InputError, Note, about, callback, choice, naming
+from icmodel.core.units import DAY, HOUR
 from icmodel.costs.ownership import Terms
 from icmodel.formats import spreadsheet
 from icmodel.jobs.job import Job
@@ -81,6 +82,8 @@ def compare(
         - name, plan and caveats;
         - step_time in seconds, and acceleration_ratio;
         - days, with days_low and days_high for the 80% range;
+        - lost_hours, to checkpoints and failures; of those network_lost_hours, with its _low and
+          _high for the range of the estimates;
         - capital_cost (nodes and network) and network_cost in USD, and power in watts;
         - run_cost: the run's share of purchase, electricity and network staff, in USD;
         - pareto: whether no other cluster beats it on time and cost together;
@@ -110,8 +113,8 @@ def compare(
         Results of `design_fabric`, with their own prices, by the name of the cluster. The other
         clusters get the smallest fabric that their fields describe.
     staff : mapping of str to float, optional
-        The engineers who run each named cluster's network. By default as in
-        ``table("transports")``. Serving counts none.
+        The engineers who run each named cluster's network. By default its fabric's
+        `staff`. Serving counts none.
     precision : str, or mapping of str to str, optional
         For serving, that of the weights: for all clusters, or by name, such as ``{"B200": "fp4"}``.
         By default, and for the clusters left out, the model's own.
@@ -238,6 +241,7 @@ def _job(
 
 
 PLAN_COLUMNS = tuple(Plan.__dataclass_fields__)
+_LOST_COLUMNS = ("lost_hours", *(f"network_lost_hours{end}" for end in ("", "_low", "_high")))
 _MONEY_COLUMNS: dict[str, Any] = {"capital_cost": float, "network_cost": float, "power": float}
 _TRAINING_COLUMNS: dict[str, Any] = {
     "name": str,
@@ -250,11 +254,14 @@ _TRAINING_COLUMNS: dict[str, Any] = {
     "run_cost": float,
     "pareto": bool,
     "plan": str,
+    **dict.fromkeys(_LOST_COLUMNS, float),
     "caveats": list[str],
     **dict.fromkeys(PLAN_COLUMNS),
 }
 _MEASURED_COLUMNS: dict[str, Any] = {
-    name: kind for name, kind in _TRAINING_COLUMNS.items() if name not in ("plan", *PLAN_COLUMNS)
+    name: kind
+    for name, kind in _TRAINING_COLUMNS.items()
+    if name not in ("plan", *_LOST_COLUMNS, *PLAN_COLUMNS)
 } | {"speedup": float}
 _SERVING_COLUMNS: dict[str, Any] = {
     "name": str,
@@ -339,6 +346,10 @@ def _job_cells(option: Option) -> dict[str, Any]:
             "days_low": days_low,
             "days_high": days_high,
             "run_cost": option.run_cost,
+            "lost_hours": option.run.days * DAY / HOUR * (1 - option.run.useful_share),
+            "network_lost_hours": option.run.network_hours(),
+            "network_lost_hours_low": option.run.network_hours("low"),
+            "network_lost_hours_high": option.run.network_hours("high"),
             "plan": option.setup,
             **{name: getattr(option.step.plan, name) for name in PLAN_COLUMNS},
         }

@@ -75,7 +75,9 @@ def noting_unused_prices(terms: Terms, fabrics: Iterable[Fabric | None]) -> Term
 
 def with_used_prices_only(options: Sequence[Option]) -> list[Option]:
     """The options, telling nothing of the user's prices of what none of them has."""
-    items = {option.cluster.server.id for option in options}
+    items = {
+        each for option in options for each in (option.cluster.server.id, option.cluster.gpu.id)
+    }
     items |= {line.item for option in options if option.fabric for line in option.fabric.bill.lines}
     terms = options[0].terms
     terms = replace(terms, prices=terms.prices.only(items))

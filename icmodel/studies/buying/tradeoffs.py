@@ -241,7 +241,7 @@ def tolerated_oversubscription(
             "no-spine",
             "cluster",
         )
-    per_leaf = non_blocking.fabric.sizing.downlinks
+    per_leaf = non_blocking.resolved.endpoints_per_leaf or 1
 
     def step_at(ratio: float) -> TrainingStep:
         thinned = cluster.replace(endpoints_per_leaf=per_leaf, oversubscription=ratio)

@@ -26,6 +26,7 @@ from icmodel.studies.buying.measured_option import MeasuredOption
 from icmodel.studies.buying.option import Option
 from icmodel.studies.buying.serving_option import ServingOption
 from icmodel.studies.buying.training_option import TrainingOption
+from icmodel.training.run import TrainingRun
 from icmodel.training.step import TrainingStep, retimed
 
 Ranges = Mapping[str, tuple[float, float]]  # by an id of `uncertain.csv`, or by a priced item
@@ -97,7 +98,7 @@ def uncertain_inputs(options: Sequence[Option], ranges: Ranges) -> list[Uncertai
         of_time = _measured_inputs(moved)
     else:
         of_time = _training_inputs(steps, ranges) if steps else _serving_inputs(retunings, ranges)
-    inputs = [*of_time, *_cost_inputs(options, ranges)]
+    inputs = [*of_time, *_network_failures(options, ranges), *_cost_inputs(options, ranges)]
     return [each for each in inputs if each.times or each.daily_costs]
 
 
@@ -306,6 +307,23 @@ def _speeds(steps: Steps, ranges: Ranges) -> Iterator[Uncertain]:
             yield _of_time(name, own, _at_each(time_at), usual=1, ranges=ranges, key=key)
 
 
+def _network_failures(options: Sequence[Option], ranges: Ranges) -> Iterator[Uncertain]:
+    runs = {x.name: x.run for x in options if isinstance(x, TrainingOption) and x.run}
+
+    def slowdowns(run: TrainingRun, factors: Sequence[float]) -> list[float]:
+        lost = run.network_hours() * HOUR / (run.days * DAY)
+        return [1 + lost * (factor - 1) for factor in factors]
+
+    by_transport: dict[str, dict[str, TrainingRun]] = defaultdict(dict)
+    for option in options:
+        if option.name in runs and option.cluster.fabric:
+            transport = transport_of(option.cluster.fabric.link).name
+            by_transport[transport][option.name] = runs[option.name]
+    for transport, own in by_transport.items():
+        name = f"the time lost to failures of {transport}"
+        yield _of_time(name, own, slowdowns, usual=1, ranges=ranges, key="network_failures")
+
+
 _SPEED_STEPS = 20  # since throughput at a target can fall steeply
 
 
@@ -461,13 +479,14 @@ def _payments(option: Option, bought: Collection[str]) -> Iterator[tuple[_Paid, 
 
 
 def _staff(options: Sequence[Option], ranges: Ranges) -> Iterator[Uncertain]:
-    daily_costs: dict[tuple[str, float], dict[str, float]] = defaultdict(dict)
+    """One for each transport: the engineers of its largest network, which the others follow."""
+    by_transport: dict[str, list[Option]] = defaultdict(list)
     for option in options:
         if option.fabric and option.staff and option.candidate.staff is None:
-            transport = transport_of(option.fabric.link)
-            wage = option.terms.salary * DAY / YEAR
-            daily_costs[transport.name, option.staff][option.name] = wage
-    for (name, staff), daily in daily_costs.items():
+            by_transport[transport_of(option.fabric.link).name].append(option)
+    for name, own in by_transport.items():
+        staff = max(option.staff for option in own)
+        daily = {x.name: x.terms.salary * DAY / YEAR * x.staff / staff for x in own}
         low, high = np.multiply(staff, ranges["staff"])
         yield Uncertain(
             name=f"the number of engineers for {name}",

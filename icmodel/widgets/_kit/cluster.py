@@ -5,6 +5,7 @@ from collections.abc import Mapping, Sequence
 from dataclasses import KW_ONLY, dataclass, field
 from typing import Any
 
+from icmodel.charts.cluster_words import unusual_settings
 from icmodel.charts.names import name_of, sentence_case
 from icmodel.clusters.cluster import (
     MAX_NODES,
@@ -105,6 +106,7 @@ def _controls() -> dict[str, Field]:
         "placement": Choice("Placement", named(PLACEMENTS), more=True),
         "switch": Choice("Switch", _switches, check=hardware.check_switch, more=True),
         "fabric_kind": Choice("Fabric", _or_standard("fabric_kind", FABRIC_KINDS), more=True),
+        "slowest_nic": Typed("Speed of the slowest NIC", "share", least=0, most=1, more=True),
         "routing": Choice("Routing", _or_standard("routing", ("adaptive", "ecmp")), more=True),
     }
 
@@ -281,7 +283,7 @@ class ClusterField(Field):
         if not cluster.server.domain_gpus:
             hidden.add("domain_gpus")
         if cluster.link is None:
-            hidden |= {"nics_per_node", *_FABRIC}
+            hidden |= {"nics_per_node", "slowest_nic", *_FABRIC}
         return {name: part for name, part in self._parts.items() if name not in hidden}
 
     def _unused_saved(self) -> Cluster | None:
@@ -303,11 +305,6 @@ class ClusterField(Field):
         calibrated = self._memory.calibrated
         if calibrated and calibrated.calibration != cluster.calibration:
             sentences.append("The calibration of what you changed no longer applies.")
-        others = [
-            f"{name.replace('_', ' ')} {show(each)}"
-            for name, each in given_fields(cluster).items()
-            if name not in self._parts and name != "calibration"
-        ]
-        if others:
+        if others := unusual_settings(cluster.replace(calibration=None), beside=self._parts):
             sentences.append(f"Also set: {', '.join(others)}.")
         return " ".join(sentences)

@@ -42,6 +42,8 @@ def switch_options(network: str | Link) -> dict[str, str | None]:
     link = as_network(network, "network")
     able = [key for key in tables.rows("switches") if switches.carries(switches.switch(key), link)]
     standard: dict[str, str | None] = {f"{name_of(switches.usual_switch(link))} (standard)": None}
+    if switches.switch_for(link, endpoints=2) != switches.usual_switch(link):
+        standard = {"Standard for the size": None}
     return standard | {name_of(key): key for key in able}
 
 
