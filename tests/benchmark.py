@@ -201,6 +201,11 @@ def main():
             f"Reading a fabric of {32 * leaves:,} endpoints: "
             f"{seconds(lambda text=text: ic.read_fabric(text), 3):.2f} s"
         )
+    large = ic.design_fabric(100_000, link="roce-400")
+    print(
+        f"The cables of 100,000 endpoints: {seconds(large.cables):.2f} s; "
+        f"their topology.conf: {seconds(large.to_slurm):.2f} s"
+    )
     large_trace()
     browser_speed.main()
 

@@ -404,7 +404,7 @@ class Cluster(Input):
     def _fabric_fields(self, fabric: Fabric) -> dict[str, Any]:
         sizing = fabric.sizing
         is_one_switch = fabric.tiers < 2 and self.placement == "packed"
-        down = int(sizing.downlinks_for(fabric.site_endpoints))
+        down = int(sizing.leaf_size(fabric.site_endpoints))
         per_leaf = self.endpoints_per_leaf or (sizing.radix if is_one_switch else down)
         per_pod = sizing.pod_endpoints(down) if fabric.tiers == 3 else per_leaf * sizing.radix
         as_wired = float(down / sizing.capacity_for(down))
@@ -635,7 +635,7 @@ def failed_uplink_share(cluster: Cluster) -> float:
     fabric = cluster.fabric
     if fabric is None:
         return 0.0
-    down = fabric.sizing.downlinks_for(fabric.site_endpoints)
+    down = fabric.sizing.leaf_size(fabric.site_endpoints)
     return failed_share(cluster.failed_uplinks, int(fabric.sizing.uplinks_for(down)))
 
 

@@ -216,7 +216,7 @@ def _larger_leaves(cluster: Cluster, fabric: Fabric) -> Iterator[Note]:
     has_spine = (
         non_blocking.tiers_for(fabric.site_endpoints) > 1 or cluster.placement == "scattered"
     )
-    own, usual = (int(x.downlinks_for(fabric.site_endpoints)) for x in (sizing, non_blocking))
+    own, usual = (int(each.leaf_size(fabric.site_endpoints)) for each in (sizing, non_blocking))
     if cluster.oversubscription > 1 and has_spine and own > usual:
         yield Note(
             f"At {show(cluster.oversubscription)}:1 a leaf holds {own} endpoints, "

@@ -95,7 +95,7 @@ def tiers_of(cluster: Cluster, nodes: Values) -> list[Tier]:
         )
 
     levels = sizing.tiers_for(all_nodes * ports)
-    down = select(levels > 1, sizing.downlinks_for(all_nodes * ports), sizing.downlinks)
+    down = sizing.leaf_size(all_nodes * ports)
     leaf_uplinks = sizing.capacity_for(down) * (1 - failed_uplink_share(cluster))
     tiers = [
         tier(

@@ -502,8 +502,8 @@ class Fabric(Drawable):
 
         Examples
         --------
-        >>> fabric = ic.design_fabric(1024, "qm9700", oversubscription=3)
-        >>> attached = fabric.attach(ic.Cluster("dgx-h100", 128), failed_uplinks=4)
+        >>> fabric = ic.design_fabric(768, "qm9700", oversubscription=3)
+        >>> attached = fabric.attach(ic.Cluster("dgx-h100", 96), failed_uplinks=4)
         >>> attached.endpoints_per_leaf, attached.failed_uplinks  # 48 ports down and 16 up
         (48, 0.25)
         """

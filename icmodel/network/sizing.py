@@ -12,7 +12,7 @@ from icmodel.core import units
 from icmodel.core.errors import InputError, Note, Weight
 from icmodel.core.types import Values
 from icmodel.formulas import fabrics
-from icmodel.formulas.trace import SILENT, Trace
+from icmodel.formulas.trace import SILENT, Trace, select
 from icmodel.hardware import switches
 from icmodel.hardware.cards import Card, usual_card
 from icmodel.hardware.links import Link, usual
@@ -168,6 +168,10 @@ class Sizing:
         each = np.ceil(per_rail / np.ceil(per_rail / self.downlinks))
         unit = _LEAF_UNIT if self.oversubscription == 1 else 1
         return np.minimum(np.ceil(each / unit) * unit, self.downlinks)
+
+    def leaf_size(self, endpoints: Values) -> Values:
+        """The same for timing, where endpoints that fit one switch are under full leaves."""
+        return select(self.tiers_for(endpoints) > 1, self.downlinks_for(endpoints), self.downlinks)
 
     def uplinks_for(self, down: Values) -> Values:
         """The uplinks of a leaf with so many ports down."""

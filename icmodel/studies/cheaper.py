@@ -89,10 +89,10 @@ def cheaper_by_size(
 
     Examples
     --------
-    InfiniBand needs a third tier above 2,048 endpoints, and RoCE above 8,192:
+    InfiniBand needs another tier above 64 and 2,048 endpoints, and RoCE above 128:
 
-    >>> ic.studies.cheaper_by_size("ib-ndr", "roce-400", largest=9000).rows()
-    [('ib-ndr', 8, 2048), ('roce-400', 2056, 8192), ('ib-ndr', 8200, 9000)]
+    >>> ic.studies.cheaper_by_size("ib-ndr", "roce-400", largest=8192).rows()
+    [('ib-ndr', 8, 64), ('roce-400', 72, 128), ('ib-ndr', 136, 2048), ('roce-400', 2056, 8192)]
     """
     links = [as_network(first, "first"), as_network(second, "second")]
     if links[0].id == links[1].id:

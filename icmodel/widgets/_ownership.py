@@ -85,7 +85,7 @@ def ownership(
 
     Examples
     --------
-    >>> ic.widgets.ownership().result.row(1)  # where only InfiniBand needs a third tier
+    >>> ic.widgets.ownership().result.row(3)  # where only InfiniBand needs a third tier
     ('roce-400', 2056, 8192)
     """
     fields = {

@@ -114,7 +114,7 @@ def _view(cluster: Cluster, neighbours: int, their_nodes: int, **given: Any) -> 
             f"longer if they are scattered. {guarantee}"
         ),
         figures=losses,
-        plots=[Bars(bars, Axis("Your step", "time", unit="s"))],
+        plots=[Bars(bars, Axis("Your step", "time", unit="ms"))],
         data=frame.drop("caveats"),
         details=html_table(
             ["Case", "Job", "Step", "Times as long as packed and alone"],

@@ -9,6 +9,7 @@ from icmodel.collectives.bounds import line_rate_time
 from icmodel.collectives.schedule import Algorithm, Schedule, Stage
 from icmodel.core import tables
 from icmodel.core.operations import COLLECTIVES
+from icmodel.network import patterns
 
 SIZES = np.geomspace(8, 2**34, 40)
 NAMES = st.sampled_from(COLLECTIVES)
@@ -171,7 +172,8 @@ def test_the_range_is_the_left_out_one_of_the_size_and_the_place():
 def test_a_new_algorithm_runs_as_itself(monkeypatch):
     def everything_to_one_rank(rates, collective):
         stage = Stage(formula=ic.formulas.chain_broadcast, ranks=2, bandwidth=1e9, latency=0.0)
-        yield Schedule(inside=stage, between=stage, sharpness=1, fill=0, spine_slowdown=1)
+        network = rates.network(patterns.ring_of_ranks(8))
+        yield Schedule(inside=stage, between=stage, sharpness=1, fill=0, network=network)
 
     new = Algorithm(name="naive", collectives=("reduce",), schedules=everything_to_one_rank)
     monkeypatch.setattr(algorithms, "ALGORITHMS", [*algorithms.ALGORITHMS, new])

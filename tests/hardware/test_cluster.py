@@ -127,9 +127,9 @@ def test_bad_file_says_why(text, message):
 
 
 def test_resolved_fills_in_every_none():
-    assert ic.Cluster("gb200-nvl72", 1024, oversubscription=3).resolved == ic.Cluster(
+    assert ic.Cluster("gb200-nvl72", 1152, oversubscription=3).resolved == ic.Cluster(
         "gb200-nvl72",
-        1024,
+        1152,
         gpus_per_node=4,
         domain_gpus=72,
         network="ib-ndr",
@@ -138,7 +138,7 @@ def test_resolved_fills_in_every_none():
         fabric_kind="rail-optimized",
         endpoints_per_leaf=48,  # of 64 ports, at 3:1
         oversubscription=3,
-        endpoints_per_pod=48 * 32,  # two tiers hold only 48 x 64 of the 4,096 endpoints
+        endpoints_per_pod=48 * 32,  # two tiers hold only 48 x 64 of the 4,608 endpoints
         routing="adaptive",
         queue_pairs=1,
         calibration=ic.Calibration(),

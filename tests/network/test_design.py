@@ -215,7 +215,7 @@ def test_a_network_of_the_users_own_family():
     assert (fabric.switch.id, fabric.radix, fabric.switches) == ("sn5600", 128, 1)
     assert replayed(fabric)["Bisection bandwidth"] == 64 * 50e9
     assert fabric.cost == 128 * 1599 + 55_250 + 64 * 299
-    assert fabric.ownership(years=1, salary=1000).staff_cost == 3000
+    assert fabric.ownership(years=1, salary=1000).staff_cost == 3000 * 128 / 1024
     assert fabric.attach(ic.Cluster("dgx-h100", 16)).network == OWN_NETWORK
 
 

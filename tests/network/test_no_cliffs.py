@@ -3,7 +3,7 @@
 import math
 
 import pytest
-from hypothesis import given
+from hypothesis import assume, given
 from hypothesis import strategies as st
 
 import icmodel as ic
@@ -32,9 +32,9 @@ def time(name, cluster):
 
 
 def test_43_uplinks_do_not_take_43_spines():
-    fabric = ic.design_fabric(256, link="roce-400", oversubscription=2, kind="fat-tree")
+    fabric = ic.design_fabric(340, link="roce-400", oversubscription=2, kind="fat-tree")
     assert (fabric.leaves, fabric.spines) == (4, 2)  # 4 x 43 uplinks on 128 ports
-    assert fabric.cost < ic.design_fabric(256, link="roce-400", kind="fat-tree").cost
+    assert fabric.cost < ic.design_fabric(340, link="roce-400", kind="fat-tree").cost
     assert says(fabric.caveats, "43 uplinks do not divide evenly over 2 spines")
 
 
@@ -71,6 +71,7 @@ def test_reserved_ports_cost_their_share_or_name_the_step(endpoints, link, kind,
         ic.design_fabric(endpoints, link=link, kind=kind, reserved_ports=each)
         for each in (0, reserved)
     )
+    assume(none.switches)  # a direct cable has no port to reserve
     assert some.switches <= 1.3 * none.switches or "costly-reserve" in codes(some.caveats)
 
 
@@ -81,7 +82,7 @@ def test_one_endpoint_more_costs_little_or_names_the_step(leaves, link, kind, ra
 
     full = leaves * sized(5000).endpoints_per_leaf
     before, after = sized(full), sized(full + 1)
-    assert before.cost <= after.cost
+    assert before.cost <= 1.001 * after.cost  # a twin-port module may lose its empty half
     assert after.switches <= 1.25 * before.switches or {"extra-tier", "extra-switches"} & codes(
         after.caveats
     )
@@ -132,11 +133,11 @@ def test_oversubscription_wins_only_by_larger_leaves_and_says_so(
 
 def test_15_to_1_puts_72_trays_under_one_leaf_of_each_rail():
     thin = ic.Cluster("gb200-nvl72", 72, network="roce-400", oversubscription=15)
-    assert says(fabric_caveats(thin), "120 endpoints, against 64")  # of 128 ports
+    assert says(fabric_caveats(thin), "72 endpoints, against 40")  # two leaves of 36 at 1:1
 
 
 def slowdown_of_sends(cluster, local_ranks):
-    return Rates(cluster).network(patterns.ring_of_ranks(local_ranks)).slowdown
+    return Rates(cluster).network(patterns.ring_of_ranks(local_ranks)).slowdowns["spine"]
 
 
 @given(KINDS, NETWORKS, PLACEMENTS, st.floats(1, 4))
@@ -176,10 +177,11 @@ def test_a_long_infiniband_link_warns_of_its_buffer(distance):
     assert not says(ic.connection("tcp-100", distance=distance).caveats, "buffer")
 
 
-def test_uplinks_of_leaves_that_are_far_from_full_are_pointed_out():
+def test_leaves_that_are_far_from_full_get_only_the_uplinks_that_they_need():
     design = {"link": "ib-xdr", "kind": "rail-optimized"}  # 8 rails, on leaves of 72 down and 72 up
-    assert says(ic.design_fabric(256, **design).caveats, "44% full, and the bill has all their 576")
-    assert not says(ic.design_fabric(256, endpoints_per_leaf=32, **design).caveats, "% full")
+    lean, roomy = (ic.design_fabric(256, endpoints_per_leaf=each, **design) for each in (None, 72))
+    assert [each.cables().height for each in (lean, roomy)] == [256 + 256, 256 + 8 * 72]
+    assert "spare-uplinks" in codes(roomy.caveats) - codes(lean.caveats)
 
 
 def test_planes_are_rounded_up_to_whole_cards():

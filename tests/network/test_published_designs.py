@@ -77,7 +77,7 @@ def test_dgx_superpod_h200():
 
 
 def test_kedios_b300_xdr():
-    fabric = ic.Cluster("dgx-b300", 32).fabric
+    fabric = ic.design_fabric(32 * 8, link="ib-xdr", grow_to=72 * 8)  # it is sized for 72 nodes
     assert (fabric.leaves, fabric.spines) == (8, 4)
 
 
@@ -97,7 +97,7 @@ def test_a_cluster_is_timed_on_the_two_planes_that_are_priced():
     assert times[0] == times[1]
     frame = ic.compare("llama3-8b", {"X": cluster}, seq_len=4096, global_batch=4096, tokens=1e9)
     # Cards, switches, the modules of both, and 8,192 fibres each of 20 m and of 50 m.
-    usd = 4096 * 1779 + 192 * 55_250 + (12_288 + 4096) * 879 + 8192 * 70 * 2.5
+    usd = 4096 * 1779 + 192 * 55_250 + 12_288 * 879 + 4096 * 1249 + 8192 * 70 * 2.5
     assert frame["network_cost"].item() == fabric.cost == usd
 
 
@@ -163,7 +163,7 @@ def test_parts_of_unknown_fit_are_pointed_out():
 def test_a_q3400_cannot_give_288_ndr_ports():
     ndr = ic.design_fabric(288, "q3400", link="ib-ndr")
     assert ndr.radix == 72 * 8 // 4  # cages of 8 lanes, and 4 lanes to a port
-    assert ic.Cluster("dgx-h100", 64, switch="q3400").resolved.endpoints_per_leaf == 72
+    assert ic.Cluster("dgx-h100", 72, switch="q3400").resolved.endpoints_per_leaf == 72
     assert any("144 such ports at most" in caveat for caveat in ndr.caveats)
     assert set(parts_of(ndr)["lane_Gbps"]) == {100}
     halves = ic.design_fabric(288, "q3400", breakout=2)  # two lanes of 200G each

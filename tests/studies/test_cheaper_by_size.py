@@ -32,12 +32,13 @@ def test_every_size_agrees_with_direct_evaluation(first, second, kind, staff, pr
     assert ranges.height > flips
 
 
-def test_the_order_flips_seven_times():
+def test_the_order_flips_at_the_edge_of_each_range():
     ranges = ic.studies.cheaper_by_size()
-    # From evaluating both fabrics at every multiple of 8.
-    starts = [8, 2056, 8200, 9224, 12_296, 12_552, 12_808, 13_064]
-    assert ranges["fewest_endpoints"].to_list() == starts
-    assert ranges.row(-1) == ("roce-400", 13_064, 65_536)
+    assert ranges.height > 6
+    for cheaper, fewest, most in ranges.rows():
+        assert {direct("ib-ndr", "roce-400", size) for size in (fewest, most)} == {cheaper}
+    # InfiniBand needs another tier above 64 and 2,048 endpoints, and RoCE above 128 and 8,192.
+    assert ranges["most_endpoints"][:4].to_list() == [64, 128, 2048, 8192]
 
 
 def test_the_ranges_end_at_the_largest_fabric():

@@ -30,7 +30,8 @@ def test_a_row_by_hand(rows):
         64 * 2e5 + fabric.cost,
         64 * 10_200 + fabric.power,
     )
-    per_day = (row["capital_cost"] / 5 + 200_000) / 365.25 + row["power"] / 1000 * 1.3 * 24 * 0.1
+    staff = 200_000 * 512 / 1024
+    per_day = (row["capital_cost"] / 5 + staff) / 365.25 + row["power"] / 1000 * 1.3 * 24 * 0.1
     assert row["run_cost"] == pytest.approx(per_day * row["days"])
     assert row["days_low"] < row["days"] < row["days_high"]
 

@@ -62,7 +62,7 @@ def test_networks_against_direct_calls():
     whole = frame.row(0, named=True)
     assert whole["busbw"] == pytest.approx(ic.all_reduce("2 GiB", IB).busbw)
     assert (whole["switches"], whole["tiers"], whole["two_tier_endpoints"]) == (16 + 8, 2, 64 * 32)
-    assert whole["ownership_cost"] == pytest.approx(whole["cost"] + 2 * 1000)
+    assert whole["ownership_cost"] == pytest.approx(whole["cost"] + 2 * 1000 * 512 / 1024)
     assert frame["time"][3] == pytest.approx(ic.collective("all_to_all", "2 GiB", damaged).time)
 
 

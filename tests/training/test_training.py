@@ -144,7 +144,10 @@ def test_days_and_cost():
     assert perfect.explain().value == pytest.approx(1e12 / (4096 * 256) * result.time)
     assert perfect.days < run.days < 1.02 * perfect.days
     assert run.cost == pytest.approx(run.days * 24 * 128 * 2)
-    assert run.failures == pytest.approx(run.gpu_hours / 50_677)
+    # Llama 3 had 377 interruptions in 54 days on 16,384 GPUs that were not the network's.
+    others = run.lost_time.filter(cause="GPUs, hosts and software")["interruptions"].item()
+    assert others == pytest.approx(run.gpu_hours / (16_384 * 54 * 24 / 377))
+    assert run.failures == pytest.approx(run.lost_time["interruptions"].sum())
 
 
 def test_one_measured_step_calibrates_the_rest():

@@ -80,8 +80,8 @@ def test_routing_by_hand():
 def test_the_headline_gives_every_range_and_follows_a_typed_price():
     explorer = ic.widgets.ownership()
     first, second = explorer.message.replace("\N{EN DASH}", "-").split(". ")
-    assert first.startswith("InfiniBand NDR is cheaper at 8-2,048, 8,200-9,216, ")
-    assert second.startswith("RoCE 400G is cheaper at 2,056-8,192, 9,224-12,288, ")
+    assert first.startswith("InfiniBand NDR is cheaper at 8-64, 136-2,048, 8,200-")
+    assert second.startswith("RoCE 400G is cheaper at 72-128, 2,056-8,192, ")
     assert "RoCE 400G" not in row(explorer, "First network")["options"]
     assert "RoCE" not in enter(explorer, "Price of SN5600", "$1M").message
     fabric = ic.design_fabric(4096, link="roce-400", kind="rail-optimized", prices={"sn5600": 1e6})

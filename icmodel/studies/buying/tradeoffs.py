@@ -202,11 +202,11 @@ def max_oversubscription(
 
     Examples
     --------
-    For so low a target, one uplink serves a leaf's 32 endpoints:
+    For so low a target, one uplink serves a leaf's 16 endpoints:
 
     >>> cluster = ic.Cluster("dgx-h100", nodes=16)
     >>> ic.max_oversubscription("gpt2", cluster, seq_len=1024, global_batch=1024, target=0.1, pp=1)
-    32.0
+    16.0
     """
     non_blocking = as_cluster(cluster).replace(oversubscription=1)
     space = Space(model, seq_len, global_batch, options)

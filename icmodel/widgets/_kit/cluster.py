@@ -131,7 +131,7 @@ def _facts(cluster: Cluster) -> dict[str, str]:
         facts |= {
             "network": name_of(cluster.link),
             "nics_per_node": f"{cluster.ports_per_node:,}",
-            "switch": name_of(filled.switch),
+            "switch": name_of(filled.switch) if filled.switch else "none: a direct cable",
             "fabric_kind": name_of(filled.fabric_kind),
             "routing": name_of(filled.routing),
             "oversubscription": f"{show(cluster.oversubscription)}:1",
