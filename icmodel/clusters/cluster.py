@@ -30,8 +30,8 @@ from icmodel.network.fabric import Fabric
 from icmodel.network.sizing import (
     FABRIC_KINDS,
     Sizing,
+    checked_failures,
     failed_share,
-    failures,
     is_direct,
     usual_kind,
     usual_ports,
@@ -165,7 +165,7 @@ class Cluster(Input):
         self._check(functools.partial(units.count, most=128), "queue_pairs", optional=True)
         self._check(units.ratio, "oversubscription", "core_oversubscription")
         self._check(_background_load, "background_load")
-        self._check(failures, "failed_uplinks")
+        self._check(checked_failures, "failed_uplinks")
         self._check(
             lambda kind, name: choice(kind, FABRIC_KINDS, name), "fabric_kind", optional=True
         )
@@ -336,7 +336,10 @@ class Cluster(Input):
         }
         following = self._following(named)
         if self.sites and "nodes" in named:
-            following["sites"] = min(self.sites, units.count(named["nodes"], "nodes"))
+            sites = min(self.sites, units.count(named["nodes"], "nodes"))
+            following["sites"] = sites if sites > 1 or self.sites == 1 else None
+        if named.get("wan", self.wan) is None:
+            following["sites"] = None
         changed = super().replace(**following | named)
         if named.keys() & {"node", "network", "switch"}:
             changed = _within_its_switch(changed, but=named)
@@ -397,6 +400,7 @@ class Cluster(Input):
             cable_lengths=(*stated, *sizing.usual_lengths[len(stated) :]) if stated else None,
             cards_on_board=cards_on_board(self),
             sites=sites,
+            spare_nodes=-max(self.nodes, self.fabric_nodes or 1) % sites,
         )
         wan = self.wan if sites > 1 else None
         return Fabric(endpoints=sites * endpoints, sizing=sizing, equipment=equipment, wan=wan)

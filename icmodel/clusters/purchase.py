@@ -15,7 +15,7 @@ from icmodel.clusters.servers import (
     usual_cards,
 )
 from icmodel.core import units
-from icmodel.core.display import in_a_row
+from icmodel.core.display import in_a_row, show
 from icmodel.core.errors import InputError, Note, Weight, flag, folded, instance
 from icmodel.core.inputs import Input
 from icmodel.core.units import HOUR, YEAR
@@ -123,6 +123,12 @@ class Purchase:
         return fabric
 
     @property
+    def fabric_share(self) -> float:
+        """The share of the fabric that it pays for: that of its nodes, if others have the rest."""
+        given = self.candidate.cluster
+        return 1 if self.candidate.fabric else min(given.nodes / (given.fabric_nodes or 1), 1)
+
+    @property
     def is_rented(self) -> bool:
         """Whether it is paid for by the hour, network and power included."""
         return self.candidate.gpu_hour_price is not None or self.candidate.cluster.server.rented
@@ -141,14 +147,14 @@ class Purchase:
         if self.fabric is None or self.is_part_of_fleet:
             return 0
         stated = self.candidate.staff
-        return self.fabric.staff if stated is None else stated
+        return self.fabric_share * self.fabric.staff if stated is None else stated
 
     @property
     def network_cost(self) -> float | None:
         """USD still to be paid for the network."""
         if self.fabric is None or self.candidate.owned:
             return 0.0
-        return None if self.fabric.problem else self.fabric.cost
+        return None if self.fabric.problem else _share_of(self.fabric.cost, self.fabric_share)
 
     @property
     def capital_cost(self) -> float | None:
@@ -161,7 +167,8 @@ class Purchase:
         """Rated watts of the nodes and the network."""
         if self.fabric and self.fabric.problem:
             return None
-        return _known_sum(self.servers.power, self.fabric.power if self.fabric else 0.0)
+        of_network = _share_of(self.fabric.power, self.fabric_share) if self.fabric else 0.0
+        return _known_sum(self.servers.power, of_network)
 
     @property
     def whole_life(self) -> Ownership | None:
@@ -207,6 +214,9 @@ class Purchase:
                 "no-power",
                 weight=Weight.DECISIVE,
             )
+        if self.fabric and self.fabric_share < 1:
+            text = f"It pays for its nodes' {show(self.fabric_share, 'share')} of the whole fabric."
+            yield Note(text, "share-of-fabric", "fabric_nodes")
         if self.fabric and self.candidate.owned:
             text = "Its network is already owned, so only its power and staff are counted."
             yield Note(text, "network-owned", "owned")
@@ -234,6 +244,10 @@ class Purchase:
 
 def _family(cluster: Cluster) -> str | None:
     return transport_of(cluster.link).id if cluster.link else None
+
+
+def _share_of(amount: float | None, share: float) -> float | None:
+    return None if amount is None else amount * share
 
 
 def _known_sum(*amounts: float | None) -> float | None:

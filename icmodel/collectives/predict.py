@@ -526,6 +526,17 @@ class Collective(Drawable):
         ]
 
 
+def moved_to(result: Collective, cluster: Cluster) -> Collective:
+    """The same collective, with its algorithm, settings and buckets, on another cluster."""
+    return collective(
+        result.collective,
+        result.size,
+        cluster,
+        algorithm=result.forced_algorithm,
+        settings=result._rates.tuning,
+    ).in_buckets(result._bucket_size)
+
+
 def checked_bucket(bucket_size: Size | None) -> Values | None:
     """What a user passed as `bucket_size`, in bytes."""
     if bucket_size is None:

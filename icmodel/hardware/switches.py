@@ -250,13 +250,11 @@ def is_sold_as(device: Switch, market: str) -> bool:
 @functools.lru_cache(maxsize=512)
 def switch_for(network: Link, endpoints: int) -> Switch:
     """The cheapest small switch that takes so many endpoints alone, or else the usual one."""
-    small = [
-        switch(key) for key, row in tables.rows("switches").items() if row["market"] == "small"
-    ]
     able = [
         each
-        for each in small
-        if transport_of(network).any_switch
+        for each in map(switch, tables.rows("switches"))
+        if is_sold_as(each, "small")
+        and transport_of(network).any_switch
         and network.bandwidth <= each.port_bandwidth
         and endpoints <= links_per_switch(each, network)
     ]

@@ -13,7 +13,7 @@ from icmodel.costs.cabling import Cabling
 from icmodel.formats.fabrics import slurm
 from icmodel.formats.host_lists import Expander
 from icmodel.network.bandwidth import leaf_of
-from icmodel.network.equipment import DIRECT, TO_SPINES, Equipment
+from icmodel.network.equipment import DIRECT, Equipment
 from icmodel.network.sizing import Clos
 
 if TYPE_CHECKING:
@@ -158,11 +158,10 @@ def slurm_topology(cables: "pl.DataFrame", title: str, sites: int) -> str:
     nodes = below(cables.filter(is_first_tier))
     if cables["tier"][0] == DIRECT:
         return slurm.written(title, {"cable": [cables["a_device"][0], *nodes]}, {})
-    empty = set(cables.filter(tier=TO_SPINES)["a_device"].unique()) - set(nodes)
-    children = {
-        name: [each for each in own if each not in empty]
-        for name, own in below(cables.filter(~is_first_tier)).items()
-    }
+    children: dict[str, list[str]] = {}
+    for name, own in below(cables.filter(~is_first_tier)).items():  # from the spines up
+        if in_use := [each for each in own if each in nodes or each in children]:
+            children[name] = in_use
     if sites > 1:
         have_parents = set(cables["a_device"].unique())
         children["wan"] = [name for name in (*nodes, *children) if name not in have_parents]

@@ -31,6 +31,7 @@ class Equipment:
     quoted_cards: Mapping[str, int] | None = None  # in the servers' price, if the user gave it
     cards_on_board: int = 0  # that are part of their nodes
     sites: int = 1  # each with the same parts
+    spare_nodes: int = 0  # that the sites have room for, since the nodes do not divide over them
     nics_per_cage: int = 1
     cable_lengths: tuple[float, ...] | None = None  # None for those of the kind of fabric
     optics_only: bool = False

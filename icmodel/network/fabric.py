@@ -31,16 +31,23 @@ from icmodel.network.sizing import (
     WIRINGS,
     Clos,
     Sizing,
+    checked_failures,
     clos_for,
     count_switches,
     failed_share,
-    failures,
 )
 
 if TYPE_CHECKING:
     import polars as pl
     import sympy
 
+_SITES_ALIKE = Note(
+    "The nodes do not divide over the sites. Each is built like the fullest, so the bill and the "
+    "cable list have spare nodes. Give a multiple of the sites to avoid that.",
+    "sites-alike",
+    "sites",
+    Weight.DECISIVE,
+)
 _WAN_NOT_PRICED = Note(
     "The link between the sites is leased, and its price is not counted.",
     "wan-not-priced",
@@ -260,6 +267,7 @@ class Fabric(Drawable):
             *self.equipment.caveats(self.plane),
             *shape_caveats(self.plane, self.site_endpoints, ports_per_card=ports),
             *([_WAN_NOT_PRICED] if self.wan else []),
+            *([_SITES_ALIKE] if self.equipment.spare_nodes else []),
         )
 
     def hops(self, source: int, destination: int) -> int:
@@ -565,7 +573,7 @@ class Fabric(Drawable):
         plane = self.plane
         spines = plane.spines // plane.pods
         with_spines = units.count(failed_spines, "failed_spines", least=0) / max(spines, 1)
-        singly = failed_share(failures(failed_uplinks, "failed_uplinks"), max(plane.up, 1))
+        singly = failed_share(checked_failures(failed_uplinks, "failed_uplinks"), max(plane.up, 1))
         if with_spines + singly >= 1:
             raise InputError(
                 "failed_spines and failed_uplinks cut a leaf off: "

@@ -253,7 +253,7 @@ class Sizing:
         return None
 
 
-def failures(value: object, name: str) -> float:
+def checked_failures(value: object, name: str) -> float:
     """Failed uplinks, checked: a whole number of them, or a share below 1."""
     if isinstance(value, str) and "%" in value:
         if (share := units.share(value, name)) < 1:
@@ -264,7 +264,7 @@ def failures(value: object, name: str) -> float:
 
 
 def failed_share(failed: float, uplinks: int) -> float:
-    """The share of a leaf's uplinks that some `failures` are."""
+    """The share of a leaf's uplinks that some `checked_failures` are."""
     return failed if failed < 1 else failed / uplinks
 
 

@@ -1,6 +1,7 @@
 """What a replica's GPUs send each other in one pass, and a prompt's KV cache between pools."""
 
 import functools
+import math
 from dataclasses import dataclass
 
 import numpy as np
@@ -70,14 +71,21 @@ class Traffic:
         return select(replica.attention_dp > 1, in_all, 0.0)
 
     def pipeline(self, work: Work) -> Values:
-        """Each stage hands the activations to the next."""
+        """Each stage hands the activations to the next. Across sites, the token must come back."""
         replica = self.replica
         if np.all(replica.pp == 1):
             return 0.0
         what = f"a GPU's activations of {work.name}"
         size = self._size(what, work.tokens, VALUE_BYTES, replica.tp)
         one = self._timed("send_recv", self._sends, size, f"activations in {work.name}")
-        return self.trace.given(replica.pp - 1, "handovers", "N_sends", "count") * one
+        sites = self._stages.group.sites
+        nearby = self.trace.given(replica.pp - sites, "handovers", "N_sends", "count") * one
+        if np.all(sites == 1):
+            return nearby
+        far = self._timed("send_recv", self._far_sends, size, "activations to the next site")
+        back = self._timed("send_recv", self._far_sends, 0.0, "the token back to the first site")
+        crossings = self.trace.given(sites - 1, "handovers between sites", "N_far", "count")
+        return nearby + select(sites > 1, crossings * far + back, 0.0)
 
     def _gathered(self, work: Work, what: str, value_bytes: float) -> Values:
         tokens = work.tokens * self.replica.attention_dp
@@ -121,10 +129,16 @@ class Traffic:
         return self._curves("all_gather", self._group(self.replica.stage_gpus))
 
     @functools.cached_property
+    def _stages(self) -> Rates:
+        return self._group(self.replica.pp, self.replica.stage_gpus)
+
+    @functools.cached_property
     def _sends(self) -> list[Curve]:
-        replica = self.replica
-        pair = neighbours(self._group(replica.pp, replica.stage_gpus))
-        return [curve.without_launch() for curve in kernel.curves(pair, "send_recv")]
+        return _sends_between(self._stages.of_group(self._stages.group._replace(sites=1.0)))
+
+    @functools.cached_property
+    def _far_sends(self) -> list[Curve]:
+        return _sends_between(self._stages)
 
     def _dispatchers_for(self, work: Work) -> list[FusedDispatcher]:
         """Only prompts are many enough to be passed on inside the node that they go to."""
@@ -161,17 +175,24 @@ class Traffic:
         return self.rates.among(ranks, stride, packed=is_inside)
 
 
+def _sends_between(stages: Rates) -> list[Curve]:
+    return [curve.without_launch() for curve in kernel.curves(neighbours(stages), "send_recv")]
+
+
 def cache_transfer(rates: Rates, size: Values, *, gpus: Values) -> Values:
     """The seconds in which each GPU of a replica moves so many bytes of cache to another pool.
 
     The two pools take so many `gpus`, and the cache goes between the first and the last.
     """
-    domain_gpus = rates.cluster.ranks_per_domain
+    cluster = rates.cluster
+    domain_gpus = cluster.ranks_per_domain
+    site_gpus = math.ceil(cluster.nodes / cluster.site_count) * cluster.ranks_per_node
     crosses_network = gpus > domain_gpus
     pair = Group(
         local_ranks=np.where(crosses_network, 1.0, 2.0),
         domains=np.where(crosses_network, 2.0, 1.0),
         nic_share=1 / domain_gpus,
         stride=np.where(crosses_network, 1.0, gpus - 1),
+        sites=np.where(gpus > site_gpus, 2.0, 1.0),
     )
     return kernel.collective_time(rates.of_group(pair), "send_recv", size, of="a prompt's cache")

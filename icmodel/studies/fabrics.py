@@ -15,7 +15,7 @@ from icmodel.hardware.links import Link, as_network, family_of
 from icmodel.hardware.parts import server_id
 from icmodel.network.design import design_fabric
 from icmodel.network.fabric import Fabric
-from icmodel.network.sizing import FABRIC_KINDS, failures
+from icmodel.network.sizing import FABRIC_KINDS, checked_failures
 from icmodel.network.transports import connection
 from icmodel.studies.candidates import named_clusters
 from icmodel.studies.frames import frame_of, one_or_more, whole_numbers
@@ -79,7 +79,7 @@ def compare_fabric_kinds(
     spines = units.count(failed_spines, "failed_spines", least=0)
     uplinks = cluster.failed_uplinks
     if failed_uplinks is not None:
-        uplinks = failures(failed_uplinks, "failed_uplinks")
+        uplinks = checked_failures(failed_uplinks, "failed_uplinks")
     if background_load is None:
         background_load = cluster.background_load
     rows = []

@@ -14,7 +14,7 @@ import numpy as np
 import polars as pl
 
 from icmodel.clusters.cluster import PLACEMENTS, Cluster
-from icmodel.collectives.predict import Collective, collective
+from icmodel.collectives.predict import Collective, moved_to
 from icmodel.collectives.rates import Rates
 from icmodel.core import units
 from icmodel.core.errors import InputError, Note, Weight, shown
@@ -136,14 +136,16 @@ class _Placed:
             return job.on(cluster).time
         if isinstance(job, TrainingStep):
             return float(retimed(job, cluster))
-        return float(
-            collective(job.collective, job.size, cluster, algorithm=job.forced_algorithm).time
-        )
+        return float(moved_to(job, cluster).time)
 
     @functools.cached_property
     def uplink_time(self) -> float:
         """The seconds of a step for which it would fill all uplinks of its busiest leaf."""
-        return _CHOKED * self._on(self.cluster, background_load=1 - _CHOKED, routing="adaptive")
+        choked, free = (
+            self._on(self.cluster, background_load=load, routing="adaptive")
+            for load in (1 - _CHOKED, 0)
+        )
+        return _CHOKED * choked if choked > free else 0.0
 
     @property
     def connections(self) -> float:
@@ -194,8 +196,9 @@ def _background_loads(
                     scattered[n].uplink_time * part * whole / jobs[n].cluster.nodes,
                 )
                 for n, part in parts.items()
+                if jobs[n].uplink_time and scattered[n].uplink_time
             }
-            claims = {n: part * (guaranteed or jobs[n].connections) for n, part in parts.items()}
+            claims = {n: parts[n] * (1 if guaranteed else jobs[n].connections) for n in needs}
             for n, need in needs.items():
                 others = sum(each / times[other] for other, each in needs.items() if other != n)
                 available = max(1 - others, claims[n] / sum(claims.values()))

@@ -26,6 +26,7 @@ RATES_ESTIMATED = Note(
 )
 
 _MOST_SLOWDOWN = 1000
+_LEAST_SHARE = 1e-6  # which keeps the hours finite where only the high estimates stop all progress
 
 
 class _Loss(NamedTuple):
@@ -127,7 +128,7 @@ class Losses:
     def by_cause(self, end: str) -> dict[str, _Loss]:
         """The losses, which add up to the run's length less its work."""
         share, period = map(float, self.useful_share(end, SILENT, self.checkpoint_time))
-        seconds = self.work_time / max(share, 1 / _MOST_SLOWDOWN**2)
+        seconds = self.work_time / max(share, _LEAST_SHARE)
         failures = self.failures(end)
         stalls = [self._stalled(each, period, end) for each in failures]
         running = seconds / (1 + sum(stalls))

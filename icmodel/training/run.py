@@ -78,7 +78,8 @@ class TrainingRun(Result):
     def lost_time(self) -> "pl.DataFrame":
         """A row for each `cause`, with the `hours` that it costs and its `interruptions`.
 
-        `hours_low` and `hours_high` are with all of the network's estimates at their ends.
+        `hours_low` and `hours_high` bound each row as the network's estimates go from end to end.
+        For the range of a total, use `network_hours`.
         """
         return self._losses.frame()
 

@@ -52,6 +52,13 @@ def on_sites(plan: _Plan, cluster: Cluster) -> _Plan:
     if separate_sites(plan, cluster) == 1:
         return plan
     in_site = cluster.gpus // (plan.tp * plan.pp * sites)
+    if in_site % plan.cp or in_site * plan.tp % ((plan.expert_tp or plan.tp) * plan.ep):
+        raise InputError(
+            "site_sync_every: sites that sync seldom need a whole model each, and this plan's "
+            "context or expert ranks span them. Lower cp or ep.",
+            "sites-do-not-divide",
+            "site_sync_every",
+        )
     if in_site % (plan.shard_group or 1):
         raise InputError(
             f"shard_group: sites that sync seldom shard on their own, so it must divide {in_site}.",

@@ -146,13 +146,14 @@ class Space:
         if cluster and not divides_sites(self.base, cluster, tp, pp):
             return
         replicas = gpus // (tp * pp)
+        together = replicas // separate_sites(self.base, cluster)  # that sync in every step
         batches = [
             row
-            for cp in self.allowed("cp", divisors(math.gcd(replicas, self.base.seq_len)))
+            for cp in self.allowed("cp", divisors(math.gcd(together, self.base.seq_len)))
             for row in self.batches(cp, replicas // cp, int(self.batch_for(replicas // cp, pp)))
         ]
-        shardings = self._shardings(replicas // separate_sites(self.base, cluster))
-        for fill, experts in self._by_fill(cluster, self.experts(tp, gpus // pp)).items():
+        shardings = self._shardings(together)
+        for fill, experts in self._by_fill(cluster, self.experts(tp, together * tp)).items():
             if batches and experts and shardings:
                 base = usual.replace(domain_gpus=fill) if fill else usual
                 yield from self.grid(base, tp, pp, gpus, batches, experts, shardings)

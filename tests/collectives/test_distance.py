@@ -119,3 +119,41 @@ def test_what_cannot_be_is_refused():
         ic.Wan("1 Tb/s", "1500 km", latency="1 ms")
     with refused("sites-do-not-divide"):
         ic.training_step("llama3-8b", apart(), ic.Plan(**JOB, across_sites="pipeline"))
+
+
+FAR = ic.Wan("100 Gb/s", latency="75 ms")
+
+
+@pytest.mark.parametrize("stages", [2, 4, 8])
+def test_a_served_token_goes_to_the_other_site_and_back_once(stages):
+    near, far = (
+        ic.inference(
+            "llama3-70b", ic.Cluster("dgx-h100", stages, wan=wan), tp=8, pp=stages, batch=1
+        )
+        for wan in (None, FAR)
+    )
+    assert far.time_per_token - near.time_per_token == pytest.approx(2 * 0.075, rel=0.01)
+
+
+def test_a_cache_crosses_the_link_between_the_sites_of_its_pools():
+    cluster = ic.Cluster("dgx-h100", 2, wan=FAR.replace(bandwidth="1 Gb/s"))
+    result = ic.inference("llama3-70b", cluster, tp=8, input_len=1000, prefill=ic.Deployment(tp=8))
+    cache = 1000 * 80 * 2 * 8 * 128 * 2  # tokens, layers, keys and values, heads, width, bytes
+    assert 0.075 + cache / 125e6 < result.time_to_first_token < 1.3 * cache / 125e6
+
+
+def test_sites_that_sync_seldom_keep_a_sequence_to_themselves():
+    cluster = ic.Cluster("dgx-h100", 2, wan=FAR)
+    job = {"seq_len": 65536, "global_batch": 8, "site_sync_every": 100}
+    with pytest.raises(ic.InputError) as refusal:
+        ic.training_step("llama3-8b", cluster, ic.Plan(cp=16, **job))
+    assert refusal.value.note.code == "sites-do-not-divide"
+    plans = ic.search_plans("llama3-8b", cluster, **job)
+    assert (plans["tp"] * plans["pp"] * plans["cp"]).max() == 8
+
+
+def test_sites_follow_their_link_and_spare_nodes_are_pointed_out():
+    uneven = ic.Cluster("dgx-h100", 3, sites=2, wan=FAR)
+    assert uneven.replace(wan=None) == ic.Cluster("dgx-h100", 3)
+    even = uneven.replace(nodes=4)
+    assert codes(uneven.fabric.caveats) - codes(even.fabric.caveats) == {"sites-alike"}

@@ -177,3 +177,8 @@ def test_uplinks_follow_the_endpoints_that_are_wired():
     assert ic.design_fabric(1024, "tomahawk4", oversubscription=2).spines == 8
     small = ic.design_fabric(256, "tomahawk5", link="roce-400", oversubscription=2)
     assert (small.endpoints_per_leaf, small.uplinks_per_leaf, small.oversubscription) == (32, 16, 2)
+
+
+def test_switches_that_lead_to_no_node_yet_are_left_out_of_slurms_file():
+    first_phase = ic.design_fabric(4, link="ib-xdr", kind="rail-only", grow_to=4096)
+    assert ic.read_fabric(first_phase.to_slurm()).hosts == 1

@@ -67,3 +67,20 @@ def test_the_background_load_gives_the_same_time_on_a_cluster():
 def test_jobs_on_different_networks_are_refused():
     with refused("different-fabrics"):
         ic.studies.tenants({"a": ring(), "b": ring(TEAM.replace(network="roce-400"))})
+
+
+def test_a_collective_keeps_its_settings_and_one_node_loads_no_uplink():
+    team = ic.Cluster("dgx-h100", 64, oversubscription=4)
+    tuned = ic.all_reduce("1 GB", team, settings="NCCL_MAX_NCHANNELS=2")
+    frame = ic.studies.tenants(
+        {"tuned": tuned, "one": ic.all_reduce("1 GB", team.replace(nodes=1))}
+    )
+    assert frame["alone"][0] == pytest.approx(tuned.time, rel=0.01)
+    assert frame["background_load"].max() == 0
+
+
+def test_a_job_pays_for_its_share_of_a_larger_fabric():
+    part = ic.Cluster("dgx-h100", 8, fabric_nodes=1024)
+    frame = ic.compare("llama3-8b", {"part": part}, seq_len=2048, global_batch=64, tokens="1B")
+    whole = ic.Cluster("dgx-h100", 1024).fabric
+    assert frame["network_cost"].item() == pytest.approx(whole.cost * 8 / 1024)

@@ -7,7 +7,7 @@ from typing import NamedTuple
 from icmodel.core import units
 from icmodel.core.display import show
 from icmodel.core.errors import InputError
-from icmodel.network.sizing import failures
+from icmodel.network.sizing import checked_failures
 
 
 class Kind(NamedTuple):
@@ -79,7 +79,7 @@ def read(value: object, kind: str, label: str) -> float:
     (14000000000.0, 3000000000000, 2.2)
     """
     if kind == "failures":
-        return failures(value, label)
+        return checked_failures(value, label)
     number = units.scalar(value, KINDS[kind].quantity, label)
     if kind in ("count", "length"):
         return units.count(number, label, least=0)
