@@ -1,8 +1,9 @@
 """The published measurements in `data/measurements/`, as inputs to the models."""
 
 import functools
+import re
 from collections import defaultdict
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import dataclass
 from typing import Any, TypeAlias
 
@@ -15,6 +16,7 @@ from icmodel.core import tables
 from icmodel.core.inputs import Input
 from icmodel.core.types import Values
 from icmodel.formats.nccl_variables import read_variables
+from icmodel.hardware.parts import has_coherent_host
 from icmodel.models.catalog import transformer
 from icmodel.models.transformer import Transformer
 from icmodel.training.plan import Plan
@@ -93,6 +95,17 @@ def mean_by_source(errors: Iterable[tuple[str, float]]) -> float:
     return float(np.mean([np.mean(values) for values in by_source.values()]))
 
 
+def _settings_of(row: Mapping[str, Any]) -> dict[str, str]:
+    """A series' variables. Before 2.27, NCCL had no LL128 to a NIC behind a Grace CPU."""
+    settings = read_variables(f"{row['settings'] or ''}\n").values
+    cluster = cluster_of(row)
+    version = re.match(r"NCCL 2\.(\d+)", row["library"] or "")
+    is_behind_grace = cluster.server.nic_via_cpu and has_coherent_host(cluster.gpu)
+    if is_behind_grace and cluster.domains > 1 and version and int(version[1]) < 27:
+        return {"NCCL_PROTO": "^LL128"} | settings
+    return settings
+
+
 @functools.cache
 def collective_series() -> tuple[Series, ...]:
     """Every series that has points, healthy or not."""
@@ -105,7 +118,7 @@ def collective_series() -> tuple[Series, ...]:
             cluster=cluster_of(row),
             collective=row["collective"],
             algorithm=row["algorithm"],
-            settings=read_variables(f"{row['settings'] or ''}\n").values,
+            settings=_settings_of(row),
             health=row["health"],
             fault=row["fault"],
             source=row["source"],

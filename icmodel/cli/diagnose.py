@@ -155,7 +155,8 @@ def _print_text(verdict: str, entries: Sequence[Entry], hosts: Ranking) -> None:
 def _headline(verdict: str, entries: Sequence[Entry], hosts: Ranking) -> str:
     [first, *others] = entries
     if first.result and not others:
-        return f"{verdict.upper()}: {first.result.finding}"
+        guess = f", if it is {describe(first.result.cluster)}"
+        return f"{verdict.upper()}: {first.result.finding}{guess * first.result.is_machine_assumed}"
     headline = f"{verdict.upper()}: {tally(entries, hosts.suspects)}."
     if hosts.can_compare:
         slow = [entry.name for entry in entries if entry.verdict == "degraded"]
@@ -182,6 +183,8 @@ def _run_as_json(entry: Entry, result: Diagnosis) -> dict[str, object]:
         "hosts": list(entry.hosts),
         "collective": entry.run.collective if entry.run else None,
         "cluster": describe(result.cluster),
+        "is_machine_assumed": result.is_machine_assumed,
+        "status": entry.status,
         "verdict": result.verdict,
         "summary": result.summary,
         "efficiency": result.efficiency,

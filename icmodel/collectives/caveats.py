@@ -7,6 +7,7 @@ from typing import NamedTuple
 from icmodel.clusters.cluster import Cluster, is_oversubscribed
 from icmodel.collectives import evidence, kernel
 from icmodel.collectives.distance import LONGEST_STACK, window_rate
+from icmodel.collectives.port import ENOUGH_THREADS
 from icmodel.collectives.rates import Rates, tuned_rates
 from icmodel.collectives.tuning import MOST_CHANNELS, Tuning, uses_verbs
 from icmodel.core import tables
@@ -94,8 +95,8 @@ def _of_the_network(cluster: Cluster, fabric: Fabric) -> Iterator[Note]:
     transport = transport_of(fabric.link)
     if transport.host_limit:
         yield Note(
-            f"{transport.name} is limited to what NCCL's default sockets reached in one report; "
-            "tuned ones do better.",
+            f"{transport.name} is limited by the host's CPU, to what NCCL's sockets reached in a "
+            "few reports. Hosts differ.",
             "host-limit",
             "network",
             Weight.DECISIVE,
@@ -247,11 +248,14 @@ def settings_caveats(tuning: Tuning, cluster: Cluster) -> Iterator[Note]:
     if tuning.changed:
         text = f"The settings change {_listed(tuning.changed)} on the way. The last state is used."
         yield note(text, "variable-changed")
+    if tuning.miscased:
+        text = f"NCCL ignores {_listed(tuning.miscased)}, and so does the model. Write in capitals."
+        yield Note(text, "variable-miscased", "settings", Weight.DECISIVE)
     if tuning.ignored:
         yield note(f"The model ignores {_listed(tuning.ignored)}.", "variable-ignored")
     if idle := _idle_on_the_network(tuning, cluster):
         yield note(f"This network ignores {_listed(idle)}.", "variable-idle")
-    if tuning.most_channels < MOST_CHANNELS:
+    if tuning.most_channels < MOST_CHANNELS or tuning.nvls_channels:
         text = "No run with fewer channels was measured: what each can move is an estimate."
         yield note(text, "channels-not-measured")
 
@@ -261,6 +265,8 @@ def _idle_on_the_network(tuning: Tuning, cluster: Cluster) -> list[str]:
         return []
     transport = transport_of(cluster.fabric.link)
     idle = [name for name in tuning.used if name.startswith("NCCL_IB_") and not transport.verbs]
+    if tuning.socket_threads > 1 and transport.rdma:
+        idle.append("NCCL_SOCKET_NTHREADS")
     if tuning.collnet and not transport.switch_reduction:
         idle.append("NCCL_COLLNET_ENABLE")
     return idle
@@ -328,10 +334,16 @@ def _worth_trying(rates: Rates) -> Iterator[_Remedy]:
     tuning = rates.tuning
     if rates.local.on_pcie and not cluster.server.p2p_level:
         yield _Remedy(
-            "By default NCCL stages these cards' traffic in host memory",
+            "NCCL stages these cards' traffic in host memory, but for a pair on AMD's CPUs",
             "NCCL_P2P_LEVEL=SYS",
             dataclasses.replace(tuning, p2p_level="SYS"),
             warning=" On some CPUs it is far slower instead, above all for all-to-all: measure it.",
+        )
+    if cluster.fabric and rates.on_sockets and tuning.socket_threads == 1:
+        yield _Remedy(
+            "One thread moves all of a connection's bytes",
+            f"NCCL_SOCKET_NTHREADS={ENOUGH_THREADS}",
+            dataclasses.replace(tuning, socket_threads=ENOUGH_THREADS),
         )
     if cluster.fabric is None or rates.on_sockets:
         return

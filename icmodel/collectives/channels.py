@@ -15,6 +15,11 @@ _RING_RATE = 50e9  # bytes/s of network that the search gives one ring at most
 _MOST_DOUBLED = 16  # the search doubles its rings while that leaves it this many channels
 _COLLNET_FACTOR = 1.5
 _PEERS_PER_ROUND = 8  # that share a channel for their sends
+# On ports this slow, a send starts with two channels. NCCL 2.20 to 2.28 lets half as many peers
+# share one, and only those releases were measured there (NVIDIA/nccl#1272).
+_SLOW_PORT = 28e9  # bytes/s
+_NVLS_CHANNELS = {"blackwell": (24, 32)}  # on one node and on several (`transport/nvls.cc`)
+_USUAL_NVLS_CHANNELS = 16
 
 
 def over_network(cluster: Cluster, data_rate: Values, tuning: Tuning) -> Values | None:
@@ -37,12 +42,21 @@ def over_pcie(cluster: Cluster, group: Group, leaves_numa_node: Values, tuning: 
     return _within_limits(select(group.domains > 1, with_nics, alone), tuning)
 
 
-def to_one_peer(channels: Values, ranks: Values, tuning: Tuning) -> Values:
+def to_one_peer(channels: Values, ranks: Values, port_rate: Values, tuning: Tuning) -> Values:
     """The channels of a send across the network: halved until all peers fit in one round."""
     if tuning.channels_per_peer:
         return np.minimum(tuning.channels_per_peer, channels)
     in_all = 2 ** np.ceil(np.log2(channels))
-    return np.maximum(2 ** np.floor(np.log2(in_all / np.ceil(ranks / _PEERS_PER_ROUND))), 1)
+    sharing = select(port_rate <= _SLOW_PORT, _PEERS_PER_ROUND / 2, _PEERS_PER_ROUND)
+    return np.maximum(2 ** np.floor(np.log2(in_all / np.ceil(ranks / sharing))), 1)
+
+
+def nvls_share(cluster: Cluster, spans_domains: Values, tuning: Tuning) -> Values:
+    """The share of its usual channels that NVLS gets. The limits on rings do not apply to it."""
+    alone, across = _NVLS_CHANNELS.get(cluster.gpu.generation, (_USUAL_NVLS_CHANNELS,) * 2)
+    usual = np.where(spans_domains, across, alone)
+    opened = np.clip(tuning.nvls_channels or usual, tuning.fewest_blocks, tuning.most_blocks)
+    return np.minimum(opened / usual, 1)
 
 
 def _within_limits(channels: Values, tuning: Tuning) -> Values:

@@ -15,7 +15,7 @@ from icmodel.formulas.trace import Trace, select
 from icmodel.hardware.links import copy_rate, latency_of
 from icmodel.hardware.parts import P2P_LEVELS, Node
 
-_STAGED_SHARE = 0.75  # of a one-way copy. In what was measured, the channels limit staging first.
+_TWO_WAY_STAGED_SHARE = 0.75  # of a copy. In what was measured, the channels limit it first.
 _MOST_CARDS_ON_ONE_CPU = 4  # in a server that does not say how many it has
 _USUAL_LEVEL = "PXB"  # NCCL's `ncclTopoCheckP2p`, which on AMD's CPUs lets any pair talk directly
 
@@ -149,7 +149,7 @@ def _over_pcie(
         meaning=f"a copy's share through {'a switch' if node.cards_per_switch else 'the CPU'}",
     )
     meaning = "a copy's share through host memory, an estimate"
-    through_memory = slot * trace.given(_STAGED_SHARE, meaning, "eta_staged", "share")
+    through_memory = slot * trace.given(_TWO_WAY_STAGED_SHARE, meaning, "eta_staged", "share")
     staged = np.minimum(through_memory, of_the_channels("staged_channel_GBps"))
     staged = trace.step("Rate through host memory", "B_staged", "bandwidth", staged)
     two_sockets = np.minimum(direct, of_the_channels("socket_channel_GBps"))
@@ -201,7 +201,7 @@ def _paths(node: Node, group: Group) -> _Paths:
     if node.p2p_level:
         reach = rank(node.p2p_level)
     else:
-        reach = select(cards <= 2, rank("SYS"), rank(_USUAL_LEVEL))
+        reach = select((cards <= 2) & (node.cpu == "amd"), rank("SYS"), rank(_USUAL_LEVEL))
     return _Paths(
         leaves_switch=leaves_switch,
         leaves_numa_node=leaves_switch & leaves_numa_node,

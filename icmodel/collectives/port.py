@@ -12,6 +12,8 @@ from icmodel.core.types import Values
 from icmodel.formulas.trace import Trace
 from icmodel.hardware import links
 
+ENOUGH_THREADS = 4  # of NCCL's sockets (NVIDIA/nccl#398, #450)
+
 
 @dataclass(frozen=True)
 class Port:
@@ -30,7 +32,11 @@ class Port:
 
 
 def network_port(
-    cluster: Cluster, data_rate: Values | None, constants: Constants, trace: Trace
+    cluster: Cluster,
+    data_rate: Values | None,
+    socket_threads: int,
+    constants: Constants,
+    trace: Trace,
 ) -> Port:
     """A cluster's NIC port, at its network's own data rate unless another is given."""
     link = cluster.link
@@ -48,7 +54,7 @@ def network_port(
         "NIC's PCIe slot": _slot_limit(cluster, constants, trace),
     }
     if transport.host_limit:
-        limits["host CPU"] = links.host_limit_of(link, trace)
+        limits["host CPU"] = _host_limit(link, socket_threads, trace)
     if cluster.slowest_nic < 1:
         limits["faulty NIC"] = _faulty_limit(cluster, limits, trace)
     factor = trace.factor(cluster.factors.network_bandwidth, "your calibration", "c_net")
@@ -75,6 +81,17 @@ def network_port(
             "Share of its link that a port fills", "u_port", "share", utilisation
         ),
     )
+
+
+def _host_limit(link: links.Link, threads: int, trace: Trace) -> Values:
+    """Each further thread moves more, up to the rate that tuned hosts reach."""
+    transport = links.transport_of(link)
+    limit = links.host_limit_of(link, trace)
+    if threads == 1 or not (transport.host_limit and transport.tuned_host_limit):
+        return limit
+    most = max(transport.tuned_host_limit / transport.host_limit, 1)
+    gain = float(np.interp(threads, (1, ENOUGH_THREADS), (1, most)))
+    return limit * trace.given(gain, "what more socket threads gain, an estimate", "k_threads")
 
 
 def _faulty_limit(cluster: Cluster, limits: dict[str, Values], trace: Trace) -> Values:

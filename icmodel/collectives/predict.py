@@ -11,6 +11,7 @@ import numpy as np
 from icmodel.clusters.cluster import MAX_NODES, Cluster, as_cluster, describe
 from icmodel.collectives import caveats, kernel
 from icmodel.collectives.algorithms import algorithms_for
+from icmodel.collectives.algorithms.nvls import has_nvls
 from icmodel.collectives.evidence import range_factors
 from icmodel.collectives.kernel import Curve
 from icmodel.collectives.rates import Rates, tuned_rates
@@ -324,6 +325,33 @@ class Collective(Drawable):
         units.broadcastable(size=sizes, nodes=self.nodes)
         return self._timed(sizes, self._bucket_size)
 
+    def on(self, cluster: Cluster) -> "Collective":
+        """The same collective, with its algorithm, settings and buckets, on another cluster.
+
+        Parameters
+        ----------
+        cluster : Cluster
+            All of whose ranks take part.
+
+        Returns
+        -------
+        Collective
+            At that cluster's own number of nodes.
+
+        Examples
+        --------
+        >>> ring = ic.all_reduce("1 GiB", ic.Cluster("dgx-h100"), algorithm="ring")
+        >>> ring.on(ic.Cluster("dgx-a100", nodes=2)).algorithm
+        'ring'
+        """
+        return collective(
+            self.collective,
+            self.size,
+            cluster,
+            algorithm=self.forced_algorithm,
+            settings=self._rates.tuning,
+        ).in_buckets(self._bucket_size)
+
     def in_buckets(self, bucket_size: Size | None) -> "Collective":
         """The same bytes in equal messages, one after the other, as DDP sends its gradients.
 
@@ -526,17 +554,6 @@ class Collective(Drawable):
         ]
 
 
-def moved_to(result: Collective, cluster: Cluster) -> Collective:
-    """The same collective, with its algorithm, settings and buckets, on another cluster."""
-    return collective(
-        result.collective,
-        result.size,
-        cluster,
-        algorithm=result.forced_algorithm,
-        settings=result._rates.tuning,
-    ).in_buckets(result._bucket_size)
-
-
 def checked_bucket(bucket_size: Size | None) -> Values | None:
     """What a user passed as `bucket_size`, in bytes."""
     if bucket_size is None:
@@ -602,7 +619,7 @@ def _choose(
 
     used = rates.tuning.used
     asked = " with ".join(f"{name}={used[name]}" for name in _LISTS if name in used)
-    if algorithm or collective == "all_reduce":
+    if algorithm or np.any(lacking & ~_runs_unmodelled(rates, collective)):
         nodes = np.broadcast_to(rates.node_counts, lacking.shape)[lacking].flat[0]
         cluster = dataclasses.replace(rates.cluster, nodes=int(nodes))
         raise _no_way(Rates(cluster, tuning=unlisted.tuning), collective, algorithm, asked)
@@ -610,6 +627,20 @@ def _choose(
     fill_in(unlisted, None)
     text = f"The model has no {collective} for {asked}: its ring stands in."
     return tuple(chosen), (Note(text, "ring-stands-in", "settings"),)
+
+
+def _runs_unmodelled(rates: Rates, collective: str) -> Values:
+    """Where NCCL_ALGO leaves NCCL an algorithm that the model lacks (`tuning.cc`)."""
+    selection = rates.tuning.algorithms.get(collective)
+    if selection is None or collective not in ("all_gather", "reduce_scatter"):
+        return np.False_
+    has_collnet = rates.tuning.collnet and rates.transport and rates.transport.switch_reduction
+    able = {
+        "NVLS": has_nvls(rates) & (~rates.spans_domains | bool(has_collnet)),
+        "CollnetDirect": rates.spans_domains & bool(has_collnet),
+    }
+    allowed = (where for name, where in able.items() if name in selection.allowed)
+    return functools.reduce(np.logical_or, allowed, np.False_)
 
 
 def _with_lists(rates: Rates, **lists: Values) -> Rates:
@@ -637,8 +668,8 @@ def _no_way(unlisted: Rates, collective: str, algorithm: str | None, asked: str)
                 protocols.setdefault(name, []).append(curve.schedule.protocol.name)
     options = "; ".join(f"{name} ({', '.join(its)})" for name, its in protocols.items())
     return InputError(
-        f"settings: {asked} leaves no way to run an {kernel.spoken(collective)} on "
-        f"{describe(unlisted.cluster)}. It can run {options}.",
+        f"settings: {asked} leaves no way to run {kernel.spoken(collective)} on "
+        f"{describe(unlisted.cluster)}, so NCCL fails. It can run {options}.",
         "no-algorithm",
         "settings",
     )

@@ -21,6 +21,7 @@ from icmodel.core.types import Values
 from icmodel.formulas.trace import SILENT, Trace, select
 from icmodel.hardware.families import Transport
 from icmodel.hardware.links import SPINE_CABLE, local_family_of, transport_of
+from icmodel.hardware.parts import has_coherent_host
 from icmodel.network.patterns import Pattern
 
 
@@ -229,7 +230,8 @@ class Rates:
         """Where NCCL uses a protocol unasked."""
         if not protocol.needs_whole_stores:
             return True
-        nic_is_far = self.cluster.server.nic_via_cpu or self.on_sockets
+        splits_stores = self.cluster.server.nic_via_cpu and not has_coherent_host(self.cluster.gpu)
+        nic_is_far = splits_stores or self.on_sockets
         between_cards = self.shares_domain & self.local.on_pcie
         return ~(between_cards | (self.spans_domains & nic_is_far))
 
@@ -311,7 +313,13 @@ class Rates:
         """One of the cluster's NIC ports."""
         if self.part_of:
             return self.whole.port
-        return network_port(self.cluster, self.port_bandwidth, self.constants, self.trace)
+        return network_port(
+            self.cluster,
+            self.port_bandwidth,
+            self.tuning.socket_threads,
+            self.constants,
+            self.trace,
+        )
 
     @functools.cached_property
     def tiers(self) -> list[spine.Tier]:

@@ -58,10 +58,15 @@ class Tuning:
     queue_pairs: int | None = None
     fewest_channels: int = 1
     most_channels: int = MOST_CHANNELS
+    nvls_channels: int | None = None  # in place of the GPU's usual number
+    fewest_blocks: int = 1  # these two limit NVLS as well
+    most_blocks: int = MOST_CHANNELS
+    socket_threads: int = 1
     channels_per_peer: int | None = None
     used: Mapping[str, str] = field(default_factory=dict)
     ignored: tuple[str, ...] = ()
     without_value: tuple[str, ...] = ()  # that would matter, and that the text only names
+    miscased: tuple[str, ...] = ()  # names and values that NCCL passes over for their letter case
     changed: tuple[str, ...] = ()  # that would matter, and that the text sets in several ways
     was_blank: bool = False  # text was given, and held no variable
 
@@ -77,12 +82,13 @@ def tuning_of(settings: Settings | None) -> Tuning:
     variables = _Variables(reading.values)
     algorithms = variables.lists("NCCL_ALGO", NCCL_ALGORITHMS)
     collnet = variables.number("NCCL_COLLNET_ENABLE")
-    # Of a limit's two names the later wins, and a minimum wins over a maximum (`connect.cc`).
+    # Of blocks the maximum wins (`init.cc`). Of channels the minimum wins, and of a limit's two
+    # names the later (`connect.cc`).
+    most_blocks = min(variables.limit("NCCL_MAX_CTAS") or MOST_CHANNELS, MOST_CHANNELS)
+    fewest_blocks = min(variables.limit("NCCL_MIN_CTAS") or 1, most_blocks)
     fewest = variables.numbers("NCCL_MIN_NRINGS", "NCCL_MIN_NCHANNELS")[-1:]
-    fewest += variables.numbers("NCCL_MIN_CTAS")
     most = variables.numbers("NCCL_MAX_NRINGS", "NCCL_MAX_NCHANNELS")[-1:]
-    most += variables.numbers("NCCL_MAX_CTAS")
-    fewest_channels = min(max([1, *fewest]), MOST_CHANNELS)
+    fewest_channels = min(max([fewest_blocks, *fewest]), MOST_CHANNELS)
     return Tuning(
         algorithms=algorithms,
         protocols=variables.lists("NCCL_PROTO", NCCL_PROTOCOLS),
@@ -94,13 +100,20 @@ def tuning_of(settings: Settings | None) -> Tuning:
         p2p_level=variables.p2p_level(),
         queue_pairs=variables.number("NCCL_IB_QPS_PER_CONNECTION", 1, _MOST_QUEUE_PAIRS),
         fewest_channels=fewest_channels,
-        most_channels=max(min([MOST_CHANNELS, *most]), fewest_channels),
+        most_channels=max(min([most_blocks, *most]), fewest_channels),
+        nvls_channels=variables.limit("NCCL_NVLS_NCHANNELS"),
+        fewest_blocks=fewest_blocks,
+        most_blocks=most_blocks,
+        socket_threads=variables.limit("NCCL_SOCKET_NTHREADS") or 1,
         channels_per_peer=variables.number("NCCL_NCHANNELS_PER_NET_PEER", 1),
         used=variables.used,
-        ignored=tuple(name for name in variables.given if name not in variables.used),
+        ignored=tuple(name for name in variables.given if name not in variables.asked),
         without_value=tuple(name for name in reading.without_value if name in variables.asked),
+        miscased=(*reading.miscased, *variables.miscased),
         changed=tuple(name for name in reading.changed if name in variables.asked),
-        was_blank=not variables.given and not isinstance(settings, Mapping) and settings != "",
+        was_blank=not (variables.given or reading.miscased)
+        and not isinstance(settings, Mapping)
+        and settings != "",
     )
 
 
@@ -123,9 +136,11 @@ def variables_of(settings: Mapping[str, str | int] | files.Source) -> Reading:
             )
         text = str(int(value)) if isinstance(value, numbers.Integral) else (value or "").strip()
         if text:
-            found[name.strip().upper()] = text
-    of_nccl = {name: text for name, text in found.items() if name.startswith(("NCCL_", "RCCL_"))}
-    return Reading(of_nccl if "PATH" in found else found)
+            found[name.strip()] = text
+    of_nccl = [name for name in found if name.upper().startswith(("NCCL_", "RCCL_"))]
+    miscased = tuple(name for name in of_nccl if not name.isupper())
+    names = of_nccl if "PATH" in found else found
+    return Reading({name: found[name] for name in names if name not in miscased}, miscased=miscased)
 
 
 class _Variables:
@@ -135,6 +150,7 @@ class _Variables:
         self.given = given
         self.used: dict[str, str] = {}
         self.asked: set[str] = set()
+        self.miscased: list[str] = []
 
     def text(self, name: str) -> str | None:
         self.asked.add(name)
@@ -156,6 +172,12 @@ class _Variables:
             )
         return int(text)
 
+    def limit(self, name: str) -> int | None:
+        """A count that NCCL ignores unless it is above zero."""
+        if re.fullmatch("0+|-[0-9]+", self.given.get(name, "")):
+            return None
+        return self.number(name)
+
     def numbers(self, *names: str) -> list[int]:
         return [number for name in names if (number := self.number(name)) is not None]
 
@@ -165,11 +187,14 @@ class _Variables:
 
     def p2p_level(self) -> str | None:
         level = self.text("NCCL_P2P_LEVEL")
-        if self.number("NCCL_P2P_DISABLE"):
+        if self.number("NCCL_P2P_DISABLE") == 1:
             return "LOC"
         if level and re.fullmatch("[0-9]{1,4}", level):
             return _NUMBERED_LEVELS[min(int(level), len(_NUMBERED_LEVELS) - 1)]
-        return level and choice(level, P2P_LEVELS, "settings: NCCL_P2P_LEVEL")
+        if level and choice(level, P2P_LEVELS, "settings: NCCL_P2P_LEVEL") != level:
+            self.miscased.append(f"NCCL_P2P_LEVEL={self.used.pop('NCCL_P2P_LEVEL')}")
+            return None
+        return level
 
     def lists(self, name: str, options: tuple[str, ...]) -> dict[str, Selection]:
         """NCCL's syntax, as in "Ring,Tree;allreduce:^Tree" (`parseList` in `tuning.cc`)."""

@@ -13,7 +13,7 @@ from icmodel.diagnosis.machine import Hardware
 from icmodel.diagnosis.named_hosts import HostNames
 from icmodel.diagnosis.result import Diagnosis
 from icmodel.diagnosis.verdict import judge
-from icmodel.formats.logs.benchmark import POINT_TO_POINT, Benchmark
+from icmodel.formats.logs.benchmark import Benchmark
 from icmodel.formats.logs.read import file_name, read_log
 from icmodel.formats.logs.unfinished import Log, Unfinished
 
@@ -31,7 +31,6 @@ class Entry:
     position: int = 0  # among the log's finished runs, from 0
     of: int = 1  # runs in its log
     hosts: tuple[str, ...] = ()
-    failure: str | None = None  # the line that tells of its crash, before its rows or after some
     result: Diagnosis | None = None
     error: str | None = None
 
@@ -43,8 +42,17 @@ class Entry:
 
     @property
     def has_failed(self) -> bool:
-        """Whether it crashed, or left nothing to read."""
-        return self.run is None or self.failure is not None
+        """Whether it crashed, hung or left nothing to read."""
+        return self.run is None or self.run.failure is not None
+
+    @property
+    def status(self) -> str:
+        """How it ended: "finished", "hung", "crashed", "no table" or "unreadable"."""
+        if self.run is None:
+            return "unreadable"
+        if self.run.failure:
+            return "hung" if self.run.has_hung else "crashed"
+        return "finished" if isinstance(self.run, Benchmark) else "no table"
 
     @property
     def verdict(self) -> str:
@@ -63,31 +71,11 @@ def entries_in(source: files.Source, name: str | None, collective: str | None) -
 
 def entries_of_log(log: Log, name: str | None) -> list[Entry]:
     """The runs of a log that has been read."""
-    found = runs_with_failures(log)
+    found: list[Benchmark | Unfinished] = [*log.runs, *log.unfinished]
     return [
-        Entry(log=name, run=run, position=position, of=len(found), hosts=run.hosts, failure=failure)
-        for position, (run, failure) in enumerate(found)
+        Entry(log=name, run=run, position=position, of=len(found), hosts=run.hosts)
+        for position, run in enumerate(found)
     ]
-
-
-def runs_with_failures(log: Log) -> list[tuple[Benchmark | Unfinished, str | None]]:
-    """Each run once, those with rows first, and the line that tells of its failure.
-
-    A test of one link often ends in an error once its peer has left, so that is only a caveat.
-    """
-    found: list[tuple[Benchmark | Unfinished, str | None]] = [(run, None) for run in log.runs]
-    last_runs = {(run.collective, run.hosts): position for position, run in enumerate(log.runs)}
-    for ended in log.unfinished:
-        position = last_runs.pop((ended.collective, ended.hosts), None) if ended.failure else None
-        if position is None:
-            found.append((ended, ended.failure))
-        elif ended.collective in POINT_TO_POINT:
-            run = log.runs[position]
-            caveat = f"The test ended with an error: {ended.failure}"
-            found[position] = (run.replace(caveats=(*run.caveats, caveat)), None)
-        else:
-            found[position] = (log.runs[position], ended.failure)
-    return found
 
 
 def entries_of(logs: Logs, collective: str | None = None) -> list[Entry]:
@@ -158,7 +146,7 @@ def _judged(
     try:
         machine = hardware.chosen_for(dataclasses.replace(run, device=run.device or device))
         machine = machine._replace(has_healthy_peers=has_healthy_peers)
-        return dataclasses.replace(entry, result=judge(run, machine, settings, entry.failure))
+        return dataclasses.replace(entry, result=judge(run, machine, settings))
     except InputError as error:
         return dataclasses.replace(entry, error=str(error))
 

@@ -1,5 +1,6 @@
 """Fit a cluster to the user's own measurements."""
 
+import warnings
 from collections.abc import Iterable, Mapping
 from typing import NamedTuple
 
@@ -11,11 +12,15 @@ from icmodel.collectives.rates import Rates
 from icmodel.collectives.tuning import Settings, Tuning
 from icmodel.core import files, units
 from icmodel.core.constants import fitted
-from icmodel.core.display import show
+from icmodel.core.display import first_few, show
 from icmodel.core.errors import InputError
 from icmodel.core.inputs import given_fields
 from icmodel.diagnosis import runs
+from icmodel.diagnosis.batch import entries_of, judged
 from icmodel.diagnosis.calibration_limits import Difference, Limits, limits_for
+from icmodel.diagnosis.hosts import ranking
+from icmodel.diagnosis.machine import Hardware
+from icmodel.diagnosis.of_collective import usable_tuning
 from icmodel.formats.logs.benchmark import POINT_TO_POINT, Benchmark, FloatArray
 from icmodel.hardware.links import family_of
 from icmodel.models.transformer import Transformer
@@ -34,6 +39,8 @@ _LEAST_BANDWIDTH = 1e-4  # factors, as are the next three
 _LEAST_LAUNCH = 0.25  # one size of job hardly tells a shorter launch from longer steps
 _LEAST_NETWORK_CEILING = 1.001  # so that the fit starts inside its bounds
 _SLOWEST_COMPUTE = 0.01
+_MOST_HOSTS_NAMED = 6
+_USERS_FRAME = 4  # counted from the warning, through `_cases` and `calibrate`
 _WORST_FIT = 1.0  # median log error
 
 
@@ -91,7 +98,8 @@ def calibrate(
     ----------
     benchmarks : Benchmark, iterable of Benchmark, str, bytes or path
         The runs, or a log of them. They may use fewer or more nodes than the cluster has.
-        Point-to-point tests among them are passed over.
+        Point-to-point tests are passed over, and so are the runs on a host that `rank_hosts`
+        suspects, with a warning. Runs with several GPUs to a thread count from 256 MiB.
     cluster : Cluster
         The machine that was measured.
     settings : mapping, str or path, optional
@@ -136,20 +144,43 @@ def _cases(benchmarks: list[Benchmark], cluster: Cluster, settings: Settings | N
             "collectives can be calibrated on. Add a run of one, such as all_reduce_perf."
         )
     cases = []
-    for run in collectives:
+    for run in _of_sound_hosts(collectives, cluster, settings):
         name = runs.collective_of(run)
         part = runs.resized(cluster, run)
         if contradiction := runs.other_gpu(run, part) or runs.too_fast(run, part):
             raise InputError(contradiction)
-        if part.gpus > 1:
-            tuning = runs.tuning_for(run, settings)
-            cases.append(_Case(name, part, runs.whole_sizes(run, part), run.times, tuning))
+        sizes = runs.whole_sizes(run, part)
+        kept = runs.times_as_a_job(run, sizes)
+        if part.gpus > 1 and kept.any():
+            tuning, _ = usable_tuning(run, part, settings)
+            cases.append(_Case(name, part, sizes[kept], run.times[kept], tuning))
     if not cases:
         raise InputError(
-            "benchmarks: runs on one rank say nothing about the interconnect. "
-            "Add one on several GPUs."
+            "benchmarks: runs on one rank say nothing about the interconnect, and those with "
+            "several GPUs to a thread nothing below 256 MiB. Add one on several GPUs, with -g 1.",
+            "nothing-to-fit",
         )
     return cases
+
+
+def _of_sound_hosts(
+    benchmarks: list[Benchmark], cluster: Cluster, settings: Settings | None
+) -> list[Benchmark]:
+    """The runs without a suspect host, which would build its fault into all the others."""
+    if len({run.hosts for run in benchmarks}) == 1:
+        return benchmarks
+    entries = judged(entries_of(benchmarks), Hardware(cluster=cluster), settings)
+    suspects = ranking(entries).suspects
+    sound = [
+        run
+        for run, entry in zip(benchmarks, entries, strict=True)
+        if set(suspects).isdisjoint(entry.hosts)
+    ]
+    if not (suspects and sound):
+        return benchmarks
+    text = f"The runs on suspect hosts are left out: {first_few(suspects, _MOST_HOSTS_NAMED)}."
+    warnings.warn(text, stacklevel=_USERS_FRAME)
+    return sound
 
 
 def _unknowns(cases: list[_Case], cluster: Cluster) -> list[_Unknown]:

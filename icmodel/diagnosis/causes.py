@@ -6,8 +6,10 @@ from collections.abc import Callable, Iterable
 from typing import NamedTuple
 
 from icmodel.clusters.cluster import Cluster
+from icmodel.core import tables
 from icmodel.core.display import show
 from icmodel.diagnosis.faults import Fault
+from icmodel.hardware.links import family_of
 
 _CLOSE = 0.12  # a fault explains a result if it predicts it within this log ratio
 
@@ -150,4 +152,17 @@ def failed_run(line: str) -> Cause:
         evidence=line,
         check="Run again with NCCL_DEBUG=WARN, and read `dmesg` on its hosts.",
         in_log=True,
+    )
+
+
+def for_vendor(causes: Iterable[Cause], cluster: Cluster) -> tuple[Cause, ...]:
+    """The causes with the checks of this machine's tools, less those that its library lacks."""
+    link = cluster.gpu.link
+    families = family_of(link).fallback_families if link else ()
+    listed = tables.read("checks").select("family", "cause", "check").iter_rows()
+    checks = {cause: check for family, cause, check in listed if family in families}
+    return tuple(
+        cause._replace(check=checks.get(cause.name) or cause.check)
+        for cause in causes
+        if cause.in_log or checks.get(cause.name, cause.check)
     )

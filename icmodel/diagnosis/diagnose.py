@@ -1,5 +1,7 @@
 """Whether a user's log, or one figure, is normal."""
 
+from collections.abc import Sequence
+
 import numpy as np
 
 from icmodel.clusters.cluster import Cluster, as_cluster
@@ -9,7 +11,6 @@ from icmodel.core.errors import InputError, choice
 from icmodel.core.operations import COLLECTIVES, bus_factor
 from icmodel.core.types import Bandwidth, Size
 from icmodel.diagnosis import runs
-from icmodel.diagnosis.batch import runs_with_failures
 from icmodel.diagnosis.machine import Chosen, Hardware
 from icmodel.diagnosis.result import Diagnosis
 from icmodel.diagnosis.verdict import judge
@@ -69,10 +70,10 @@ def diagnose(
         return judge(run, Chosen(cluster), settings)
     if size is not None or busbw is not None:
         raise InputError("Give a benchmark, or size and busbw, not both.")
-    only, failure = _only_run(benchmark, collective)
+    only = _only_run(benchmark, collective)
     if cluster is None or isinstance(only, Unfinished):
-        return judge(only, Hardware(cluster=cluster).chosen_for(only), settings, failure)
-    return judge(only, Chosen(cluster), settings, failure)
+        return judge(only, Hardware(cluster=cluster).chosen_for(only), settings)
+    return judge(only, Chosen(cluster), settings)
 
 
 def _bare_run(
@@ -96,16 +97,16 @@ def _bare_run(
 
 def _only_run(
     benchmark: Benchmark | Unfinished | files.Source, collective: str | None
-) -> tuple[Benchmark | Unfinished, str | None]:
-    """The one run that a user passed, with rows if any has them, and the line of its failure."""
-    found: list[tuple[Benchmark | Unfinished, str | None]]
+) -> Benchmark | Unfinished:
+    """The one run that a user passed, with rows if any has them."""
+    found: Sequence[Benchmark | Unfinished]
     if isinstance(benchmark, Unfinished):
-        return benchmark, benchmark.failure
+        return benchmark
     if isinstance(benchmark, Benchmark | list | tuple):
-        found = [(run, None) for run in runs.as_benchmarks(benchmark, collective)]
+        found = runs.as_benchmarks(benchmark, collective)
     else:
         log = read_log(benchmark, collective=collective)
-        found = runs_with_failures(log)[: len(log.runs) or None]
+        found = log.runs or log.unfinished
     if len(found) > 1:
         raise InputError(
             f"benchmark holds {len(found)} runs. Diagnose each of those that read_benchmarks "

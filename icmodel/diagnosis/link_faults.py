@@ -28,7 +28,7 @@ def link_faults(cluster: Cluster, *, is_inside: bool, buffers: str | None) -> li
 
 
 def _far_nic(buffers: str | None) -> Fault:
-    if buffers == "device":
+    if buffers in ("device", "mixed"):
         return Fault(
             _FAR_NIC,
             "In `nvidia-smi topo -m` this GPU and NIC should meet at PIX or PXB, not NODE or SYS.",

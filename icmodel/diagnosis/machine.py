@@ -1,7 +1,8 @@
 """The machine that a run is judged on: the user's, or else the one that its log points to."""
 
+import functools
 import re
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
@@ -10,12 +11,16 @@ from icmodel.core import tables
 from icmodel.core.errors import InputError
 from icmodel.core.operations import COLLECTIVES
 from icmodel.diagnosis import runs
-from icmodel.formats.logs.benchmark import Benchmark
+from icmodel.formats.logs.benchmark import COPIES, POINT_TO_POINT, RDMA_TESTS, Benchmark
 from icmodel.formats.logs.unfinished import Unfinished
 from icmodel.hardware.devices import likely_nodes
-from icmodel.hardware.links import transport_of
+from icmodel.hardware.links import Link, as_network, transport_of
+from icmodel.hardware.parts import Node, accelerator
+from icmodel.hardware.switches import id_or_object
 
 _SIZES = {"nodes", "gpus_per_node"}
+_ETHERNET_PORTS = ("roce-10", "roce-25", "roce-50", "roce-100", "roce-200", "roce-400", "roce-800")
+_INFINIBAND_PORTS = ("ib-fdr", "ib-edr", "ib-hdr", "ib-ndr", "ib-xdr")
 
 
 class Chosen(NamedTuple):
@@ -25,23 +30,34 @@ class Chosen(NamedTuple):
     assumption: str | None = None
     alternatives: tuple[Cluster, ...] = ()  # where its network is a guess
     has_healthy_peers: bool = False  # other hosts passed the same test
+    port_is_guessed: bool = False  # from the run's own speed, so a slow one would go unnoticed
 
 
 @dataclass(frozen=True, kw_only=True)
 class Hardware:
-    """What the user says of the machine. With `follows_log`, a log's own GPU outranks `cluster`."""
+    """What the user says of the machine. With `follows_log`, a log's own GPU outranks `cluster`.
+
+    A cluster that `is_default` only stands in where the log points to no machine.
+    """
 
     cluster: Cluster | None = None
     changes: Mapping[str, object] = field(default_factory=dict)  # fields of any cluster
     follows_log: bool = False
+    is_default: bool = False
 
     def chosen_for(self, run: Benchmark | Unfinished) -> Chosen:
         """The machine of one run."""
         cluster = self.cluster
         names_listed_gpu = next(likely_nodes(run.device), None) is not None
-        if cluster and not (self.follows_log and names_listed_gpu and runs.other_gpu(run, cluster)):
+        is_outranked = cluster and self.follows_log and runs.other_gpu(run, cluster)
+        if cluster and not (self.is_default or (is_outranked and names_listed_gpu)):
             return Chosen(self._sized(cluster, run))
         if not names_listed_gpu:
+            if isinstance(run, Benchmark) and (of_port := self._of_one_port(run)):
+                return of_port
+            if cluster:
+                sized = self._sized(cluster, run)
+                return Chosen(sized, f"The log names no machine, so {describe(sized)} is assumed.")
             told = f"Its GPU, {run.device}, is in no listed server" if run.device else None
             raise InputError(
                 f"{told or 'The log does not name its GPU'}. Give the machine that was measured: "
@@ -55,8 +71,38 @@ class Hardware:
             assumed,
             f"The log's GPUs are {run.device}, so the machine is assumed to be "
             f"{describe(assumed)}. If yours differs, above all in its NICs, give it.",
-            alternatives=() if runs.has_info_lines(run) else others,
+            alternatives=(*self._like(assumed, run), *(() if runs.has_info_lines(run) else others)),
         )
+
+    def _of_one_port(self, run: Benchmark) -> Chosen | None:
+        """For a test of a network link, any server with the given port, or one that it fills."""
+        nodes = self.changes.get("nodes") or run.nodes
+        if run.collective not in POINT_TO_POINT or run.collective in COPIES:
+            return None
+        if nodes == 1 and run.collective not in RDMA_TESTS:
+            return None
+        if network := self.changes.get("network"):
+            return Chosen(Cluster(_any_server(), 2).replace(network=network))
+        fitting = [link for link in _ports(run) if not runs.beats(run, link.bandwidth)]
+        if not fitting:
+            return None
+        guess = _any_server().network if run.is_latency else fitting[0]
+        cluster = Cluster(_any_server(), 2, network=id_or_object(guess))
+        assumption = (
+            f"The log does not tell its port's rate, so {describe(cluster)} is assumed. A faster "
+            "port at half its rate would look the same: give the network (--network)."
+        )
+        return Chosen(cluster, assumption, port_is_guessed=True)
+
+    def _like(self, assumed: Cluster, run: Benchmark | Unfinished) -> Iterator[Cluster]:
+        """The smaller servers that the run would fill, and slower ports where none is usual."""
+        for cluster in self._possible(run):
+            if cluster.ranks_per_node == cluster.server.gpus < assumed.server.gpus:
+                yield cluster
+        if assumed.link and assumed.server.network is None and "network" not in self.changes:
+            for link in _ports(run):
+                if link.bandwidth < assumed.link.bandwidth:
+                    yield assumed.replace(network=link.id)
 
     def _on_other_networks(self, assumed: Cluster) -> tuple[Cluster, ...]:
         """The assumed nodes as clouds connect them, unless the user has given the network."""
@@ -70,23 +116,60 @@ class Hardware:
 
     def _assumed(self, run: Benchmark | Unfinished) -> Cluster:
         """The first likely server that could have made the run, or else the first that holds it."""
+        possible = self._possible(run)
+        if runs.lacks_nvls(run):  # then a server without it that the run fills is the likelier
+            possible.sort(key=lambda each: each.server.nvls or each.gpus < _all_gpus(each))
+        if isinstance(run, Unfinished) or run.collective not in COLLECTIVES:
+            return possible[0]
+        return next((each for each in possible if not runs.too_fast(run, each)), possible[0])
+
+    def _possible(self, run: Benchmark | Unfinished) -> list[Cluster]:
+        """The likely servers that hold the run."""
         possible = []
         refusals = []
         for server in likely_nodes(run.device):
             try:
-                possible.append(self._sized(Cluster(server), run))
+                possible.append(self._sized(_networked(server, run), run))
             except InputError as error:
                 refusals.append(error)
         if not possible:
             raise refusals[0]
-        if isinstance(run, Unfinished) or run.collective not in COLLECTIVES:
-            return possible[0]
-        return next((each for each in possible if not runs.too_fast(run, each)), possible[0])
+        return possible
 
     def _sized(self, cluster: Cluster, run: Benchmark | Unfinished) -> Cluster:
         """At the size that the user gives, or else the log."""
         sizes = {name: self.changes[name] for name in self.changes.keys() & _SIZES}
         return runs.launched_on(cluster.replace(**self.changes), run).replace(**sizes)
+
+
+def _all_gpus(cluster: Cluster) -> int:
+    return cluster.nodes * cluster.server.gpus
+
+
+def _ports(run: Benchmark | Unfinished) -> list[Link]:
+    """The usual ports of the fabric that a log shows, or of any, the slowest first."""
+    listed = " ".join(line for line in run.evidence if line.startswith("NET/IB"))
+    is_ethernet = "/RoCE" in listed and "/IB " not in listed.removeprefix("NET/IB")
+    ids = _ETHERNET_PORTS if is_ethernet else (*_ETHERNET_PORTS[:3], *_INFINIBAND_PORTS)
+    return [as_network(each, "network") for each in ids]
+
+
+def _networked(server: Node | str, run: Benchmark | Unfinished) -> Cluster:
+    """One such server. If it has no usual network, it gets the fastest port that its slot feeds."""
+    cluster = Cluster(server)
+    spans_nodes = (run.nodes or 1) > 1 or (run.ranks or 1) > cluster.gpus
+    if cluster.link or not spans_nodes:
+        return cluster
+    fed = [link for link in _ports(run) if link.bandwidth <= cluster.gpu.pcie.bandwidth]
+    return cluster.replace(network=fed[-1].id)
+
+
+@functools.cache
+def _any_server() -> Node:
+    """A server whose slot holds no port back."""
+    gpu = accelerator("b300-sxm").replace(id="any", link=None)
+    port = as_network("ib-ndr", "network")
+    return Node("any server", accelerator=gpu, gpus=1, topology="pcie", network=port, nics=1)
 
 
 def _is_provider_of(run: Benchmark | Unfinished, cluster: Cluster) -> bool:

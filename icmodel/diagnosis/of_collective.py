@@ -27,6 +27,7 @@ from icmodel.formulas.explanation import Explanation
 _LARGE = 16 * MIB  # the least size that shows the bandwidth
 _LEAST_TIME_OVER_LATENCY = 8
 _COSTLY = 1.1  # the slow-down from which a setting is named
+_LEAST_FROM_ONE_THREAD = 0.45  # of the expected bandwidth
 _SPREADS = 2  # of `extra_spread`, by which the bound of a degraded run moves
 _TURN_LINKS_OFF = ("NCCL_IB_DISABLE", "NCCL_NET", "NCCL_P2P_DISABLE", "NCCL_P2P_LEVEL")
 
@@ -57,7 +58,7 @@ class _OfCollective(Expectation):
         return prediction.explain()
 
     def excuses(self) -> list[Cause]:
-        return [*self._as_a_ring(), *self._in_separate_racks()]
+        return [*self._as_a_ring(), *self._in_separate_racks(), *self._from_one_thread()]
 
     def chosen_causes(self) -> list[Cause]:
         costly = self._costly_settings()
@@ -116,6 +117,16 @@ class _OfCollective(Expectation):
                 in_log=False,
             )
 
+    def _from_one_thread(self) -> Iterator[Cause]:
+        hides_launches = runs.times_as_a_job(self.run, self.sizes).any()
+        if not hides_launches and self.efficiency >= _LEAST_FROM_ONE_THREAD:
+            yield Cause(
+                name="one thread for several GPUs",
+                evidence="Below 256 MiB such runs are often up to twice as slow as a job.",
+                check="Run it up to 1 GiB (`-e 1G`), or with a process for each GPU (`-g 1`).",
+                in_log=False,
+            )
+
     def _in_separate_racks(self) -> Iterator[Cause]:
         cluster = self.cluster
         if not _assumes_domain(self.cluster) or cluster.link is None:
@@ -168,17 +179,13 @@ def of_collective(run: Benchmark, cluster: Cluster, settings: Settings | None) -
         other_size = other_size or str(error)
     sizes = runs.whole_sizes(run, cluster)
     stated = tuning_of(settings)
-    tuning = runs.tuning_for(run, stated)
-    caveats = []
-    try:
-        prediction = predict.collective(name, sizes, cluster, settings=tuning)
-    except InputError as error:
-        tuning = stated
-        prediction = predict.collective(name, sizes, cluster, settings=tuning)
-        caveats.append(f"The log's NCCL variables are left out, as the model refuses them: {error}")
+    tuning, caveats = usable_tuning(run, cluster, stated)
+    prediction = predict.collective(name, sizes, cluster, settings=tuning)
     times = np.asarray(prediction.time)
     latency = predict.collective(name, 0, cluster, settings=tuning).time
     is_large = sizes >= max(_LARGE, sizes.max() / 4)
+    if (as_a_job := runs.times_as_a_job(run, sizes)).any():
+        is_large &= as_a_job
     hides_latency = times >= _LEAST_TIME_OVER_LATENCY * latency
     contradictions = [other_size, runs.other_gpu(run, cluster), runs.too_fast(run, cluster)]
     if run.buffers == "host":
@@ -199,6 +206,20 @@ def of_collective(run: Benchmark, cluster: Cluster, settings: Settings | None) -
         tuning=tuning,
         stated=stated,
     )
+
+
+def usable_tuning(
+    run: Benchmark, cluster: Cluster, settings: Settings | None
+) -> tuple[Tuning, list[str]]:
+    """The variables that a run had, or the user's alone and a caveat if its log's cannot run."""
+    tuning = runs.tuning_for(run, settings)
+    try:
+        if tuning.used:
+            predict.collective(runs.collective_of(run), 0, cluster, settings=tuning)
+    except InputError as error:
+        caveat = f"The log's NCCL variables are left out, as the model refuses them: {error}"
+        return tuning_of(settings), [caveat]
+    return tuning, []
 
 
 def _bounds(cluster: Cluster) -> Bounds:

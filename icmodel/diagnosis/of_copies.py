@@ -10,7 +10,6 @@ from icmodel import formulas
 from icmodel.clusters.cluster import Cluster
 from icmodel.collectives.group import Group
 from icmodel.collectives.rates import Rates
-from icmodel.core import tables
 from icmodel.core.display import counted, show
 from icmodel.core.errors import InputError
 from icmodel.core.types import Values
@@ -23,10 +22,10 @@ from icmodel.formats.logs.benchmark import Benchmark, FloatArray
 from icmodel.formats.logs.matrices import Pair
 from icmodel.formulas.explanation import Explanation
 from icmodel.formulas.trace import SILENT, Recorder
-from icmodel.hardware.links import copy_rate, link
+from icmodel.hardware.links import STAGED_SHARE, copy_rate
+from icmodel.hardware.parts import has_coherent_host, host_link, listed_bridge
 
 # Estimates, from the logs of healthy machines.
-_STAGED_SHARE = 0.5  # of a slot's rate, for a copy that stops in host memory
 _BOTH_WAYS_SHARE = 0.8  # of its rate in each direction, while both are busy
 _LATENCY = {True: 3e-6, False: 20e-6}  # seconds of a direct copy, and of one through the host
 
@@ -57,7 +56,7 @@ class _OfCopies(Expectation):
             return []
         if self.run.collective == "peer_copy":
             return link_faults(self.cluster, is_inside=True, buffers="device")
-        return host_copy_faults(is_over_pcie=_host_link_rate(self.cluster) is None)
+        return host_copy_faults(is_over_pcie=not has_coherent_host(self.cluster.gpu))
 
     def explain(self) -> Explanation:
         trace = Recorder()
@@ -108,7 +107,7 @@ def of_copies(run: Benchmark, cluster: Cluster) -> Expectation:
     worst = np.argmin(np.where(counts, shares, np.inf))
     bounds = _bounds(run, cluster)
     slow = np.flatnonzero(counts & (shares < bounds.healthy))
-    contradictions = [runs.other_gpu(run, cluster)]
+    contradictions = [runs.other_gpu(run, cluster), runs.beats(run, _fastest_link(run, cluster))]
     caveats = [_overview(run, slow[np.argsort(shares[slow], stable=True)], int(counts.sum()))]
     if left_out := len(set(run.pairs_without_access) - lost):
         caveats.append(
@@ -178,9 +177,23 @@ def _is_direct(run: Benchmark, cluster: Cluster) -> bool:
     return node.topology != "pcie" or node.peer_to_peer
 
 
+def host_copy_bounds(cluster: Cluster) -> Bounds:
+    """The bounds of a copy between a host and its GPU."""
+    return _OF_HOST_LINK if has_coherent_host(cluster.gpu) else _OF_ONE_SLOT
+
+
+def _fastest_link(run: Benchmark, cluster: Cluster) -> float:
+    """The data rate of the fastest link that these copies can have taken, in bytes/s."""
+    gpu = cluster.gpu
+    links = [gpu.pcie, host_link(gpu)]
+    if run.collective == "peer_copy":
+        links += filter(None, [cluster.server.link, gpu.link, listed_bridge(gpu.id)])
+    return max(link.bandwidth for link in links)
+
+
 def _bounds(run: Benchmark, cluster: Cluster) -> Bounds:
     if run.collective != "peer_copy":
-        return _OF_ONE_SLOT if _host_link_rate(cluster) is None else _OF_HOST_LINK
+        return host_copy_bounds(cluster)
     if run.is_latency or not _is_direct(run, cluster):
         return _THROUGH_HOST
     return USUAL if cluster.server.topology == "switch" else _OVER_PCIE
@@ -195,13 +208,14 @@ def _expected_times(run: Benchmark, cluster: Cluster) -> FloatArray:
         return np.where(is_direct, _LATENCY[True], _LATENCY[False])
     share = _BOTH_WAYS_SHARE if run.both_directions else 1.0
     if run.collective != "peer_copy":
-        return run.sizes / (share * (_host_link_rate(cluster) or _pcie_rate(cluster)))
+        return run.sizes / (share * host_link(cluster.gpu).effective_bandwidth)
     over_pcie = share * _pcie_rate(cluster)
     rates = np.full(len(run.pairs), over_pcie)
     if node.topology != "pcie" and not _unlisted_links(run, cluster):
         linked = peers.linked_pairs(run, node) | lost
         rates[[pair in linked for pair in run.pairs]] = _linked_rate(cluster)
-    times: FloatArray = run.sizes / np.where(is_direct, rates, over_pcie * _STAGED_SHARE)
+    staged = min(over_pcie, share * host_link(cluster.gpu).effective_bandwidth) * STAGED_SHARE
+    times: FloatArray = run.sizes / np.where(is_direct, rates, staged)
     return times
 
 
@@ -224,11 +238,3 @@ def _pcie_rate(cluster: Cluster) -> float:
 def _linked_rate(cluster: Cluster) -> float:
     whole_node = Rates(Cluster(cluster.server, calibration=cluster.calibration))
     return float(whole_node.of_group(Group(local_ranks=2.0, domains=1.0)).local.pair_bandwidth)
-
-
-def _host_link_rate(cluster: Cluster) -> float | None:
-    """Bytes/s between a GPU and its CPU, where they have a link of their own in place of PCIe."""
-    listed = tables.rows("accelerators").get(cluster.gpu.id, {})
-    if not listed.get("host_link"):
-        return None
-    return float(link(listed["host_link"]).effective_bandwidth)

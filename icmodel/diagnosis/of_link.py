@@ -2,8 +2,6 @@
 
 from dataclasses import dataclass, replace
 
-import numpy as np
-
 from icmodel import formulas
 from icmodel.clusters.cluster import Cluster
 from icmodel.collectives.group import Group
@@ -17,19 +15,23 @@ from icmodel.diagnosis import runs
 from icmodel.diagnosis.causes import Cause
 from icmodel.diagnosis.expectation import USUAL, Bounds, Expectation
 from icmodel.diagnosis.faults import Fault
-from icmodel.diagnosis.link_faults import latency_faults, link_faults
+from icmodel.diagnosis.link_faults import host_copy_faults, latency_faults, link_faults
+from icmodel.diagnosis.of_copies import host_copy_bounds
 from icmodel.formats.logs.benchmark import RDMA_TESTS, Benchmark, FloatArray
 from icmodel.formulas.explanation import Explanation
 from icmodel.formulas.trace import SILENT, Recorder, Trace
+from icmodel.hardware.links import copy_rate
+from icmodel.hardware.parts import has_coherent_host, host_link
 from icmodel.network.transports import connection
 
 _LARGE = 64 * KIB  # the least size that shows the bandwidth
-_IMPOSSIBLE = 1.3  # times the expected bandwidth
+_ABOVE_A_PORT = 1.3  # times its expected bandwidth
 _SAY_WHERE = "Give --nodes, or keep the launcher's -N above the output."
 _SWITCHES = 3  # leaf, spine and leaf
 
 # Estimates. Inside a node, MPI's speed depends on the library more than on the machine.
 _CORE_COPY = 8e9  # bytes/s of one core that copies between two processes
+_FASTEST_CORE_COPY = 200e9  # the same from its caches, and far more
 _LATENCY_INSIDE = 3e-6  # seconds
 
 _OF_HOST_COPIES = Bounds(healthy=0.5, degraded=0.0)
@@ -47,13 +49,16 @@ class _OfLink(Expectation):
             return latency_faults()
         if is_inside and self.run.buffers == "host":
             return []
+        if is_inside and self.run.buffers == "mixed":
+            return host_copy_faults(is_over_pcie=not has_coherent_host(self.cluster.gpu))
         return link_faults(self.cluster, is_inside=is_inside, buffers=self.run.buffers)
 
     def excuses(self) -> list[Cause]:
         if self.run.is_latency or not _is_inside_node(self.run, self.cluster):
             return []
         found = []
-        if port := _port_it_may_have_used(self.run, self.cluster):
+        port = _port_it_may_have_used(self.run, self.cluster)
+        if port and self.figures[0] >= USUAL.degraded * port:
             evidence = f"Between two nodes a healthy NIC gives {show(port, 'bandwidth')}."
             found.append(Cause("a run between two nodes", evidence, _SAY_WHERE, in_log=False))
         if self.run.buffers is None:
@@ -81,13 +86,14 @@ def of_link(run: Benchmark, cluster: Cluster) -> Expectation:
             )
         cluster = cluster.replace(nodes=max(cluster.nodes, 2))
     times = _message_time(run.sizes, run, cluster, SILENT)
+    contradictions = [runs.other_gpu(run, cluster), runs.beats(run, _data_rate(run, cluster))]
     expected = _OfLink(
         run=run,
         cluster=cluster,
         sizes=run.sizes,
         times=times,
         tells=run.sizes >= max(_LARGE, run.sizes.max() / 2),
-        contradictions=tuple(filter(None, [runs.other_gpu(run, cluster)])),
+        contradictions=tuple(filter(None, contradictions)),
     )
     if is_inside and run.nodes is None:
         note = f"The log does not tell where its ranks ran, so one node is assumed. {_SAY_WHERE}"
@@ -102,10 +108,19 @@ def of_link(run: Benchmark, cluster: Cluster) -> Expectation:
         bounds = _OF_HOST_COPIES._replace(healthy=max(_OF_HOST_COPIES.healthy, as_a_port))
         caveats = (*expected.caveats, note)
         return replace(expected, bounds=bounds, caveats=caveats, can_surprise=False)
-    if np.any((times / run.times)[expected.tells] > _IMPOSSIBLE * _devices_per_nic(run, cluster)):
-        note = "The log is faster than this cluster's link can be. Check the node and the network."
-        return replace(expected, contradictions=(*expected.contradictions, note))
+    if is_inside and run.buffers == "mixed":
+        return replace(expected, bounds=host_copy_bounds(cluster))
     return expected
+
+
+def _data_rate(run: Benchmark, cluster: Cluster) -> float:
+    """The bytes/s that the link of a test cannot exceed."""
+    if cluster.link and not _is_inside_node(run, cluster):
+        return cluster.link.bandwidth
+    if run.buffers == "mixed":
+        return max(host_link(cluster.gpu).bandwidth, cluster.gpu.pcie.bandwidth)
+    between_gpus = 0.0 if run.buffers == "host" else cluster.server.scale_up.bandwidth
+    return between_gpus if run.buffers == "device" else max(between_gpus, _FASTEST_CORE_COPY)
 
 
 def _is_inside_node(run: Benchmark, cluster: Cluster) -> bool:
@@ -122,7 +137,7 @@ def _port_it_may_have_used(run: Benchmark, cluster: Cluster) -> float | None:
     if run.nodes is not None or cluster.link is None:
         return None
     port = float(_bandwidth(run.replace(nodes=2), cluster.replace(nodes=2), SILENT))
-    return port if run.algbw.max() <= _IMPOSSIBLE * port else None
+    return port if run.algbw.max() <= _ABOVE_A_PORT * port else None
 
 
 def _devices_per_nic(run: Benchmark, cluster: Cluster) -> int:
@@ -159,6 +174,8 @@ def _bandwidth(run: Benchmark, cluster: Cluster, trace: Trace) -> Values:
     if _is_inside_node(run, cluster):
         if run.buffers == "host":
             return trace.given(_CORE_COPY, "what one core copies, an estimate")
+        if run.buffers == "mixed":
+            return copy_rate(host_link(cluster.gpu), trace)
         pair = rates.of_group(Group(local_ranks=2.0, domains=1.0)).local
         return trace.given(float(pair.pair_bandwidth), "bandwidth between two GPUs of a node")
     limits = dict(rates.port.limits)

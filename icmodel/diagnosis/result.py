@@ -41,6 +41,8 @@ class Diagnosis(Drawable):
         The hardware that it is set against, at the size that a collective's log tells.
     expected_times : array or None
         The model's time for each of the benchmark's sizes, in seconds.
+    is_machine_assumed : bool
+        Whether the cluster is a guess from the log, and not the user's.
     caveats : tuple of str
         The contradictions, and then whatever else limits the verdict.
 
@@ -60,6 +62,7 @@ class Diagnosis(Drawable):
     benchmark: Benchmark | None
     cluster: Cluster
     expected_times: FloatArray | None
+    is_machine_assumed: bool
     caveats: tuple[Note, ...]
     _expected: Expectation | None
 
@@ -87,6 +90,8 @@ class Diagnosis(Drawable):
         if self.benchmark and self.benchmark.wrong:
             return f"wrong results, at {self._expected.comparison()}"
         doubt = ", but the log does not fit this cluster" if self.contradictions else ""
+        if self.benchmark and self.benchmark.failure:
+            doubt += f", and then it {'hung' if self.benchmark.has_hung else 'crashed'}"
         return f"{self._expected.comparison()}{doubt}"
 
     @property

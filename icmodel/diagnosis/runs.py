@@ -4,6 +4,7 @@ import math
 from collections.abc import Iterable
 
 import numpy as np
+from numpy.typing import NDArray
 
 from icmodel.clusters.cluster import Cluster, describe, scaled
 from icmodel.collectives.bounds import line_rate_time
@@ -20,6 +21,8 @@ from icmodel.hardware.devices import is_other_gpu, likely_nodes
 from icmodel.hardware.parts import node
 
 _TIMER_SLACK = 0.97
+_LEAST_LATENCY = 20e-9  # seconds, which is less than two cores need to pass a cache line
+_HIDES_LAUNCHES = 256 * MIB  # below it, one thread for several GPUs is often up to twice as slow
 
 
 def as_benchmarks(
@@ -48,7 +51,8 @@ def collective_of(run: Benchmark) -> str:
     if run.collective not in COLLECTIVES:
         raise InputError(
             f"{run.collective} is not among the collectives that are modelled: "
-            f"{', '.join(COLLECTIVES)}."
+            f"{', '.join(COLLECTIVES)}.",
+            "not-modelled",
         )
     return run.collective
 
@@ -175,3 +179,21 @@ def too_fast(run: Benchmark, cluster: Cluster) -> str | None:
         f"than is physically possible on {describe(cluster)}. "
         "Check the node, the network and the number of NICs."
     )
+
+
+def beats(run: Benchmark, data_rate: float) -> str | None:
+    """How a test of one link is faster than that link's bytes/s, or than any link."""
+    if run.is_latency and run.times.min() < _LEAST_LATENCY:
+        return f"No link answers in {show(run.times.min(), 'time')}. Check the log's units."
+    if run.algbw.max() * _TIMER_SLACK <= data_rate:
+        return None
+    return (
+        f"Its {show(run.algbw.max(), 'bandwidth')} is physically impossible on a link of "
+        f"{show(data_rate, 'bandwidth')}. Check the node and the network, and that the test timed "
+        "whole transfers."
+    )
+
+
+def times_as_a_job(run: Benchmark, sizes: FloatArray) -> NDArray[np.bool_]:
+    """Which sizes a job would see as the run did. A job has a process for each GPU."""
+    return (sizes >= _HIDES_LAUNCHES) | (run.gpus_per_thread == 1)

@@ -16,6 +16,7 @@ from icmodel.diagnosis.causes import (
     Cause,
     failed_run,
     fault_as_cause,
+    for_vendor,
     likely_causes,
     wrong_results,
 )
@@ -27,6 +28,7 @@ from icmodel.diagnosis.of_copies import of_copies
 from icmodel.diagnosis.of_link import of_link
 from icmodel.diagnosis.result import Diagnosis
 from icmodel.formats.logs.benchmark import COPIES, POINT_TO_POINT, Benchmark
+from icmodel.formats.logs.tools import hccl
 from icmodel.formats.logs.unfinished import Unfinished
 
 _DEGRADED_AT_ANY_SIZE = 0.1  # no healthy sweep is this slow even at its small sizes
@@ -41,22 +43,19 @@ class _Finding(NamedTuple):
     notes: tuple[str, ...] = ()
 
 
-def judge(
-    run: Benchmark | Unfinished,
-    machine: Chosen,
-    settings: Settings | None,
-    failure: str | None = None,
-) -> Diagnosis:
-    """The diagnosis of one run. `failure` is the line of a crash that came after its rows."""
+def judge(run: Benchmark | Unfinished, machine: Chosen, settings: Settings | None) -> Diagnosis:
+    """The diagnosis of one run."""
     machine = with_logged_domain(machine, run)
     if isinstance(run, Unfinished):
         return _of_lines_alone(run, machine, settings)
     expected = _expectation(run, machine.cluster, settings)
     by_figures = _judge_figures(expected)
     final = _weigh_causes(expected, by_figures.verdict, machine)
-    if failure:
+    if machine.port_is_guessed and final.verdict == "healthy":
+        final = final._replace(verdict="inconclusive")
+    if run.failure:
         verdict = "degraded" if final.verdict == "degraded" else "inconclusive"
-        final = _Finding(verdict, (failed_run(failure), *final.causes), final.notes)
+        final = _Finding(verdict, (failed_run(run.failure), *final.causes), final.notes)
     ignores_settings = run.collective in POINT_TO_POINT and tuning_of(settings) != DEFAULTS
     caveats = (
         *expected.contradictions,
@@ -72,12 +71,13 @@ def judge(
     return Diagnosis(
         verdict=final.verdict,
         efficiency=expected.efficiency,
-        causes=causes,
+        causes=for_vendor(causes, expected.cluster),
         contradictions=expected.contradictions,
         benchmark=run,
         cluster=expected.cluster,
         expected_times=expected.times,
         caveats=coded(caveats, "verdict-assumes"),
+        is_machine_assumed=machine.assumption is not None,
         _expected=expected,
     )
 
@@ -104,12 +104,13 @@ def _of_lines_alone(run: Unfinished, machine: Chosen, settings: Settings | None)
     return Diagnosis(
         verdict="degraded" if is_degraded else "inconclusive",
         efficiency=None,
-        causes=tuple(causes),
+        causes=for_vendor(causes, cluster),
         contradictions=contradictions,
         benchmark=None,
         cluster=cluster,
         expected_times=None,
         caveats=coded([*contradictions, *filter(None, [machine.assumption]), note], "no-table"),
+        is_machine_assumed=machine.assumption is not None,
         _expected=None,
     )
 
@@ -191,10 +192,9 @@ def _weigh_causes(expected: Expectation, verdict: str, machine: Chosen) -> _Find
     if excuses and not (in_log or run.wrong):
         return _Finding("inconclusive", (*excuses, *found, *chosen))
     if len(found) > 1 and not in_log and run.collective not in POINT_TO_POINT:
-        note = (
-            "The curve alone cannot separate these causes. "
-            "Run again with NCCL_DEBUG=INFO, or try each check."
-        )
+        note = "The curve alone cannot separate these causes. Try each check."
+        if run.tool != hccl.FORMAT.tool and not runs.has_info_lines(run):
+            note += " Or run again with NCCL_DEBUG=INFO."
         return _Finding(verdict, (*found, *chosen), notes=(note,))
     return _Finding(verdict, (*found, *chosen))
 

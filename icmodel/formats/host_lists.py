@@ -13,6 +13,7 @@ _LONGEST_NAME = 255
 _LONGEST_NUMBER = 9  # digits
 
 _PATTERN = re.compile(r"(?:[^,\[\]]|\[[^\[\]]*\])+")  # one item of a host list: r[1-2]n[01,03]
+_RANGES = re.compile(r"\[[^\[\]]*\]")
 _RANGE = re.compile(r"(?P<first>\d{1,9})(?:-(?P<last>\d{1,9}))?")
 
 
@@ -24,8 +25,9 @@ class Expander:
         self.names = 0
 
     def expand(self, hosts: str, line: int) -> list[str]:
-        """The names in a list such as "node[001-016,020],login"."""
-        hosts = re.sub(r"\s", "", hosts)
+        """The names in a list such as "node[001-016,020],login". Blanks part them too."""
+        hosts = _RANGES.sub(lambda ranges: "".join(ranges[0].split()), hosts)
+        hosts = ",".join(hosts.replace(",", " ").split())
         is_balanced = hosts.count("[") == hosts.count("]")
         patterns = _PATTERN.findall(hosts) if is_balanced else []
         if not patterns or ",".join(patterns) != hosts.strip(","):

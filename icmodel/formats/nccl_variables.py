@@ -45,17 +45,18 @@ _PRINTED = re.compile(r"""\b(?:echo|printf?)\b(?:"[^"\n]{0,400}"|[^"\n;&|>]){0,4
 
 
 class Reading(NamedTuple):
-    """What a text sets, by upper-case name, and the names that it leaves in doubt."""
+    """What a text sets, by name, and the names that it leaves in doubt."""
 
     values: dict[str, str]  # the last of each
     without_value: tuple[str, ...] = ()  # named, but never given a value
     changed: tuple[str, ...] = ()  # given several values, or unset after it was set
+    miscased: tuple[str, ...] = ()  # set in other letters than capitals, which NCCL does not read
 
 
 def read_variables(source: files.Source) -> Reading:
     """The variables that a text or a file sets. What it only prints or comments on is left out.
 
-    >>> command = "mpirun -x NCCL_ALGO=Ring,Tree -x nccl_nvls_enable='0' -x NCCL_PROTO perf"
+    >>> command = "mpirun -x NCCL_ALGO=Ring,Tree -x NCCL_NVLS_ENABLE='0' -x NCCL_PROTO perf"
     >>> read_variables(command)[:2]
     ({'NCCL_ALGO': 'Ring,Tree', 'NCCL_NVLS_ENABLE': '0'}, ('NCCL_PROTO',))
     """
@@ -63,20 +64,25 @@ def read_variables(source: files.Source) -> Reading:
         source += "\n"
     text = _PRINTED.sub("", _COMMENT.sub("", files.read_text(source, _WHAT)))
     history: dict[str, list[str]] = defaultdict(list)
+    miscased = []
     for _, name, value in sorted(_changes(text), key=lambda change: change[0]):
+        if not name.isupper():
+            miscased.append(name)
+            continue
         passes_it_on = value in (f"${name}", f"${{{name}")  # a bare value ends before a brace
         if not passes_it_on and (value or history[name]):
             history[name].append(value)
     given = {name: values for name, values in history.items() if values}
-    unset = {name.upper() for match in _UNSET.finditer(text) for name in match[1].split()}
+    unset = {name for match in _UNSET.finditer(text) for name in match[1].split()}
     settled = given.keys() | unset
-    mentioned = dict.fromkeys(match["name"].upper() for match in _MENTION.finditer(text))
+    mentioned = dict.fromkeys(filter(str.isupper, _MENTION.findall(text)))
     return Reading(
         {name: values[-1] for name, values in given.items() if values[-1]},
         without_value=tuple(name for name in mentioned if name not in settled),
         changed=tuple(
             name for name, values in given.items() if len({each.lower() for each in values}) > 1
         ),
+        miscased=tuple(name for name in dict.fromkeys(miscased) if _MENTION.fullmatch(name)),
     )
 
 
@@ -100,7 +106,7 @@ def _changes(text: str) -> Iterator[tuple[int, str, str]]:
     for pattern in _ASSIGNMENTS:
         for match in pattern.finditer(text):
             value = match["double"] or match["single"] or (match["bare"] or "").rstrip(".")
-            yield match.start(), match["name"].upper(), value.strip()
+            yield match.start(), match["name"], value.strip()
     for match in _UNSET.finditer(text):
         for name in match[1].split():
-            yield match.start(), name.upper(), ""
+            yield match.start(), name, ""

@@ -1,7 +1,7 @@
 """One link: its data rate and the time of a transfer (Hockney's latency-bandwidth model)."""
 
 from icmodel.core.types import Values
-from icmodel.formulas.closed_form import formula
+from icmodel.formulas.closed_form import formula, minimum
 
 
 @formula("B", "bandwidth")
@@ -37,16 +37,15 @@ def staged_transfer(
     host_latency: Values,
     messages: Values = 1,
 ) -> Values:
-    """Time to copy to host memory, cross the network and copy to the far GPU, with no overlap.
+    """Time to copy to host memory, cross the network and copy to the far GPU, all at once.
 
     Examples
     --------
     >>> staged_transfer("100 GB", "50 GB/s", 0, "25 GB/s", 0)
-    10.0
+    4.0
     """
-    network = transfer.unchecked(size, bandwidth, latency, messages)
-    one_copy = transfer.unchecked(size, host_bandwidth, host_latency, messages)
-    return network + 2 * one_copy
+    slowest = minimum(bandwidth, host_bandwidth)
+    return transfer.unchecked(size, slowest, latency + 2 * host_latency, messages)
 
 
 @formula("S_half", "size")

@@ -46,6 +46,8 @@ class Transport(Family):
     usual_mtu: int
     routing: str
     host_limit: float | None  # of one NIC, where the CPU moves the bytes
+    tuned_host_limit: float | None  # the same with several of NCCL's socket threads
+    send_channel: float | None  # what one channel of a send moves, if not the fitted rate
     staff: float
     rdma: bool
     verbs: bool  # NCCL drives it itself, without a plugin, and so heeds its NCCL_IB_ variables
@@ -157,7 +159,9 @@ def listed_families() -> dict[str, Family]:
             largest_payload=row["largest_payload_B"],
             usual_mtu=row["usual_mtu_B"],
             routing=row["routing"],
-            host_limit=row["host_limit_GBps"] * 1e9 if row["host_limit_GBps"] else None,
+            host_limit=_rate(row["host_limit_GBps"]),
+            tuned_host_limit=_rate(row["tuned_host_limit_GBps"]),
+            send_channel=_rate(row["send_channel_GBps"]),
             staff=row["staff"],
             rdma=bool(row["rdma"]),
             verbs=bool(row["verbs"]),
@@ -176,6 +180,10 @@ def _fallback_families(transport: str) -> tuple[str, ...]:
     while (like := tables.rows("transports")[chain[-1]]["like"]) not in chain:
         chain.append(like)
     return tuple(chain)
+
+
+def _rate(gigabytes: float | None) -> float | None:
+    return gigabytes * 1e9 if gigabytes else None
 
 
 def _widths(cell: str | None) -> tuple[int, ...]:

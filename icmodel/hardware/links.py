@@ -27,6 +27,9 @@ from icmodel.hardware.families import (
 )
 
 # Metres; the lengths behind the transports' latencies.
+# Of one copy's rate, for bytes that go into host memory and out of it at once. Two machines with
+# PCIe 4 reach 22 of 25.2 GB/s in p2pBandwidthLatencyTest.
+STAGED_SHARE = 0.87
 LEAF_CABLE = 3.0
 SPINE_CABLE = 30.0
 
@@ -214,7 +217,7 @@ def transfer_time(
         The link between the two GPUs.
     via_host : bool, default False
         Whether the bytes stop in host memory. They then cross PCIe twice, in place of a scale-up
-        link or at the ends of a network link. The copies do not overlap.
+        link or at the ends of a network link. The copies overlap, so the slowest sets the pace.
     messages : Count, default 1
         The messages that the bytes are sent as, one after another.
     host_link : str or Link, default "pcie5"
@@ -253,10 +256,9 @@ def _transfer(
     if not staged:
         return trace("Time of the transfer", formulas.transfer, **crossing)
     if not is_network(path):
-        one_copy = trace.inline(formulas.transfer, **crossing)
-        return trace.step(
-            "Time of the copies to host memory and from it", "T", "time", 2 * one_copy
-        )
+        share = trace.given(STAGED_SHARE, "share that two overlapping copies reach", "eta_host")
+        crossing |= {"bandwidth": crossing["bandwidth"] * share, "latency": 2 * crossing["latency"]}
+        return trace("Time through host memory", formulas.transfer, **crossing)
     return trace(
         "Time of the transfer",
         formulas.staged_transfer,

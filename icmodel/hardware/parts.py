@@ -16,6 +16,7 @@ from icmodel.hardware.links import (
 )
 
 # NCCL's names for how far apart two GPUs are, nearest first: the values of NCCL_P2P_LEVEL.
+CPUS = ("amd", "intel", "arm")
 P2P_LEVELS = ("LOC", "NVL", "NVB", "C2C", "PIX", "PXB", "P2C", "PXN", "PHB", "SYS")
 
 # Of the memory that the driver reports. The rest goes to the context, the library's buffers and
@@ -126,7 +127,9 @@ class Node(Input):
         Whether GPUs reach each other over PCIe without stopping in host memory.
     p2p_level : str, optional
         The NCCL_P2P_LEVEL that it runs with, such as "SYS". By default NCCL's own choice: cards
-        talk directly under a PCIe switch or as a pair, and otherwise through host memory.
+        talk directly under a PCIe switch, or as a pair on AMD's CPUs, and else through host memory.
+    cpu : {"amd", "intel", "arm"}, optional
+        Who makes its CPUs. Only "amd" changes a prediction, as above.
     sockets : int, optional
         The CPUs that its cards hang from. By default one for up to four cards, else two.
     numa_nodes : int, optional
@@ -172,6 +175,7 @@ class Node(Input):
     nvls: bool = False
     peer_to_peer: bool = True
     p2p_level: str | None = None
+    cpu: str | None = None
     sockets: int | None = None
     numa_nodes: int | None = None
     cards_per_switch: int | None = None
@@ -195,6 +199,7 @@ class Node(Input):
         self._check(flag, "nvls", "peer_to_peer", "nic_via_cpu", "nics_on_board")
         self._check(flag, "rented", "fixed_network")
         self._check(lambda level, name: choice(level, P2P_LEVELS, name), "p2p_level", optional=True)
+        self._check(lambda maker, name: choice(maker, CPUS, name), "cpu", optional=True)
         self._check(_local_link, "link", optional=True)
         self._check(as_network, "network", optional=True)
         self._check(units.amount, "power", optional=True)
@@ -316,6 +321,22 @@ def is_card(gpu: Accelerator) -> bool | None:
     """Whether an accelerator is an add-in card; None for a user's own that does not say."""
     listed = tables.rows("accelerators").get(gpu.id)
     return bool(listed["card"]) if gpu.card is None and listed else gpu.card
+
+
+def host_link(gpu: Accelerator) -> Link:
+    """What joins a GPU to its CPU: its slot, unless its servers have another link."""
+    listed = tables.rows("accelerators").get(gpu.id, {}).get("host_link")
+    if not listed:
+        return gpu.pcie
+    link = as_link(listed, "host_link")
+    return (
+        gpu.pcie if link.family == gpu.pcie.family and link.bandwidth > gpu.pcie.bandwidth else link
+    )
+
+
+def has_coherent_host(gpu: Accelerator) -> bool:
+    """Whether it has a link of its own to its CPU in place of PCIe, as on Grace."""
+    return host_link(gpu).family != gpu.pcie.family
 
 
 def node(id: str | Node) -> Node:

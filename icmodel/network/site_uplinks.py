@@ -74,17 +74,24 @@ def _short_among(
     uplinks: dict[str, Counter[str]], endpoints: Mapping[str, int]
 ) -> Iterator[ShortSwitch]:
     """The switches of one group of peers that have fewer uplinks than is usual in it."""
-    usual = _usual([links.total() for links in uplinks.values()])
+    above = {other for links in uplinks.values() for other in links}
+    unbroken = [links.total() for links in uplinks.values() if _is_even(links, above)]
+    usual = max(_usual([links.total() for links in uplinks.values()]), min(unbroken, default=0))
     whole = [name for name, links in uplinks.items() if links.total() == usual]
     pattern = _usual_pattern([uplinks[name] for name in whole])
     most_endpoints = max(endpoints.get(name, 0) for name in whole)
     for name, links in uplinks.items():
         count = links.total()
-        is_spread_evenly = set(links) == set(pattern) and len(set(links.values())) == 1
+        is_spread_evenly = _is_even(links, set(pattern))
         is_as_lightly_loaded = 0 < endpoints.get(name, 0) * usual <= most_endpoints * count
         is_smaller_by_design = is_spread_evenly and is_as_lightly_loaded
         if count < usual and not is_smaller_by_design:
             yield ShortSwitch(name, count, usual, short_to=dict(sorted((pattern - links).items())))
+
+
+def _is_even(links: Counter[str], above: set[str]) -> bool:
+    """Whether a switch has as many links to each of these, and to no other."""
+    return set(links) == above and len(set(links.values())) == 1
 
 
 def _usual(counts: list[int]) -> int:

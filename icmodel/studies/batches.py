@@ -44,7 +44,8 @@ def diagnose_runs(
         A row for each `run`, numbered from 1: its `log`, `hosts` and `collective`, the `cluster`
         that it was judged on in words, and from `diagnose` the `verdict`, `summary`, `efficiency`,
         the names of the likely `causes`, the `contradictions` and the `caveats`. A log that cannot
-        be judged is inconclusive, and its summary says why.
+        be judged is inconclusive, and its summary says why. Its `status` is "finished", "hung",
+        "crashed", "no table" or "unreadable".
 
     Examples
     --------
@@ -64,6 +65,7 @@ def diagnose_runs(
         collective=str,
         cluster=str,
         hosts=list[str],
+        status=str,
         verdict=str,
         summary=str,
         efficiency=float,
@@ -78,6 +80,7 @@ def _row(entry: Entry) -> dict[str, object]:
         "log": entry.log,
         "collective": entry.run.collective if entry.run else None,
         "hosts": list(entry.hosts),
+        "status": entry.status,
         "verdict": entry.verdict,
         "summary": entry.error,
     }

@@ -14,7 +14,7 @@ import numpy as np
 import polars as pl
 
 from icmodel.clusters.cluster import PLACEMENTS, Cluster
-from icmodel.collectives.predict import Collective, moved_to
+from icmodel.collectives.predict import Collective
 from icmodel.collectives.rates import Rates
 from icmodel.core import units
 from icmodel.core.errors import InputError, Note, Weight, shown
@@ -132,11 +132,9 @@ class _Placed:
     def _on(self, cluster: Cluster, **changes: object) -> float:
         job = self.job
         cluster = cluster.replace(**changes)
-        if isinstance(job, Job):
-            return job.on(cluster).time
         if isinstance(job, TrainingStep):
             return float(retimed(job, cluster))
-        return float(moved_to(job, cluster).time)
+        return float(job.on(cluster).time)
 
     @functools.cached_property
     def uplink_time(self) -> float:

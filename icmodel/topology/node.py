@@ -40,6 +40,7 @@ def as_node(
     ]
     return wiring.node("your machine", gpu, pieces).replace(
         nics=len(under_a_switch or nics.usable) or None,
+        cpu=dump.cpu,
         nic_via_cpu=bool(nics.usable) and not under_a_switch,
         network=network or nics.network(),
         peer_to_peer=_has_peer_to_peer(wiring, gpu),

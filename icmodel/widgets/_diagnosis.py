@@ -4,6 +4,7 @@ import dataclasses
 import functools
 import math
 import re
+import warnings
 from collections.abc import Mapping, Sequence
 from typing import NamedTuple, Self
 
@@ -27,6 +28,7 @@ from icmodel.diagnosis.hosts import Ranking, case_against, ranking
 from icmodel.diagnosis.machine import Hardware
 from icmodel.diagnosis.result import Diagnosis
 from icmodel.diagnosis.runs import as_benchmarks
+from icmodel.formats.host_lists import host_list
 from icmodel.formats.logs.benchmark import Benchmark
 from icmodel.formats.logs.read import read_log
 from icmodel.formats.logs.unfinished import Log, Unfinished
@@ -44,8 +46,10 @@ _LOGS_BETWEEN_REPORTS = 20
 _VERDICTS = ("degraded", "inconclusive", "healthy")  # the worst first
 _MOST_NAMED = 6  # hosts or logs, in the headline
 _MOST_ROWS = 200
+_MOST_MEASURED = 6000  # rows of one run, which holds the pairs of a rack of 72
 _MOST_HOSTS = 4  # that a run's row names
 _BARE_SETTING = re.compile(r"(?<= )\w+=\w+(?=[.;, ])")  # such as iommu=pt
+_GUESSED = " That machine is a guess: choose yours if it differs."
 _FIGURE = "Or a bus bandwidth"
 _DEFAULT = Cluster("dgx-h100", 2)
 
@@ -237,7 +241,9 @@ def _judge_runs(
     """Diagnose each run at the size of its own launch, and look for suspect hosts."""
     given = given_fields(cluster)
     changes = {name: given[name] for name in given.keys() & {"network", "nics_per_node"}}
-    hardware = Hardware(cluster=cluster, changes=changes, follows_log=follows_log)
+    hardware = Hardware(
+        cluster=cluster, changes=changes, follows_log=follows_log, is_default=cluster == _DEFAULT
+    )
     done = judged(entries, hardware, settings, progress)
     if not any(entry.result for entry in done):
         raise InputError(f"{quoted(done[0].name)}: {done[0].error}")
@@ -275,9 +281,9 @@ def _view_of_logs(
     if result is None or entry.run is None:
         raise InputError(f"{quoted(entry.name)}: {entry.error}")
 
-    message = _finding(result) + example
+    message = _finding(result) + (example or _GUESSED * result.is_machine_assumed)
     figures = _figures(result)
-    details = _causes_table(result)
+    details = _causes_table(result) + _measured_table(entry)
     if len(entries) > 1:
         figures["Verdict"] = overall_verdict(entries, batch.hosts.suspects).capitalize()
         shown = "The worst run" if number is None else f"Run {number:,}"
@@ -296,7 +302,47 @@ def _view_of_logs(
         judged=[each.result for each in entries if each.result],
         details=details,
         notes=batch.hosts.notes,
+        data=_all_rows(entries) if len(entries) > 1 else None,
     )
+
+
+def _all_rows(entries: Sequence[Entry]) -> pl.DataFrame:
+    """The measured rows of every run, and one row for a run that has none."""
+    frames = []
+    for number, entry in enumerate(entries, 1):
+        result = entry.result
+        labels = {
+            "run": number,
+            "log": entry.log or "",
+            "hosts": host_list(entry.hosts),
+            "status": entry.status,
+            "verdict": entry.verdict,
+        }
+        frame = pl.DataFrame([labels])
+        if result and result.benchmark:
+            frame = frame.join(measurements(result), how="cross")
+        frames.append(frame)
+    return pl.concat(frames, how="diagonal")
+
+
+def _measured_table(entry: Entry) -> str:
+    """The hosts of a run, and each row that it measured beside what is expected."""
+    hosts = html_table(["Hosts"], [[host_list(entry.hosts)]]) if entry.hosts else ""
+    if not (entry.result and entry.result.benchmark):
+        return hosts
+    data = measurements(entry.result)
+    figure, kind = ("busbw", "bandwidth") if "measured_busbw" in data.columns else ("time", "time")
+    rows = [
+        [
+            row.get("pair") or show(row["size"], "size"),
+            show(row[f"measured_{figure}"], kind),
+            show(row[f"expected_{figure}"], kind),
+            show(row["expected_time"] / row["measured_time"], "share"),
+        ]
+        for row in data.tail(_MOST_MEASURED).iter_rows(named=True)
+    ]
+    first = "Pair" if "pair" in data.columns else "Size"
+    return hosts + html_table([first, "Measured", "Expected", "Share of expected"], rows)
 
 
 def _severity(entry: Entry) -> tuple[int, float]:
@@ -343,9 +389,11 @@ def _view(
     judged: Sequence[Diagnosis],
     details: str,
     notes: Sequence[str] = (),
+    data: pl.DataFrame | None = None,
 ) -> View:
     """One of the `judged` runs. All that is shown, saved or sent is for its cluster."""
-    data = measurements(result) if result.benchmark else pl.DataFrame()
+    if data is None:
+        data = measurements(result) if result.benchmark else pl.DataFrame()
     cluster = result.cluster
     runs = [
         each.benchmark for each in judged if each.benchmark and _is_alike(each.cluster, cluster)
@@ -354,7 +402,7 @@ def _view(
     calibrated = Download(
         "Calibrated cluster",
         "cluster.toml",
-        lambda: as_toml(calibrate(collectives, cluster, settings=settings or None)),
+        lambda: _calibrated(collectives, cluster, settings),
     )
     return View(
         result=result,
@@ -370,6 +418,12 @@ def _view(
         settled={"cluster": cluster},
         alarming=figures["Verdict"] != "Healthy",
     )
+
+
+def _calibrated(runs: Sequence[Benchmark], cluster: Cluster, settings: str) -> str:
+    """The file of the calibrated cluster. The page itself names the hosts that are left out."""
+    with warnings.catch_warnings(action="ignore", category=UserWarning):
+        return as_toml(calibrate(runs, cluster, settings=settings or None))
 
 
 def _figures(result: Diagnosis) -> dict[str, str]:
@@ -406,7 +460,8 @@ def _notes(cluster: Cluster, judged: Sequence[Diagnosis]) -> list[Note]:
     if any(each.verdict == "degraded" and each.benchmark for each in judged):
         notes.append(
             Note(
-                "Calibrating to a degraded run builds its fault into every later plan.",
+                "Calibrating to a degraded run builds its fault into every later plan. Only the "
+                "runs on suspect hosts are left out.",
                 "calibrates-a-fault",
             )
         )
@@ -447,8 +502,8 @@ def _runs_table(entries: Sequence[Entry], worst_first: Sequence[int]) -> str:
     for index in worst_first:
         entry = entries[index]
         outcome = _outcome(entry, with_kind=len(kinds) > 1)
-        rows.append([f"{index + 1}. {entry.name}", _hosts(entry), outcome])
-    return html_table(["Run", "Hosts", "Verdict"], _cut(rows, "more, none of them worse"))
+        rows.append([f"{index + 1}. {entry.name}", _hosts(entry), entry.status, outcome])
+    return html_table(["Run", "Hosts", "Ending", "Verdict"], _cut(rows, "more, none of them worse"))
 
 
 def _what_ran(result: Diagnosis) -> str:

@@ -237,7 +237,7 @@ def _why_no_more(way: _Way) -> str:
             f"through a NIC, though the wire could carry {show(on_the_wire, 'bandwidth')}."
         )
     if way.via_host:
-        reasons.append(f"Its {len(way.crossed)} copies are made one after another.")
+        reasons.append(f"Its {len(way.crossed)} copies overlap, and the slowest sets the pace.")
     share = show(way.port.efficiency, "share")
     return " ".join(reasons) or f"A copy reaches {share} of the data rate."
 
@@ -250,7 +250,9 @@ def _explanation(ways: list[_Way], size: float, messages: int, conclusion: str) 
 def _caveats(ways: list[_Way]) -> list[str]:
     notes = []
     if any(way.via_host for way in ways):
-        notes.append("Copies through host memory do not overlap here. Pipelined ones are faster.")
+        notes.append(
+            "Copies through host memory are taken to overlap. Made in turn, their times add."
+        )
     if any(way.host_limit for way in ways):
         notes.append("The limit of the host's CPU is an estimate, and hosts differ.")
     return notes

@@ -160,7 +160,24 @@ def _details(fabric: SiteFabric) -> str:
         _fault_table(["Short of uplinks", "Has", "Its peers have", "Lacks links to"], short)
         + _fault_table(["Slow link from", "To", "Runs at", "Should run at"], slow)
         + html_table(["Found", ""], found)
+        + _leaf_table(fabric)
     )
+
+
+def _leaf_table(fabric: SiteFabric) -> str:
+    """Every leaf, or every block."""
+    missing = fabric.missing_uplinks
+    rows = [
+        [
+            leaf,
+            f"{endpoints:,}",
+            f"{show(ratio)}:1" if (ratio := fabric.oversubscription[leaf]) else "unknown",
+            "unknown" if missing is None else str(missing.get(leaf, 0)),
+        ]
+        for leaf, endpoints in fabric.endpoints_per_leaf.items()
+    ]
+    header = ["Block" if fabric.blocks else "Leaf", "Endpoints", "Oversubscription"]
+    return html_table([*header, "Missing uplinks"], rows) if rows else ""
 
 
 def _fault_table(header: list[str], rows: list[list[str]]) -> str:

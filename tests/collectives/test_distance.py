@@ -139,7 +139,7 @@ def test_a_cache_crosses_the_link_between_the_sites_of_its_pools():
     cluster = ic.Cluster("dgx-h100", 2, wan=FAR.replace(bandwidth="1 Gb/s"))
     result = ic.inference("llama3-70b", cluster, tp=8, input_len=1000, prefill=ic.Deployment(tp=8))
     cache = 1000 * 80 * 2 * 8 * 128 * 2  # tokens, layers, keys and values, heads, width, bytes
-    assert 0.075 + cache / 125e6 < result.time_to_first_token < 1.3 * cache / 125e6
+    assert 0.075 + cache / 125e6 < result.kv_transfer_time() < 1.3 * cache / 125e6
 
 
 def test_sites_that_sync_seldom_keep_a_sequence_to_themselves():

@@ -176,7 +176,7 @@ def test_osu_on_nccl(above, collective, per_peer):
         (CUDA, None, None),
         ("# OSU MPI Latency Test v7.5\n", "host", None),
         (CUDA + "# Send Buffer on DEVICE (D) and Receive Buffer on DEVICE (D)\n", "device", None),
-        (CUDA + "# Send Buffer on HOST (H) and Receive Buffer on DEVICE (D)\n", "host", None),
+        (CUDA + "# Send Buffer on HOST (H) and Receive Buffer on DEVICE (D)\n", "mixed", None),
         ("srun -N2 -n2 osu_latency -d cuda H H\n" + CUDA, "host", 2),
         ("mpirun -np 2 -H a,b osu_latency D D\n" + CUDA, "device", 2),
         ("mpirun -np 2 -H a:8,b:8 osu_latency D D\n" + CUDA, "device", 1),

@@ -46,11 +46,12 @@ def test_a_run_without_rows_among_others(text, failure, before, after):
     )
 
 
-def test_a_run_that_fails_after_some_rows_is_among_both():
+def test_a_run_that_fails_after_some_rows_has_its_failure():
     trace = "[d:7] Signal: Segmentation fault (11)\n[d:7] [ 1] ./all_reduce_perf(+0x1a)\n"
     log = read_log(f"{OTHER}{trace}{KILLED}\n{GOOD}")
     assert [run.hosts for run in log.runs] == [("c", "d"), ("a", "b")]
-    assert [run.hosts for run in log.unfinished] == [("c", "d")]
+    assert [bool(run.failure) for run in log.runs] == [True, False]
+    assert log.unfinished == ()
 
 
 @pytest.mark.parametrize(
@@ -80,8 +81,9 @@ def test_a_jobs_log_of_nccls_lines(shared):
 
 def test_finished_samples_have_no_unfinished_run(shared):
     logs = sorted((shared / "samples/benchmarks").glob("*.log"))
-    failed = {log.name: run.failure for log in logs for run in read_log(log).unfinished}
-    assert failed == {"24-ib-write-bw-sweep.log": "Completion with error at client"}
+    read = {log.name: read_log(log) for log in logs}
+    assert not [name for name, log in read.items() if log.unfinished]
+    assert not [name for name, log in read.items() if any(run.failure for run in log.runs)]
 
 
 def test_what_only_looks_unfinished():

@@ -14,7 +14,7 @@ from icmodel import formulas
 BY_HAND = {
     "data_rate": ((5, 0.8, 12), 48),
     "transfer": ((60, 4, 2, 3), 3 * 2 + 15),
-    "staged_transfer": ((60, 4, 2, 10, 7, 3), (7 * 3 + 6) + (2 * 3 + 15) + (7 * 3 + 6)),
+    "staged_transfer": ((60, 4, 2, 10, 7, 3), 3 * (7 + 2 + 7) + 60 / 4),
     "half_bandwidth_size": ((5, 3), 15),
     "ring_all_gather": ((60, 5, 4, 7), 4 * (7 + 3)),  # 4 steps with 12 bytes each
     "ring_all_reduce": ((60, 5, 4, 7), 8 * (7 + 3)),

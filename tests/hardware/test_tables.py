@@ -136,9 +136,9 @@ def test_unknown_id_suggests_the_nearest():
 def test_transfers():
     link = ic.Link("test", family="pcie", bandwidth="10 GB/s", latency="1 ms", efficiency=0.5)
     assert ic.transfer_time("1 GB", link, messages=10) == pytest.approx(0.21)
-    assert ic.transfer_time("1 GB", link, via_host=True) == pytest.approx(0.402)
+    assert ic.transfer_time("1 GB", link, via_host=True) == pytest.approx(0.002 + 0.2 / 0.87)
     assert ic.transfer_time("1 GB", "ib-ndr", via_host=True, host_link=link) == pytest.approx(
-        0.402 + 1 / 50 * 4122 / 4096, rel=1e-4
+        0.202, rel=1e-4
     )
     assert link.half_bandwidth_size / ic.transfer_time(
         link.half_bandwidth_size, link

@@ -9,6 +9,7 @@ import pytest
 
 import icmodel as ic
 from icmodel.charts import site_drawing
+from tests.notes import refused
 
 
 def cables(uplinks, hosts=4):
@@ -274,3 +275,42 @@ def test_a_bad_dump_is_refused_quickly(text, message):
 
 def test_a_slurm_range_may_outgrow_its_padding():
     assert ic.read_fabric("SwitchName=a Nodes=n[01-128]\n").endpoints == 128
+
+
+@pytest.mark.parametrize("slower", ["2x NDR", "4x HDR"])
+@pytest.mark.parametrize("leaves", range(9))
+def test_however_many_uplinks_are_slow_all_are_found(leaves, slower):
+    def as_run(line):
+        is_slow = "spine" in line and any(f"'leaf{leaf}'" in line for leaf in range(leaves))
+        return line.replace("4x NDR", slower) if is_slow else line
+
+    text = "\n".join(map(as_run, port_list(cables([[2, 2]] * 8)).splitlines()))
+    assert len(ic.read_fabric(text).degraded_links) == 4 * leaves
+
+
+@pytest.mark.parametrize("leaves", range(8))
+def test_however_many_leaves_lack_an_uplink_one_whole_leaf_shows_it(leaves):
+    fabric = ic.read_fabric(port_list(cables([[2, 1]] * leaves + [[2, 2]] * (8 - leaves))))
+    assert sum(fabric.missing_uplinks.values()) == leaves
+
+
+@pytest.mark.parametrize("nodes", ['"a[1-4] b[1-8]"', '"a[1-2, 3-4],  b[1-8] "', "a[1-4], b[1-8]"])
+def test_slurm_parts_a_list_at_blanks(nodes):
+    assert ic.read_fabric(f"SwitchName=s Nodes={nodes} LinkSpeed=400\n").hosts == 12
+
+
+@pytest.mark.parametrize(
+    ("text", "code"),
+    [
+        ("SwitchName=s Nodes=a[1-4] b[1-8]\n", "blank-in-list"),
+        ("SwitchName=s Nodes=a[1-4]\nInclude /etc/slurm/rack2.conf\n", "include-not-read"),
+    ],
+)
+def test_no_part_of_slurms_file_is_dropped_silently(text, code):
+    with refused(code):
+        ic.read_fabric(text)
+
+
+def test_the_page_lists_every_leaf():
+    explorer = ic.widgets.site_fabric(source=port_list(cables([[1, 1]] * 30)))
+    assert all(f">leaf{leaf}<" in explorer.view.details for leaf in range(30))

@@ -4,6 +4,7 @@ import pytest
 
 import icmodel as ic
 from icmodel.charts import drawings
+from tests.notes import refused
 from tests.topology.test_machines import MATRIX, matrix
 
 TWO_SWITCHES = matrix(4, lambda a, b: "PIX" if a // 2 == b // 2 else "SYS") + "\n"
@@ -155,3 +156,18 @@ def test_a_heat_map_cell_is_shaded_as_the_path_that_it_names():
 def test_xgmi_cells_need_no_title():
     placed = ic.read_topology(matrix(2, lambda a, b: "XGMI")).place(2)
     assert placed.environment == {"ROCR_VISIBLE_DEVICES": "0,1"}
+
+
+@pytest.mark.parametrize(("vendor", "cpu"), [("AuthenticAMD", "amd"), ("GenuineIntel", "intel")])
+def test_nccls_dump_tells_whose_cpus_a_node_has(vendor, cpu):
+    cards = "".join(
+        f'<pci busid="0000:0{n}:00.0" class="0x030200"><gpu dev="{n}" rank="{n}"/></pci>'
+        for n in range(2)
+    )
+    dump = f'<system version="1"><cpu numaid="0" vendor="{vendor}">{cards}</cpu></system>\n'
+    assert ic.read_topology(dump).to_node("l40s").cpu == cpu
+
+
+def test_bus_ids_alone_are_refused():
+    with refused("bus-ids-only"):
+        ic.read_topology('<system version="1"><cpu><pci busid="0000:00:30.0"/></cpu></system>\n')

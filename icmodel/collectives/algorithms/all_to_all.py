@@ -21,10 +21,11 @@ def _schedules(rates: Rates, collective: str) -> Iterator[Schedule]:
     # A rank keeps 1/domains of its bytes inside its domain. Without a spine between the rails the
     # rest must first hop to the right rail too, and the two stages take turns.
     spread = rates.with_own_copy(rates.local.spread_bandwidth, parts_sent=local_ranks - 1)
-    rate = send.rate_per_sender(rates, network, senders=local_ranks)
+    efficiency = rates.fitted("eta_direct", "its share of a ring's rate", "direct_efficiency")
+    rate = network.bandwidth / local_ranks * efficiency
     if rates.tuning.most_channels < MOST_CHANNELS:
         allowed = rates.trace.given(rates.tuning.most_channels, "NCCL's channels", "N_ch")
-        rate = rates.within_channels(rate, allowed, "send_channel_GBps")
+        rate = send.within_send_channels(rates, rate, allowed)
     posts = (rates.ranks - local_ranks) * rates.post_time()  # one for each peer elsewhere
     yield Schedule(
         inside=Stage(

@@ -1,12 +1,15 @@
 """NVLink SHARP: the NVSwitch does the sums, and between domains it feeds a tree."""
 
+import dataclasses
 from collections.abc import Iterator
 
 import numpy as np
 
 from icmodel import formulas
+from icmodel.collectives import channels
 from icmodel.collectives.rates import SIMPLE, Rates
 from icmodel.collectives.schedule import Algorithm, Schedule, Stage
+from icmodel.collectives.tuning import MOST_CHANNELS
 from icmodel.core.types import Values
 from icmodel.formulas.trace import select
 from icmodel.network import patterns
@@ -20,8 +23,22 @@ def has_nvls(rates: Rates) -> bool:
     return node.nvls and node.topology == "switch" and rates.tuning.nvls
 
 
+def _on_own_channels(rates: Rates) -> tuple[Rates, Values]:
+    """The rates without the limit on a ring's channels, and the share of its own that NVLS gets."""
+    tuning = rates.tuning
+    if tuning.most_channels == tuning.most_blocks == MOST_CHANNELS and not tuning.nvls_channels:
+        return rates, 1.0
+    share = channels.nvls_share(rates.cluster, rates.spans_domains, tuning)
+    unlimited = dataclasses.replace(tuning, most_channels=MOST_CHANNELS)
+    return (
+        dataclasses.replace(rates, tuning=unlimited),
+        rates.trace.given(share, "share of its usual channels that NVLS gets", "s_nvls", "share"),
+    )
+
+
 def in_the_switch(rates: Rates) -> Stage:
     """The stage inside a domain."""
+    rates, share = _on_own_channels(rates)
 
     def efficiency(*scopes: str) -> Values:
         return rates.fitted("eta_nvls", "NVLS's share of a ring's rate", "nvls_efficiency", *scopes)
@@ -33,6 +50,7 @@ def in_the_switch(rates: Rates) -> Stage:
         formula=formulas.nvls_all_reduce,
         ranks=np.minimum(rates.local_ranks, _HEADS),
         bandwidth=rates.local.bandwidth
+        * share
         * select(rates.spans_domains, across, efficiency(generation)),
         latency=rates.local.latency * slowness,
     )
@@ -51,13 +69,14 @@ def _schedules(rates: Rates, collective: str) -> Iterator[Schedule]:
     if not has_nvls(rates):
         return
     network = rates.network(patterns.tree)
+    unlimited, share = _on_own_channels(rates)
     over_sockets = rates.spans_domains & rates.on_sockets
     yield Schedule(
         inside=in_the_switch(rates),
         between=Stage(
             formula=formulas.tree_all_reduce,
             ranks=rates.domains,
-            bandwidth=rates.tree_rate(network, "nvls_channel_GBps"),
+            bandwidth=unlimited.tree_rate(network, "nvls_channel_GBps") * share,
             latency=rates.network_step(SIMPLE, network),
         ),
         sharpness=rates.overlap,

@@ -6,17 +6,20 @@ import numpy as np
 
 from icmodel import formulas
 from icmodel.collectives import channels
-from icmodel.collectives.rates import SIMPLE, Network, Rates
+from icmodel.collectives.rates import SIMPLE, Rates
 from icmodel.collectives.schedule import Algorithm, Schedule, Stage
 from icmodel.core.types import Values
 from icmodel.formulas.trace import select
 from icmodel.network import patterns
 
 
-def rate_per_sender(rates: Rates, network: Network, senders: Values) -> Values:
-    """What one rank's point-to-point traffic gets of its domain's network bandwidth."""
-    efficiency = rates.fitted("eta_send", "a send's share of a ring's rate", "direct_efficiency")
-    return network.bandwidth / senders * efficiency
+def within_send_channels(rates: Rates, bandwidth: Values, count: Values | None) -> Values:
+    """What so many of a send's channels fill of a network bandwidth."""
+    reported = rates.transport and rates.transport.send_channel
+    if count is None or not reported:
+        return rates.within_channels(bandwidth, count, "send_channel_GBps")
+    each = rates.trace.given(reported, "what a channel moves, as reported", "B_ch", "bandwidth")
+    return np.minimum(bandwidth, count * each * rates.calibration("network_bandwidth"))
 
 
 def _schedules(rates: Rates, collective: str) -> Iterator[Schedule]:
@@ -26,12 +29,12 @@ def _schedules(rates: Rates, collective: str) -> Iterator[Schedule]:
     ports = local_ranks * cluster.ports_in_use / cluster.ranks_per_node
     sharing = np.maximum(np.minimum(local_ranks, ports), 1)
     senders = rates.trace.given(sharing, "ranks that share the ports", "N_senders")
-    offered = rate_per_sender(rates, network, senders)
+    offered = network.bandwidth / senders
     to_peer = rates.channels()
     if to_peer is not None:
-        to_peer = channels.to_one_peer(to_peer, rates.ranks, rates.tuning)
+        to_peer = channels.to_one_peer(to_peer, rates.ranks, rates.port.data_rate, rates.tuning)
         to_peer = rates.trace.step("Channels to one peer", "N_peer", "count", to_peer)
-    rate = rates.within_channels(offered, to_peer, "send_channel_GBps")
+    rate = within_send_channels(rates, offered, to_peer)
     yield Schedule(
         inside=Stage(
             formula=formulas.chain_broadcast,

@@ -21,6 +21,7 @@ ROUTER = "R"
 LONGEST_LINE = 500  # characters; the rest of a line is not read
 ACTIVE = "Active"  # the state of a port that carries traffic
 
+_WITHOUT_DIGITS = str.maketrans("", "", "0123456789")
 _MANAGED_SWITCH = re.compile(r"^MF0;(?P<name>[^:]*):.*", re.IGNORECASE)
 _DEFAULT_NAME = re.compile(
     r"mt\d+|mellanox|localhost|ubuntu|\(none\)|nvidia|hca-\d+|mlx\d_\w+|h-.*", re.IGNORECASE
@@ -215,9 +216,23 @@ def _commonest(counts: Counter[Rate]) -> Rate:
 def _degraded(
     cables: list[_Cable], usual: dict[str, Rate], names: dict[str, str]
 ) -> Iterator[tuple[_Cable, DegradedLink]]:
-    """The links that are not active, or slower than is usual for their kind or than they can be."""
-    for cable in cables:
-        expected = max(usual[_kind(cable.near.node)], cable.could_be, key=_bandwidth)
+    """The links that are not active, or slower than their peers or than they can be.
+
+    However many are slow, they are held to the fastest link between devices that are named alike.
+    Links between switches are held to the hosts' rate too.
+    """
+    roles = {node: name.translate(_WITHOUT_DIGITS) for node, name in names.items()}
+    peers = [frozenset((roles[cable.near.node], roles[cable.far.node])) for cable in cables]
+    fastest: dict[frozenset[str], Rate] = {}
+    for alike, rate in set(zip(peers, (cable.faster for cable in cables), strict=True)):
+        fastest[alike] = max(fastest.get(alike, rate), rate, key=_rank)
+    least = dict(usual)
+    if SWITCH in usual:
+        least[SWITCH] = max(usual[SWITCH], usual.get(ADAPTER, usual[SWITCH]), key=_bandwidth)
+    for cable, alike in zip(cables, peers, strict=True):
+        expected = max(
+            least[_kind(cable.near.node)], fastest[alike], cable.could_be, key=_bandwidth
+        )
         is_active = cable.state == ACTIVE
         if _bandwidth(cable.slower) < _bandwidth(expected) or not is_active:
             link = DegradedLink(
@@ -227,6 +242,10 @@ def _degraded(
                 usual=str(expected),
             )
             yield cable, link
+
+
+def _rank(rate: Rate) -> tuple[float, int]:
+    return _bandwidth(rate), rate.width
 
 
 def _host_names(descriptions: Iterable[str]) -> list[str]:

@@ -4,7 +4,7 @@ import io
 import re
 from collections.abc import Iterator, Mapping, Sequence
 
-from icmodel.core.errors import InputError
+from icmodel.core.errors import InputError, shown
 from icmodel.formats.fabrics import slurm_groups
 from icmodel.formats.fabrics.slurm_groups import Group
 from icmodel.formats.fabrics.survey import Survey
@@ -14,9 +14,11 @@ _PROMPT = re.compile(r"\S+@\S+#")
 _NAME = re.compile(r"(?:switch|block)name\s{0,9}=", re.IGNORECASE)
 _SETTING = re.compile(
     r"\b(switchname|blockname|aggregatedblock|blocksizes|level|nodes|switches)"
-    r'\s{0,9}=\s{0,9}"?((?:[^\s",]|,\s{0,9}(?!\s|\w{1,20}=))*)',
+    r'\s{0,9}=\s{0,9}("[^"]*"|"?(?:[^\s",]|,\s{0,9}(?!\s|\w{1,20}=))*)',
     re.IGNORECASE,
 )
+_INCLUDE = re.compile(r"include\s+\S+", re.IGNORECASE)
+_STRAY_NAME = re.compile(r"\s+[A-Za-z][^\s=]{0,255}(?:$|\s+(?![\s=]))")
 _EMPTY = "(null)"  # as scontrol prints a list of nothing
 
 
@@ -91,7 +93,19 @@ def _statements(text: str) -> Iterator[tuple[int, str]]:
 def _definitions(text: str) -> Iterator[tuple[int, dict[str, str]]]:
     """The line number and the settings of each statement, with their names in lower case."""
     for number, statement in _statements(text):
-        found = [(key, value) for key, value in _SETTING.findall(statement) if value != _EMPTY]
+        if _INCLUDE.fullmatch(statement):
+            raise InputError(
+                f"Line {number}: {shown(statement)} brings in another file. Paste that in its "
+                "place, or give the output of `scontrol show topology`.",
+                "include-not-read",
+            )
+        matches = list(_SETTING.finditer(statement))
+        if any(_STRAY_NAME.match(statement, each.end()) for each in matches):
+            raise InputError(
+                f"Line {number}: a list with blanks needs quotes. Or join its names with commas.",
+                "blank-in-list",
+            )
+        found = [(each[1], each[2].strip('"')) for each in matches if each[2] != _EMPTY]
         settings = {key.lower(): value for key, value in found}
         if len(settings) < len(found):
             raise _broken(number)

@@ -29,9 +29,20 @@ class Remarks:
     device: str | None = None  # the GPU, where no rank list names it
     gpus: set[int] = field(default_factory=set)  # the numbers in a list of one machine's GPUs
     is_breakdown: bool = False  # whether its table only gives parts of the one above
+    gpus_per_thread: int = 1
+    largest_size: int | None = None  # the bytes up to which it was to run
+    step: Callable[[float], float] | None = None  # from one size to the next
     command: str = ""
     host: str | None = None  # where the command was given
     launch: Launch = field(default_factory=Launch)
+
+
+def buffers_of(send: str, receive: str) -> str | None:
+    """A test's memory, from its ends': "h" for the host, "d" for a device, else managed memory."""
+    ends = {send, receive}
+    if "h" in ends:
+        return "host" if ends == {"h"} else "mixed"
+    return "device" if ends == {"d"} else None
 
 
 @dataclass(frozen=True, kw_only=True)

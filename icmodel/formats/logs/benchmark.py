@@ -21,8 +21,8 @@ LATENCY_TESTS = ("pt2pt_latency",)  # one message at a time, so no size shows th
 RDMA_TESTS = ("rdma_write", "rdma_read", "rdma_send")
 COPIES = ("peer_copy", "host_to_device", "device_to_host")  # a matrix, with an entry for each pair
 POINT_TO_POINT = (*RDMA_TESTS, "pt2pt_bw", *LATENCY_TESTS, *COPIES)
-BUFFERS = ("host", "device")
-OPERATIONS = (*COLLECTIVES, *POINT_TO_POINT, "gather", "scatter", "hypercube")
+BUFFERS = ("host", "device", "mixed")
+OPERATIONS = (*COLLECTIVES, *POINT_TO_POINT, "gather", "scatter", "hypercube", "all_to_allv")
 
 _MOST_LINES_NAMED = 10
 
@@ -67,8 +67,8 @@ class Benchmark(Result, Input):
         NCCL's variables, by name, that its command line or NCCL's own lines set.
     is_latency : bool, default False
         Whether one message went at a time, so that the times are one-way latencies.
-    buffers : {"host", "device"}, optional
-        The memory that a point-to-point test used.
+    buffers : {"host", "device", "mixed"}, optional
+        The memory that a point-to-point test used. "mixed" has one end in each.
     both_directions : bool, default False
         Whether data went both ways at once. The times are still those of one direction's bytes.
     pairs : tuple of (int, int), optional
@@ -78,6 +78,12 @@ class Benchmark(Result, Input):
     pairs_without_access : tuple of (int, int), optional
         The pairs that could not copy directly when asked to. Those among `pairs` went through the
         host, and the others copied nothing.
+    gpus_per_thread : int, default 1
+        The GPUs on which one thread launched the work, as with `-g 8`.
+    failure : str, optional
+        What tells that the run ended before its last size.
+    has_hung : bool, default False
+        Whether it just stopped, with no error.
     log : str, optional
         The name of the file that held it.
 
@@ -114,6 +120,9 @@ class Benchmark(Result, Input):
     pairs: tuple[tuple[int, int], ...] = ()
     peer_to_peer: bool | None = None
     pairs_without_access: tuple[tuple[int, int], ...] = ()
+    gpus_per_thread: int = 1
+    failure: str | None = None
+    has_hung: bool = False
     log: str | None = None
 
     def __post_init__(self) -> None:
@@ -121,8 +130,9 @@ class Benchmark(Result, Input):
             lambda value, name: choice(value, OPERATIONS, name), "collective", optional=True
         )
         self._check(units.count, "ranks", "nodes", optional=True)
-        self._check(units.count, "groups")
-        self._check(flag, "per_rank_sizes", "is_latency", "both_directions")
+        self._check(units.count, "groups", "gpus_per_thread")
+        self._check(as_text, "failure", optional=True)
+        self._check(flag, "per_rank_sizes", "is_latency", "both_directions", "has_hung")
         self._check(flag, "peer_to_peer", optional=True)
         self._check(lambda value, name: choice(value, BUFFERS, name), "buffers", optional=True)
         self._set("is_latency", self.is_latency or self.collective in LATENCY_TESTS)

@@ -25,6 +25,11 @@ class ColumnTable(Table):
         self._size_at = header.columns["size"].position
         self._measure_at = header.columns[header.measure].position
 
+    @property
+    def is_empty(self) -> bool:
+        """Whether no row has come yet."""
+        return not self._rows
+
     def take(self, line: Line) -> bool:
         """Take a row, unless it may be another header."""
         return not line.holds(self._size_words) and self._add(line)

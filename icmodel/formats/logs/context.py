@@ -1,12 +1,14 @@
 """What the lines around a table say: commands, rank lists and NCCL's own messages."""
 
+import math
 import re
 from collections.abc import Iterable
 from dataclasses import dataclass, field
 
+from icmodel.core.display import show
 from icmodel.formats.logs import commands, tools
 from icmodel.formats.logs.base import Remarks
-from icmodel.formats.logs.benchmark import RDMA_TESTS
+from icmodel.formats.logs.benchmark import RDMA_TESTS, Benchmark
 from icmodel.formats.logs.commands import Launch, Typed
 from icmodel.formats.logs.failures import Failure
 from icmodel.formats.logs.messages import Messages
@@ -21,7 +23,7 @@ _COLLECTIVES_BY_SPELLING = {
     "allgather": "all_gather",
     "reducescatter": "reduce_scatter",
     "alltoall": "all_to_all",
-    "alltoallv": "all_to_all",
+    "alltoallv": "all_to_allv",
     "broadcast": "broadcast",
     "bcast": "broadcast",
     "sendrecv": "send_recv",
@@ -76,6 +78,7 @@ class Context(Remarks):
     failure: str | None = None  # the first line that ends it, or the warning before that
     failed_hosts: dict[str, None] = field(default_factory=dict)  # an ordered set
     job_failed: bool = False
+    has_hung: bool = False
 
     @property
     def evidence(self) -> tuple[str, ...]:
@@ -136,6 +139,26 @@ class Context(Remarks):
         self.failed_hosts |= dict.fromkeys(failure.hosts)
         self.job_failed |= failure.shows_a_job
 
+    def read_end(self, last: Benchmark | None) -> None:
+        """Note a run that stops short of its largest size with no error and no footer."""
+        if self.failure or self.largest_size is None or self.is_unreadable:
+            return
+        if last is None and self.is_unfinished:
+            reached = "before its first row"
+        elif last and self._next_size(last) <= self.largest_size:
+            reached = f"at {show(last.sizes[-1], 'size')} of {show(self.largest_size, 'size')}"
+        else:
+            return
+        self.has_hung = self.warning is None
+        self.failure = self.warning or f"The run stops {reached}. It hung, or its log is cut."
+
+    def _next_size(self, run: Benchmark) -> float:
+        """By the step that the log states, or else by the factor between its last two sizes."""
+        last = float(run.sizes[-1])
+        if self.step:
+            return self.step(last)
+        return last * last / run.sizes[-2] if len(run.sizes) > 1 and run.sizes[-2] else math.inf
+
     def _read_command(self, typed: Typed) -> None:
         self.command = typed.text
         self.host = typed.host
@@ -164,6 +187,7 @@ class Context(Remarks):
             evidence=self.evidence,
             settings=self.settings,
             failure=self.failure or self.warning,
+            has_hung=self.has_hung,
         )
 
 

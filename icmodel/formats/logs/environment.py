@@ -38,7 +38,7 @@ def changes_of(typed: str, *, is_command: bool, is_traced: bool) -> Changes:
     changes = Changes({}, {})
     for statement in _STATEMENT.findall(typed):
         if unset := _UNSET.match(statement):
-            changes.lasting.update(dict.fromkeys(unset[1].upper().split()))
+            changes.lasting.update(dict.fromkeys(unset[1].split()))
         elif _EXPORT.match(statement) or (_ONLY_ASSIGNMENTS.fullmatch(statement) and not is_traced):
             changes.lasting.update(dict.fromkeys(read_variables(statement + "\n").values))
             changes.lasting.update(variables_of(statement))

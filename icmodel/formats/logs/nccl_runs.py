@@ -66,6 +66,7 @@ def benchmark_of(
         groups=placement.groups,
         device=placement.device,
         tool=context.tool or TOOL,
+        gpus_per_thread=context.gpus_per_thread,
         wrong=min(wrong, _MOST_WRONG),
         skipped=tuple(skipped),
         evidence=context.evidence,

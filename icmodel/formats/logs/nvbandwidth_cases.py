@@ -96,13 +96,16 @@ def _benchmark(
     if not figures:
         return None
     is_latency = "latency" in description
-    both_directions = "<->" in description and not is_latency
+    both_directions = ("<->" in description or "bidirectional" in result.name) and not is_latency
     if is_latency:
         size = _POINTER_BYTES
         times = {pair: nanoseconds * 1e-9 for pair, nanoseconds in figures.items()}
         notes = [_LOAD_NOTE, *notes]
     else:
-        directions = 2 if both_directions and "total" in description else 1
+        # Between GPUs, kernels print the sum of both directions, unless they name one.
+        of_kernels = between_gpus and "memcpy sm" in description
+        is_sum = "total" in description or (of_kernels and not _ONE_WAY_OF_TWO.search(description))
+        directions = 2 if both_directions and is_sum else 1
         times = {pair: size * directions / (rate * 1e9) for pair, rate in figures.items()}
     return benchmark_of(
         copy.collective,

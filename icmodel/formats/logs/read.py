@@ -26,9 +26,9 @@ def read_benchmarks(
 ) -> list[Benchmark]:
     r"""Every run in a log.
 
-    It reads nccl-tests and rccl-tests (text and JSON), hccl_test, perftest, OSU, nvbandwidth (text
-    and JSON), p2pBandwidthLatencyTest, and any table with columns of sizes and times. One text may
-    hold the runs of several tools.
+    It reads nccl-tests and rccl-tests (text and JSON), hccl_test, perftest, ucx_perftest, OSU,
+    nvbandwidth (text and JSON), p2pBandwidthLatencyTest, and any table with columns of sizes and
+    times. One text may hold the runs of several tools.
 
     Parameters
     ----------

@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING
 
 from icmodel.formats.logs import commands, environment, failures, tools
 from icmodel.formats.logs.base import Hints, LogFormat
-from icmodel.formats.logs.benchmark import Benchmark
+from icmodel.formats.logs.benchmark import POINT_TO_POINT, Benchmark
 from icmodel.formats.logs.context import CONTEXT_WORDS, Context, collective_named, is_command
 from icmodel.formats.logs.failures import Failure
 from icmodel.formats.logs.headers import Dialect
@@ -81,6 +81,7 @@ class Scan:
         self.previous: Line | None = None
         self.last_header: dict[str, str] = {}  # by tool, where one header may serve several tables
         self._hints = hints
+        self._last_table: tuple[int, bool] = (0, False)  # of this context: its runs, and if whole
         self._exported: dict[str, str] = {}
         self._continued = ""  # the lines so far of a command that goes on after a backslash
         self._text_formats = tools.formats_of(TextFormat)
@@ -142,6 +143,7 @@ class Scan:
         if not self.context.is_breakdown:
             runs = table.benchmarks(self.context, self._hints)
             self.found += runs
+            self._last_table = len(runs), table.is_complete
             self.unfinished += table.unfinished
             self.skipped += table.skipped
             self.refusal = self.refusal or table.refusal
@@ -156,11 +158,20 @@ class Scan:
     def _end_run(self, *, is_all_there_is: bool = False) -> None:
         """Note the run if it did not finish, and begin a new context."""
         context = self.context
+        runs, is_complete = self._last_table
+        own = self.found[-1] if runs == 1 else None
+        if not is_complete and (own or not context.has_runs):
+            context.read_end(own)
         shows_a_run = bool(context.messages.count or context.announced)
         is_lone_trace = is_all_there_is and shows_a_run and not context.is_unreadable
         if context.is_unfinished or is_lone_trace:
-            self.unfinished.append(context.unfinished(self._hints.collective))
+            ended = context.unfinished(self._hints.collective)
+            if own:
+                self.found[-1] = _ended_by(own, ended)
+            if own is None or (ended.hosts and not own.hosts):
+                self.unfinished.append(ended)
         self.context = Context(exported=self._exported)
+        self._last_table = (0, False)
 
     def _read_text(self, line: Line) -> None:
         is_taken = self.table is not None and self.table.take(line)
@@ -254,6 +265,13 @@ class Scan:
             for name in changes.lasting:
                 if name not in changes.passing:
                     context.variables.pop(name, None)
+
+
+def _ended_by(run: Benchmark, ended: Unfinished) -> Benchmark:
+    """A test of one link often ends in an error once its peer has left, which is only a caveat."""
+    if run.collective in POINT_TO_POINT:
+        return run.replace(caveats=(*run.caveats, f"The test ended with an error: {ended.failure}"))
+    return run.replace(failure=ended.failure, has_hung=ended.has_hung)
 
 
 def _describes_a_run(line: Line) -> bool:

@@ -15,7 +15,7 @@ class Unfinished(Input):
 
     Parameters
     ----------
-    collective, ranks, nodes, hosts, device, evidence, settings, log : optional
+    collective, ranks, nodes, hosts, device, evidence, settings, has_hung, log : optional
         What its lines tell, as in `Benchmark`.
     failure : str, optional
         The first line that tells of an error, a signal or a timeout.
@@ -35,6 +35,7 @@ class Unfinished(Input):
     evidence: tuple[str, ...] = ()
     settings: tuple[tuple[str, str], ...] = ()
     failure: str | None = None
+    has_hung: bool = False
     log: str | None = None
 
     def __post_init__(self) -> None:
@@ -45,7 +46,7 @@ class Unfinished(Input):
 
 @dataclass(frozen=True, kw_only=True)
 class Log:
-    """The runs of one text. A run that failed after some rows is among both."""
+    """The runs of one text. A run that failed after some rows has them, and its `failure`."""
 
     runs: tuple[Benchmark, ...] = ()
     unfinished: tuple[Unfinished, ...] = ()

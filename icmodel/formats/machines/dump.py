@@ -88,6 +88,7 @@ class Dump:
     switched: bool | None = None
     lists_links: bool = True
     peer_access: dict[Pair, bool] = field(default_factory=dict)  # of the pairs that it tells about
+    cpu: str | None = None  # its maker, as `Node` names it
     names_geforce: bool = False
     assumptions: list[str] = field(default_factory=list)  # that reading it took
     warnings: list[str] = field(default_factory=list)

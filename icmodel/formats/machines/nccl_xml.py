@@ -37,6 +37,7 @@ _CPU_CLASS = "0x068001"
 
 _START_TAG = re.compile(r"<system[\s>]", re.IGNORECASE)
 _END_TAG = "</system>"
+_CPU_MAKERS = {"AuthenticAMD": "amd", "GenuineIntel": "intel"}
 _CPU_MASK = re.compile(r"[0-9a-fA-F,]{1,2000}")
 
 
@@ -102,6 +103,12 @@ def _as_dump(slots: list[_Slot]) -> Dump:
     by_index = _gpus(slots)
     gpus = {f"GPU{index}": slot for index, slot in by_index.items()}
     nics = {f"NIC{index}": nic for index, nic in enumerate(_nics(slots))}
+    if slots and not any("class" in slot.element.attrib or len(slot.element) for slot in slots):
+        raise InputError(
+            "The topology XML has bus ids only, and does not say which are GPUs. Run any NCCL job "
+            "with NCCL_TOPO_DUMP_FILE=topo.xml, and give that file.",
+            "bus-ids-only",
+        )
     if not gpus or len(gpus) + len(nics) > MAX_LABELS:
         raise InputError(
             f"The topology XML lists {len(gpus)} GPUs and {len(nics)} NICs; "
@@ -198,6 +205,7 @@ def _slowest_pcie(gpus: Iterable[_Slot]) -> PcieLink | None:
 def _add_affinities(dump: Dump, gpus: dict[int, _Slot]) -> None:
     """Give each GPU the NUMA node and the CPUs of the socket that it hangs from."""
     for index, slot in gpus.items():
+        dump.cpu = _CPU_MAKERS.get(slot.cpu.get("vendor", ""))
         dump.numa_affinity[index] = slot.cpu.get("numaid", "0")
         mask = slot.cpu.get("affinity", "")
         if _CPU_MASK.fullmatch(mask):

@@ -13,6 +13,7 @@ FORMATS = (
     "nccl_text",
     "nvbandwidth_text",
     "p2p_bandwidth",
+    "ucx_perftest",
     "hccl",
     "perftest",
     "osu",

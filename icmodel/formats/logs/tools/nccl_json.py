@@ -101,6 +101,7 @@ def _context(document: dict[str, Any]) -> Context:
     command = " ".join(map(str, document.get("args") or ()))
     context.read(command[:LONGEST_LINE])
     context.ranks = _ranks(document)
+    context.gpus_per_thread = int((document.get("config") or {}).get("ngpus", 1))
     context.variables = _variables(document.get("env") or ())
     if version := _version(document.get("nccl_version")):
         context.messages.keep_evidence(f"NCCL version {version}")

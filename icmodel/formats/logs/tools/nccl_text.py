@@ -1,9 +1,11 @@
 """The text that nccl-tests and rccl-tests print, amid launcher prefixes and NCCL's messages."""
 
+import functools
+import operator
 import re
 from typing import NamedTuple
 
-from icmodel.formats.logs.base import Hints
+from icmodel.formats.logs.base import Hints, Remarks
 from icmodel.formats.logs.benchmark import Benchmark
 from icmodel.formats.logs.columns import ColumnTable
 from icmodel.formats.logs.context import Context
@@ -19,6 +21,11 @@ _LAUNCHER_PREFIX = re.compile(r"^(?:\S+: |> )+")
 _FIGURE = re.compile(r"[-+\d.e]+|n/a")
 _ROW_LIKE = re.compile(r"\d+ \d+ [a-z]\w* .*\d\.\d")
 _OUT_OF_BOUNDS = re.compile(r"out of bounds values ?: ?(\d{1,15})")
+_LAST_LINES = re.compile(r"avg bus bandwidth|test concluded")
+_ELLIPSIS = re.compile(r"[#\s\[(]*(?:\.{3,}|\N{HORIZONTAL ELLIPSIS}).*")
+_GPUS_PER_THREAD = re.compile(r"\bngpus ([1-9]\d{0,3})\b|_perf\w*\s(?:.*\s)?-g ?([1-9]\d{0,3})\b")
+_LARGEST = re.compile(r"maxbytes (?:to )?(\d{1,18})")
+_STEP = re.compile(r"step: (\d{1,18}) ?\((factor|bytes)\)")
 _MOST_ROW_CELLS = 22
 
 
@@ -39,6 +46,7 @@ class _Sweep(Table):
         self._rows: list[Row] = []
         self._open: _OpenRow | None = None
         self._out_of_bounds = 0
+        self._is_elided = False  # whether someone marked rows after the last as left out
 
     def take(self, line: Line) -> bool:
         """Take a row, unless it begins another sweep: a smaller size, or another data type."""
@@ -47,6 +55,7 @@ class _Sweep(Table):
             return False
         start, cells = found
         self._close_row()
+        self._is_elided = False
         if self._rows and not self._rows[-1].may_precede(start.size, start.type):
             return False
         self._open = _OpenRow(line.number, start, cells)
@@ -64,11 +73,17 @@ class _Sweep(Table):
         elif footer := _OUT_OF_BOUNDS.search(line.normalised):
             self._out_of_bounds = int(footer[1])
             self.is_complete = True
+        elif _LAST_LINES.search(line.normalised):
+            self.is_complete = True
+        elif _ELLIPSIS.fullmatch(line.text):
+            self._is_elided = True
         return False
 
     def benchmarks(self, context: Context, hints: Hints) -> list[Benchmark]:
         """The sweep, if any of its rows is whole."""
         self._close_row()
+        if self._is_elided:
+            context.largest_size = None
         if not self._rows:
             return []
         run = benchmark_of(
@@ -98,6 +113,18 @@ def _is_figure(cell: str) -> bool:
     return cell != "..." and _FIGURE.fullmatch(cell) is not None
 
 
+def _note(line: str, context: Remarks) -> None:
+    """Note the sweep that a banner announces, and the GPUs of each thread."""
+    lower = line.lower()
+    if gpus := _GPUS_PER_THREAD.search(lower):
+        context.gpus_per_thread = int(gpus[1] or gpus[2])
+    if largest := _LARGEST.search(lower):
+        context.largest_size = int(largest[1])
+    if step := _STEP.search(lower):
+        advance = operator.mul if step[2] == "factor" else operator.add
+        context.step = functools.partial(advance, int(step[1]))
+
+
 def _start(line: Line, scan: Scan) -> bool:
     """Begin a sweep at its first row, since a pasted log may lack the header."""
     if not isinstance(scan.table, ColumnTable) and find_row(line.normalised):
@@ -118,7 +145,8 @@ FORMAT = TextFormat(
     banner=r"nthread \d+ ngpus|collective test starting|nccl-tests version",
     farewell=r"concluded",
     mentions={r"rc+l-tests": "rccl-tests"},
-    words=("nthread", "size", *_TYPE_WORDS),
+    notes=_note,
+    words=("nthread", "maxbytes", "size", *_TYPE_WORDS),
     may_hold=containing(rf"\d{_GAP}\d+{_GAP}(?:{ANY_TYPE})\b"),
     start=_start,
 )

@@ -2,7 +2,7 @@
 
 import re
 
-from icmodel.formats.logs.base import Remarks
+from icmodel.formats.logs.base import Remarks, buffers_of
 from icmodel.formats.logs.headers import Dialect
 
 _PER_PEER_NOTE = "OSU's sizes are each peer's part, not the whole buffer."
@@ -20,7 +20,7 @@ def _note(line: str, context: Remarks) -> None:
     """Note the memory that the command, the title or the line under it names."""
     lower = line.lower()
     if ends := _BUFFER_BANNER.search(lower):
-        context.buffers = _buffers(*ends.groups())
+        context.buffers = buffers_of(*ends.groups())
     elif title := _LIBRARY.search(lower):
         if title["library"] != "mpi":
             context.buffers = "device"
@@ -30,16 +30,9 @@ def _note(line: str, context: Remarks) -> None:
         arguments = lower[program.start() :]
         context.both_directions = "bibw" in program[0]
         if ends := _BUFFER_ARGUMENTS.search(arguments):
-            context.buffers = _buffers(*ends.groups())
+            context.buffers = buffers_of(*ends.groups())
         elif _ACCELERATOR.search(arguments):
             context.buffers = "device"
-
-
-def _buffers(send: str, receive: str) -> str | None:
-    """The memory of a test, by the letters of its ends. One end on the host sets the pace."""
-    if "h" in (send, receive):
-        return "host"
-    return "device" if send == receive == "d" else None  # managed memory may be either
 
 
 FORMAT = Dialect(

@@ -6,6 +6,7 @@ import re
 from icmodel.formats.logs.base import Remarks
 from icmodel.formats.logs.commands import Launch
 from icmodel.formats.logs.headers import Dialect
+from icmodel.formats.logs.hostnames import LOOPBACK
 
 _COMMAND = r"ib_(?:write|read|send)_(?:bw|lat)"
 _KIND = r"(?:_imm)? +(?:bidirectional +)?(?:post list +)?(?:bw|lat)"
@@ -23,7 +24,6 @@ _WITHOUT_VALUE = re.compile(
     r"|bidirectional|rdma_cm|cpu_util|perform_warm_up|use_hugepages|use_\w+_dmabuf|ipv6\S*)"
 )
 _HOST = re.compile(r"[A-Za-z][\w.-]*|\d+(?:\.\d+){3}|[\da-f]*:[\da-f:]+")
-_LOOPBACK = re.compile(r"localhost|127\.[\d.]+|::1|0\.0\.0\.0")
 
 
 def _note(line: str, context: Remarks) -> None:
@@ -51,7 +51,7 @@ def _note_arguments(arguments: list[str], context: Remarks) -> None:
         context.buffers = "host"
     context.both_directions |= any(map(_BOTH_WAYS.fullmatch, arguments))
     if peer := _peer(arguments):
-        is_local = peer == context.host or _LOOPBACK.fullmatch(peer) is not None
+        is_local = peer == context.host or LOOPBACK.fullmatch(peer) is not None
         others = () if is_local else (peer,)
         hosts = (context.host, *others) if context.host else ()
         context.launch = Launch(nodes=1 + len(others), hosts=hosts)

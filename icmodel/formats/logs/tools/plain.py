@@ -43,15 +43,17 @@ def _start(line: Line, scan: Scan) -> bool:
         return False
     if any(dialect.blank_separated for dialect in recognising_dialects(header, scan.context)):
         header = header._replace(separator=BLANKS)
-    if not _continues_csv(header, scan):
+    if not _continues(header, scan):
         scan.begin(ColumnTable(header))
     return True
 
 
-def _continues_csv(header: Header, scan: Scan) -> bool:
-    """Whether this only repeats the open table's header, as where CSV files were joined."""
-    is_repeated = isinstance(scan.table, ColumnTable) and header.cells == scan.table.header.cells
-    return is_repeated and header.separator in _CSV_SEPARATORS
+def _continues(header: Header, scan: Scan) -> bool:
+    """Whether this only repeats the open table's header: at once, or in joined CSV files."""
+    table = scan.table
+    if not (isinstance(table, ColumnTable) and header.cells == table.header.cells):
+        return False
+    return table.is_empty or header.separator in _CSV_SEPARATORS
 
 
 FORMAT = TextFormat(tool=PLAIN_TOOL, words=headers.SIZE_WORDS, may_hold=_may_hold, start=_start)
