@@ -13,17 +13,18 @@ from icmodel.models.catalog import transformer
 from icmodel.models.layers import all_layers, ffn_pattern, layer_pattern
 from icmodel.models.precision import peak_flops
 from icmodel.models.transformer import Transformer
-from icmodel.training.acceptance import listed, refusals
+from icmodel.training.acceptance import refusals
 from icmodel.training.footprint import in_use
 from icmodel.training.grid import Grid
 from icmodel.training.memory import training_memory
 from icmodel.training.plan_fields import PlanFields
+from icmodel.training.sites import on_sites
 from icmodel.training.stack import on_cluster, stack_id, stack_of
 from icmodel.training.validity import check_plan
 
 _MOST_CHUNKS = 10_000
 _MOST_GPUS = 10**8
-_USERS_FRAME = 4  # counted from the warning, through launch_flags and Plan.flags
+_USERS_FRAME = 3  # counted from the warning, through launch_flags and Plan.flags
 
 
 def launch_flags(
@@ -31,6 +32,13 @@ def launch_flags(
 ) -> str:
     """What `Plan.flags` returns."""
     stack = choice(stack, WRITERS, "stack")
+    if plan.site_sync_every > 1:
+        raise InputError(
+            f"site_sync_every: {stack} has no setting that lets sites train on their own between "
+            "syncs. For a job that syncs in every step, use plan.replace(site_sync_every=1).",
+            "no-flag",
+            "site_sync_every",
+        )
     as_planned = plan
     plan = _moved(plan, stack)
     if model is not None:
@@ -43,7 +51,6 @@ def launch_flags(
     _check(plan, model, cluster)
     text = WRITERS[stack](_job(plan, model, cluster))
     if cluster is None:
-        _warn_of_zero_1(plan, stack)
         return text
     if model is not None and stack != stack_id(as_planned):
         _check_still_fits(as_planned, plan, model, cluster)
@@ -51,7 +58,7 @@ def launch_flags(
         warnings.warn(
             f"Launch this plan on {cluster.gpus:,} of the cluster's {whole.gpus:,} GPUs. It leaves "
             "the others idle.",
-            stacklevel=_USERS_FRAME - 1,
+            stacklevel=_USERS_FRAME,
         )
     return text
 
@@ -74,9 +81,12 @@ def _check(plan: PlanFields, model: Transformer | None, cluster: Cluster | None)
     gpus = (plan.used_gpus or fewest_gpus) if cluster is None else cluster.gpus
     model = model or _smallest_model(plan)
     check_plan(model, gpus, plan)
+    if cluster is not None:
+        on_sites(plan, cluster)
     found = refusals(Grid.of(model, plan, gpus), may_have_more_gpus=cluster is None)
     if found:
-        raise InputError("plan: " + " ".join(refusal.reason for refusal in found))
+        reasons = " ".join(refusal.reason for refusal in found)
+        raise InputError(f"plan: {reasons}", "stack-refuses", "stack")
 
 
 def _check_still_fits(
@@ -141,11 +151,13 @@ def _job(plan: PlanFields, model: Transformer | None, cluster: Cluster | None) -
         dispatcher=stack.dispatcher,
         finetune=plan.finetune,
         gradient_bytes=stack.gradient_bytes,
+        across_sites=plan.across_sites,
         has_experts=plan.ep > 1 if model is None else all_layers(model).expert_blocks > 0,
         layers=None if model is None else _layers(model),
         mtp_layers=0 if model is None else model.mtp_layers,
         gpus=None if cluster is None else cluster.gpus,
         is_rack_scale=cluster is not None and cluster.domains < cluster.nodes,
+        sites=1 if cluster is None else cluster.site_count,
     )
 
 
@@ -160,14 +172,3 @@ def _layers(model: Transformer) -> tuple[Layer, ...]:
         Layer(attention=aliases.get(attention, attention), ffn=aliases.get(ffn, ffn))
         for attention, ffn in zip(layer_pattern(model), ffn_pattern(model), strict=True)
     )
-
-
-def _warn_of_zero_1(plan: PlanFields, stack: str) -> None:
-    """Say so where the flags mean ZeRO 1 or 2, depending on how many GPUs share the batch."""
-    cannot_accumulate = "scatters-every-micro-batch" in listed(stack, "rules")
-    if cannot_accumulate and plan.zero == 1 and plan.pp == 1:
-        warnings.warn(
-            f"{stack} scatters gradients after every micro-batch, so these flags run ZeRO 2 if a "
-            "data rank has several. Use zero=2, or pass cluster= to have it checked.",
-            stacklevel=_USERS_FRAME,
-        )

@@ -138,11 +138,11 @@ class Plan(PlanFields):
         model: Transformer | str | None = None,
         cluster: Cluster | None = None,
     ) -> str:
-        """The command-line flags that make a trainer run this plan, to paste after its script.
+        """What makes a trainer run this plan: flags for Megatron, and Python for torchtitan.
 
-        They set the parallelism, batch and precision. The model's shape, the data and the
-        optimizer remain yours to give. A plan straight from `best_plan` knows its `model` and
-        `cluster`.
+        They are written for Megatron Core 0.21 and torchtitan 0.4, and set the parallelism, batch
+        and precision. The model's shape, the data and the optimizer remain yours to give. A plan
+        straight from `best_plan` knows its `model` and `cluster`.
 
         Parameters
         ----------
@@ -153,18 +153,21 @@ class Plan(PlanFields):
             What is trained. With it, layers are dealt to pipeline stages that they do not divide,
             and the stack's rules about the model are checked.
         cluster : Cluster, optional
-            The GPUs. With them, the batch is checked. Without, a flag that depends on their number
-            takes it from the shell variable ``TOTAL_GPUS``.
+            The GPUs. With them, the batch is checked, and ranks are ordered so that `across_sites`
+            crosses the sites. Without, one site is assumed, and the number of GPUs is read at
+            launch: from the shell's ``TOTAL_GPUS``, or for torchtitan from ``WORLD_SIZE``.
 
         Returns
         -------
         str
-            The flags on one line, quoted for a POSIX shell.
+            For "megatron", flags on one line, quoted for a POSIX shell. For "torchtitan", the text
+            of a module whose ``with_plan`` applies the plan to a recipe.
 
         Raises
         ------
         InputError
-            If the trainer cannot run the plan, has no flag for it, or needs `model`.
+            If the trainer cannot run the plan, has no setting for it (as for `site_sync_every`),
+            cannot order its ranks over the sites, or needs `model`.
 
         Examples
         --------

@@ -8,7 +8,7 @@ from icmodel.clusters.cluster import Cluster
 from icmodel.core import tables
 from icmodel.core.display import counted
 from icmodel.core.errors import InputError, choice
-from icmodel.formats.launch import WRITERS
+from icmodel.formats.launch import RELEASES, WRITERS
 from icmodel.hardware.parts import listed_flops, usable_memory
 from icmodel.models.precision import ARITHMETIC
 from icmodel.training.footprint import in_use
@@ -109,7 +109,7 @@ def launch_block(step: TrainingStep) -> str:
     except InputError as reason:
         return f"<p>There are no flags to launch it. {html.escape(str(reason))}</p>"
     block = f'<pre style="white-space:pre-wrap">{html.escape(flags)}</pre>'
-    return f"<p>The flags that launch it on {counted(step.gpus, 'GPU')}:</p>{block}"
+    return f"<p>To launch it on {counted(step.gpus, 'GPU')} with {RELEASES[stack]}:</p>{block}"
 
 
 def too_many_plans(most: int) -> InputError:

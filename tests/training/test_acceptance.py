@@ -28,7 +28,7 @@ STATE_SPACE = LINEAR.replace(layer_types=("state-space", "full"))
 
 
 def reasons(stack, model=DENSE, gpus=96, may_have_more_gpus=False, **fields):
-    usual = {"seq_len": 3072, "global_batch": 1152, "zero": 2 if stack == "torchtitan" else 1}
+    usual = {"seq_len": 3072, "global_batch": 1152}
     plan = ic.Plan(stack=stack, **(usual | fields))
     found = refusals(Grid.of(model, plan, gpus), may_have_more_gpus=may_have_more_gpus)
     return [refusal.reason for refusal in found]
@@ -93,24 +93,33 @@ MEGATRON = [
     case("megatron", "ep-overlap-pairs-passes", "interleaved", {"virtual_stages": 2},
          model=EXPERTS, ep=8, pp=2, ep_overlap=True),
     case("megatron", "ep-overlap-pairs-passes", "recomputes", {"recompute": "selective"},
-         model=EXPERTS, ep=8, recompute="full", ep_overlap=True),
-    case("megatron", "ep-overlap-pairs-passes", "multi-token", {"ep_overlap": False},
-         model=EXPERTS.replace(mtp_layers=2), ep=8, ep_overlap=True),
+         model=EXPERTS.replace(mtp_layers=2), ep=8, recompute="full", ep_overlap=True),
+    case("megatron", "ep-overlap-pairs-passes", "multi-token",
+         {"model": EXPERTS.replace(mtp_layers=1)},
+         model=EXPERTS.replace(mtp_layers=2), ep=8, recompute="full", ep_overlap=True),
+    # Only gpt_model.py builds the plan that the overlapped schedule runs; hybrid_model.py does not.
+    case("megatron", "ep-overlap-pairs-passes", "state-space", {"ep_overlap": False},
+         model=STATE_SPACE.replace(experts=48, top_k=2), ep=8, ep_overlap=True),
     # arguments.py: "--use-torch-fsdp2 is not supported with pipeline parallelism"
     case("megatron", None, "ZeRO 3 in a pipeline", {"zero": 1}, zero=3, pp=2),
     case("megatron", None, "qlora", {"finetune": "lora"}, finetune="qlora"),
 ]
 
 TORCHTITAN = [
-    # decoder.py: "tensor_parallel_degree must divide n_kv_heads"
+    # validation.py: tp must divide n_kv_heads.
     case("torchtitan", "whole-kv-heads", "KV heads", {"tp": 8}, tp=16),
-    # qwen3_5/model.py: "tensor_parallel_degree must divide n_key_heads"
-    case("torchtitan", "whole-state-heads", "linear", {"tp": 4}, model=LINEAR, tp=8),
-    # qwen3_5/parallelize.py: "Context Parallel is not yet supported for Qwen3.5"
-    case("torchtitan", "no-context-with-state", "cp=1", {"cp": 1}, model=LINEAR, cp=2),
-    # trainer.py: seq_len_divisor is tp under sequence parallelism, times 2 x cp.
-    case("torchtitan", "paired-sequence-shards", "seq_len", {"sequence_parallel": False},
-         seq_len=3088, micro_batch=2, tp=8, cp=2),
+    # qwen3_5/model.py: tp alone must divide the heads of keys and of values.
+    case("torchtitan", "state-heads-by-tp", "linear", {"tp": 4, "cp": 2}, model=LINEAR, tp=8),
+    # models/common/attention has context kernels for linear attention, and none for state-space.
+    case("torchtitan", "no-context-with-state-or-sparse", "cp=1", {"model": LINEAR},
+         model=STATE_SPACE, cp=2),
+    # base/module.py refuses a weight that the tensor ranks do not divide.
+    case("torchtitan", "even-widths", "feed-forward", {"tp": 4},
+         model=DENSE.replace(ffn_hidden=6148), tp=8),
+    # training_engine.py divides a micro-batch's tokens, not a sequence's.
+    case("torchtitan", "even-packed-tokens", "evenly", {"micro_batch": 2}, seq_len=3076, tp=8),
+    # cp_attention.py: the tokens are a multiple of cp times the mask's block of 128.
+    case("torchtitan", "even-packed-tokens", "128 x cp", {"micro_batch": 2}, seq_len=3200, cp=2),
     case("torchtitan", "always-flash", "flash", {"flash_attention": True}, flash_attention=False),
     # Async TP fuses all-gathers and reduce-scatters, which only sequence parallelism has.
     case("torchtitan", "tp-overlap-needs-sequence", "sequence", {"tp_overlap": False},
@@ -120,34 +129,26 @@ TORCHTITAN = [
          global_batch=216, pp=4, virtual_stages=2),
     # schedules.py: "microbatches must be greater than or equal to the number of stages"
     case("torchtitan", "full-pipeline", "1F1B", {"global_batch": 96}, global_batch=72, pp=4),
-    # decoder.py: "Weight tying is not supported with Pipeline Parallel"
+    # validation.py refuses tied weights, and multi-token prediction, in a pipeline.
     case("torchtitan", "no-tied-pipeline", "tied", {"pp": 1},
          model=DENSE.replace(tied_embeddings=True), pp=2),
-    # deepseek_v3/mtp.py: "MTP does not support pipeline parallelism yet", nor context parallelism
-    case("torchtitan", "no-split-mtp", "multi-token", {"model": DENSE},
+    case("torchtitan", "no-mtp-pipeline", "multi-token", {"pp": 1, "cp": 2},
          model=DENSE.replace(mtp_layers=1), pp=2),
-    case("torchtitan", "no-split-mtp", "multi-token", {"cp": 1},
-         model=DENSE.replace(mtp_layers=1), cp=2),
-    # trainer.py never turns FSDP's gradient sync off between accumulation steps.
-    case("torchtitan", "scatters-every-micro-batch", "ZeRO 1", {"zero": 2}, zero=1),
-    case("torchtitan", "scatters-every-micro-batch", "ZeRO 1", {"micro_batch": 12}, zero=1),
     case("torchtitan", "always-dp-overlap", "overlaps", {"dp_overlap": True}, dp_overlap=False),
-    # configs.py: mixed_precision_reduce is Literal["float32"].
-    case("torchtitan", "fp32-gradients", "fp32", {"gradient_bytes": None}, gradient_bytes=2),
-    # configs.py: dp_shard * cp * tp == efsdp * ep
+    # parallelism_context.py: ep divides dp_shard x cp x tp.
     case("torchtitan", "experts-in-shard-group", "each group", {"tp": 2},
          model=EXPERTS, ep=8, expert_tp=1, shard_group=4),
-    case("torchtitan", "splits-borrow-shards", "expert ranks", {"zero": 3},
+    case("torchtitan", "splits-borrow-shards", "expert ranks", {"zero": 1},
          model=EXPERTS, ep=8, zero=0),
-    # parallel_dims.py: FSDP's mesh is dp_shard x cp.
-    case("torchtitan", "splits-borrow-shards", "context ranks", {"zero": 3}, cp=2, zero=0),
+    # fsdp.py: FSDP's mesh is dp_shard x cp.
+    case("torchtitan", "splits-borrow-shards", "context ranks", {"zero": 1}, cp=2, zero=0),
     case("torchtitan", "splits-borrow-shards", "context ranks", {"shard_group": 8},
          cp=4, shard_group=6),
-    # moe_sharding.py shards experts by ep if that is on, and else by tp.
-    case("torchtitan", "experts-dealt-or-split", "expert_tp=1", {"expert_tp": 1},
+    # The experts' mesh has no tensor axis, and validation.py wants ep of at least tp.
+    case("torchtitan", "whole-experts", "expert_tp=1", {"expert_tp": 1},
          model=EXPERTS, tp=2, ep=8),
-    case("torchtitan", "experts-dealt-or-split", "Leave out", {"expert_tp": None},
-         model=EXPERTS, tp=2, expert_tp=1),
+    case("torchtitan", "whole-experts", "Raise ep", {"ep": 4},
+         model=EXPERTS, tp=4, ep=2, expert_tp=1),
     case("torchtitan", "fused-like-deepep", "multiple of 8", {"ep": 16},
          model=EXPERTS, ep=12, dispatcher="fused"),
     case("torchtitan", "no-ep-overlap", "ep_overlap", {"ep_overlap": False},
@@ -205,6 +206,19 @@ def test_every_stack_runs_plain_fsdp(stack, model):
 def test_a_switch_with_nothing_to_act_on_breaks_no_rule(stack):
     switches = {"tp_overlap": True, "ep_overlap": True, "dispatcher": "fused", "dp_overlap": False}
     assert reasons(stack, gpus=1, zero=1, sequence_parallel=False, **switches) == []
+
+
+@pytest.mark.parametrize(
+    ("stack", "fields"),
+    [
+        ("megatron", {"model": EXPERTS, "ep": 8, "ep_overlap": True, "recompute": "full"}),
+        ("megatron", {"model": EXPERTS.replace(mtp_layers=2), "ep": 8, "ep_overlap": True}),
+        ("torchtitan", {"zero": 1}),  # fsdp_defer_gradient_reduction
+        ("torchtitan", {"gradient_bytes": 2}),  # mixed_precision_reduce
+    ],
+)
+def test_a_stack_runs(stack, fields):
+    assert reasons(stack, **fields) == []
 
 
 def test_latent_attention_has_no_kv_heads_to_split():

@@ -1,10 +1,13 @@
 """`Plan.flags`, against the argument definitions of the versions that docs/launch.md names."""
 
+import builtins
 import math
 import re
 import shlex
 import shutil
 import subprocess
+from types import SimpleNamespace
+from unittest import mock
 
 import pytest
 
@@ -14,6 +17,7 @@ from icmodel.formats.launch.job import command_line
 
 PLAN = ic.Plan(seq_len=4096, global_batch=256)
 CLUSTER = ic.Cluster("dgx-h100", 16)
+TWO_SITES = CLUSTER.replace(sites=2, wan=ic.Wan(bandwidth="3.2 Tb/s", distance="80 km"))
 
 needs_shell = pytest.mark.skipif(shutil.which("sh") is None, reason="needs a POSIX shell")
 
@@ -22,7 +26,7 @@ def options(text):
     """Each option with its values, joined by spaces."""
     found = {}
     for word in shlex.split(text):
-        if word.startswith(("--", "activation-checkpoint:")):
+        if word.startswith("--"):
             assert word not in found
             values = found[word] = []
         else:
@@ -35,8 +39,25 @@ def megatron(model=None, cluster=None, **fields):
 
 
 def torchtitan(model=None, cluster=None, zero=3, **fields):
+    """What the module makes of a recipe, with a mock for all that it imports from torchtitan."""
     text = PLAN.replace(zero=zero, **fields).flags("torchtitan", model=model, cluster=cluster)
-    return {option.split(".")[-1]: value for option, value in options(text).items()}
+    titan = mock.Mock(ParallelismConfig=dict)
+    titan.transform.apply_transforms = lambda config, transforms: (config, transforms)
+
+    def load(name, *rest):
+        return titan if name.startswith("torchtitan") else __import__(name, *rest)
+
+    module = {"__builtins__": vars(builtins) | {"__import__": load}}
+    exec(text, module)
+    recipe = SimpleNamespace(
+        training=SimpleNamespace(num_tokens_per_microbatch_per_dp_rank=4096),
+        dataloader=SimpleNamespace(max_num_documents=16),
+        optim=SimpleNamespace(),
+    )
+    config, transforms = module["with_plan"](
+        recipe, lambda flavor, **options: SimpleNamespace(flavor=flavor, **options), "8B"
+    )
+    return SimpleNamespace(**vars(config), transforms=transforms, titan=titan)
 
 
 def through_shell(text, **variables):
@@ -135,6 +156,15 @@ def test_megatron_leaves_out(fields, unwanted):
     assert unwanted not in megatron(**fields)
 
 
+def test_megatron_overlaps_experts_under_full_recompute_without_dropout_or_delayed_scaling():
+    needed = options("--attention-dropout 0 --hidden-dropout 0 --fp8-recipe tensorwise")
+    fields = {"ep": 8, "ep_overlap": True, "precision": "fp8", "recompute": "full"}
+    assert needed.items() <= megatron(**fields).items()
+    assert "--fp8-recipe" not in megatron(**fields | {"precision": "bf16"})
+    for other in ({"recompute": "selective"}, {"ep_overlap": False}):
+        assert needed.keys().isdisjoint(megatron(**fields | other))
+
+
 def test_megatron_dispatches_with_hybridep_where_nvlink_joins_nodes():
     flags = megatron(ep=32, stack="megatron", cluster=ic.Cluster("gb200-nvl72", 16))
     assert flags["--moe-flex-dispatcher-backend"] == "hybridep"
@@ -174,92 +204,189 @@ def test_megatron_cuts_a_state_space_model_in_its_pattern():
 # torchtitan
 
 
-def test_torchtitan_overrides_every_degree_of_a_recipe():
-    assert options(PLAN.replace(zero=3, micro_batch=2).flags("torchtitan")) == {
-        "--parallelism.tensor_parallel_degree": "1",
-        "--parallelism.pipeline_parallel_degree": "1",
-        "--parallelism.context_parallel_degree": "1",
-        "--parallelism.expert_parallel_degree": "1",
-        "--parallelism.data_parallel_replicate_degree": "1",
-        "--parallelism.data_parallel_shard_degree": "-1",
-        "--parallelism.fsdp_reshard_after_forward": "default",
-        "--training.seq_len": "4096",
-        "--training.local_batch_size": "2",
-        "--training.global_batch_size": "256",
-        "--compile.enable": "",
-        "--compile.no_enable_async_tensor_parallel": "",
-        "activation-checkpoint:none": "",
+def test_torchtitan_names_its_release():
+    assert PLAN.flags("torchtitan").startswith("# For torchtitan 0.4.")
+
+
+def test_torchtitan_builds_the_model_for_the_plan_and_counts_batches_in_tokens():
+    config = torchtitan(micro_batch=2)
+    assert config.parallelism == {
+        "tensor_parallel_degree": 1,
+        "pipeline_parallel_degree": 1,
+        "context_parallel_degree": 1,
+        "expert_parallel_degree": 1,
+        "enable_sequence_parallel": True,
+        "data_parallel_replicate_degree": 1,
+        "data_parallel_shard_degree": -1,
+        "fsdp_reshard_after_forward": "default",
+        "fsdp_defer_gradient_reduction": False,
     }
+    assert vars(config.training) == {
+        "max_context_length": 4096,
+        "num_tokens_per_microbatch_per_dp_rank": 2 * 4096,
+        "num_tokens_per_train_step": 256 * 4096,
+        "mixed_precision_param": "bfloat16",
+        "mixed_precision_reduce": "float32",
+    }
+    assert vars(config.model) == {
+        "flavor": "8B",
+        "parallelism": config.parallelism,
+        "seq_len": 4096,
+    }
+    assert config.dataloader.max_num_documents == 32
+    assert (config.activation_remat, config.transforms) == (None, [])
 
 
 @pytest.mark.parametrize(
-    ("fields", "replicate", "shard", "reshard"),
+    ("fields", "expected"),
     [
-        ({"zero": 0, "tp": 2}, "64", "1", "never"),
-        ({"zero": 2, "tp": 2}, "1", "64", "never"),
-        ({"zero": 3, "tp": 2, "cp": 4}, "1", "16", "default"),
-        ({"zero": 3, "tp": 2, "cp": 4, "shard_group": 8}, "8", "2", "default"),
-        ({"zero": 1, "pp": 4}, "1", "32", "never"),
+        ({"zero": 0, "tp": 2}, [64, 1, "never", True]),
+        ({"zero": 1, "tp": 2}, [1, 64, "never", True]),
+        ({"zero": 2, "tp": 2}, [1, 64, "never", False]),
+        ({"zero": 3, "tp": 2, "cp": 4}, [1, 16, "default", False]),
+        ({"zero": 3, "tp": 2, "cp": 4, "shard_group": 8}, [8, 2, "default", False]),
+        ({"zero": 1, "pp": 4}, [1, 32, "never", True]),
     ],
     ids=str,
 )
-def test_torchtitan_degrees_multiply_to_the_gpus(fields, replicate, shard, reshard):
-    flags = torchtitan(cluster=CLUSTER, **fields)
-    assert flags["data_parallel_replicate_degree"] == replicate
-    assert flags["data_parallel_shard_degree"] == shard
-    assert flags["fsdp_reshard_after_forward"] == reshard
+def test_torchtitan_degrees_multiply_to_the_gpus(fields, expected):
+    found = torchtitan(cluster=CLUSTER, **fields).parallelism
+    assert [
+        found["data_parallel_replicate_degree"],
+        found["data_parallel_shard_degree"],
+        found["fsdp_reshard_after_forward"],
+        found["fsdp_defer_gradient_reduction"],
+    ] == expected
+
+
+@pytest.mark.parametrize("fields", [{"pp": 4, "tp": 2, "zero": 0}, {"shard_group": 8}], ids=str)
+def test_without_a_cluster_torchtitan_reads_the_world_size(fields, monkeypatch):
+    monkeypatch.setenv("WORLD_SIZE", "128")
+    assert torchtitan(**fields).parallelism == torchtitan(cluster=CLUSTER, **fields).parallelism
 
 
 def test_torchtitan_sends_a_whole_step_through_its_pipeline():
-    flags = torchtitan(cluster=CLUSTER, tp=4, pp=4, micro_batch=2)
-    assert flags["local_batch_size"] == "32"  # 256 sequences on 8 data ranks
-    assert flags["pipeline_parallel_microbatch_size"] == "2"
-    assert flags["pipeline_parallel_schedule"] == "1F1B"
+    found = torchtitan(cluster=CLUSTER, tp=4, pp=4, micro_batch=2).parallelism
+    assert found["num_pp_microbatches"] == 16  # 256 sequences in twos, on 8 data ranks
+    assert found["pipeline_parallel_schedule"] == "1F1B"
 
 
-@pytest.mark.parametrize("fields", [{"pp": 2}, {"ep": 8}], ids=str)
-def test_torchtitan_turns_off_the_cuda_graphs_that_it_would_refuse(fields):
-    assert "disable_cuda_graphs" in torchtitan(**fields)
+def test_torchtitan_turns_off_the_cuda_graphs_that_it_would_refuse():
+    config = torchtitan(ep=8)
+    assert (config.training.disable_cuda_graphs, config.optim.enable_cuda_graph) == (True, False)
 
 
-def test_torchtitan_compiles_the_model_for_async_tp():
-    flags = torchtitan(tp=8, tp_overlap=True, kernels="stock")
-    assert {"enable", "enable_async_tensor_parallel", "enable_sequence_parallel"} <= set(flags)
-    assert "model" in flags["components"].split(",")
+def test_torchtitan_sets_kernels_and_gradients():
+    config = torchtitan(kernels="stock", gradient_bytes=2)
+    assert config.model.local_compile_regions == []
+    assert config.training.mixed_precision_reduce == "bfloat16"
 
 
-@pytest.mark.parametrize("recompute", ["none", "selective", "full"])
-def test_torchtitan_ends_on_its_subcommand(recompute):
-    text = PLAN.replace(zero=3, recompute=recompute).flags("torchtitan")
-    assert text.split()[-1] == f"activation-checkpoint:{recompute}"
+def test_torchtitan_transforms_the_model_for_async_tp():
+    config = torchtitan(tp=8, tp_overlap=True)
+    made = config.titan.transform.AsyncTensorParallelTransform
+    made.assert_called_once_with(enable_sequence_parallel=True, disable_inplace_wgrad_accum=True)
+    assert config.transforms == [made.return_value]
+
+
+def test_torchtitan_transforms_attention_for_context_ranks():
+    config = torchtitan(cp=2)
+    titan, made = config.titan, config.titan.transform.ContextParallelTransform
+    kernels = made.call_args.kwargs["inner_attention_map"]
+    split = kernels[titan.attention.FlexInnerAttention]
+    assert split is titan.cp_attention.AllGatherKVFlexInnerAttention
+    assert (config.model.attn_backend, config.transforms) == ("flex", [made.return_value])
+
+
+def test_torchtitan_recomputes_attention_or_everything():
+    config = torchtitan(recompute="selective")
+    made = config.titan.activation_remat.ActivationRematConfig
+    made.assert_called_once_with(save_regions=["*"], recompute_regions=["*inner_attention"])
+    assert config.activation_remat is made.return_value
+    config = torchtitan(recompute="full")
+    assert config.activation_remat is config.titan.activation_remat.FullActivationRematConfig()
 
 
 def test_torchtitan_interleaves_two_chunks_by_default():
-    flags = torchtitan(pp=4, virtual_stages=2)
-    assert flags["pipeline_parallel_schedule"] == "Interleaved1F1B"
-    assert "pipeline_parallel_layers_per_stage" not in flags
+    found = torchtitan(cluster=CLUSTER, pp=4, virtual_stages=2).parallelism
+    assert found["pipeline_parallel_schedule"] == "Interleaved1F1B"
+    assert "pipeline_parallel_layers_per_stage" not in found
 
 
 def test_torchtitan_takes_more_chunks_as_layers_in_each():
-    flags = torchtitan(model="llama3-70b", pp=4, virtual_stages=5)
-    assert flags["pipeline_parallel_layers_per_stage"] == "4"
-    assert flags["pipeline_parallel_first_stage_less_layers"] == "0"
-    assert flags["pipeline_parallel_last_stage_less_layers"] == "0"
+    found = torchtitan("llama3-70b", CLUSTER, pp=4, virtual_stages=5).parallelism
+    assert found["pipeline_parallel_layers_per_stage"] == 4
+    assert found["pipeline_parallel_first_stage_less_layers"] == 0
+    assert found["pipeline_parallel_last_stage_less_layers"] == 0
 
 
 def test_torchtitan_names_the_modules_where_no_chunk_size_gives_that_many():
     # Of 32 layers, 3 to a chunk make 11 chunks and 2 make 16.
-    flags = torchtitan(model="llama3-8b", pp=4, virtual_stages=3)
-    chunks = flags["module_fqns_per_model_part"].split()
-    layers = [f"layers.{index}" for index in range(32)]
+    found = torchtitan("llama3-8b", CLUSTER, pp=4, virtual_stages=3).parallelism
+    chunks = found["pipeline_parallel_module_fqns_per_model_part"]
+    names = [name for chunk in chunks for name in chunk]
     assert len(chunks) == 12
-    assert ",".join(chunks).split(",") == ["tok_embeddings", *layers, "norm", "lm_head"]
+    assert names == ["tok_embeddings", *(f"layers.{i}" for i in range(32)), "norm", "lm_head"]
 
 
-def test_torchtitan_warns_where_zero_1_may_become_zero_2():
-    with pytest.warns(UserWarning, match="ZeRO 2") as caught:
-        PLAN.flags("torchtitan")
+# Sites
+
+
+@pytest.mark.parametrize(
+    ("fields", "cluster", "is_data_outermost"),
+    [
+        ({"pp": 4}, TWO_SITES, True),
+        ({"pp": 4, "tp": 4, "cp": 2, "ep": 8, "expert_tp": 1}, TWO_SITES, True),
+        ({"pp": 4, "across_sites": "pipeline"}, TWO_SITES, False),
+        ({"pp": 1}, TWO_SITES, False),
+        ({"pp": 4}, CLUSTER, False),
+        ({"pp": 4}, None, False),
+    ],
+)
+def test_megatron_puts_outermost_what_crosses_the_sites(fields, cluster, is_data_outermost):
+    assert ("--use-tp-pp-dp-mapping" in megatron(cluster=cluster, **fields)) == is_data_outermost
+
+
+@pytest.mark.parametrize("fields", [{"pp": 4, "across_sites": "pipeline"}, {"pp": 1}], ids=str)
+def test_torchtitan_needs_nothing_more_where_its_mesh_suits_the_sites(fields):
+    plan = PLAN.replace(**fields)
+    assert plan.flags("torchtitan", cluster=TWO_SITES) == plan.flags("torchtitan", cluster=CLUSTER)
+
+
+def test_a_plan_that_stays_at_one_site_keeps_the_default_order():
+    with pytest.warns(UserWarning, match="64 of") as caught:
+        assert "--use-tp-pp-dp-mapping" not in megatron(cluster=TWO_SITES, pp=4, used_gpus=64)
     assert caught[0].filename == __file__
+
+
+@pytest.mark.parametrize(
+    ("stack", "fields", "cluster", "code", "field"),
+    [
+        ("megatron", {"site_sync_every": 100}, TWO_SITES, "no-flag", "site_sync_every"),
+        ("torchtitan", {"site_sync_every": 2}, None, "no-flag", "site_sync_every"),
+        # parallelism_context.py: pp is the first axis of every mesh.
+        ("torchtitan", {"pp": 4}, TWO_SITES, "rank-order", "across_sites"),
+        # parallel_state.py: unless pp is last, experts and attention have as many data ranks.
+        ("megatron", {"pp": 4, "ep": 8}, TWO_SITES, "rank-order", "across_sites"),
+        ("megatron", {"pp": 4, "cp": 2}, TWO_SITES, "rank-order", "across_sites"),
+        # With one data rank, the pipeline is outermost in either order.
+        ("megatron", {"pp": 8, "tp": 8, "cp": 2, "ep": 2}, TWO_SITES, "rank-order", "across_sites"),
+        (
+            "megatron",
+            {"across_sites": "pipeline"},
+            TWO_SITES,
+            "sites-do-not-divide",
+            "across_sites",
+        ),
+        ("megatron", {"pp": 2, "zero": 3}, None, "stack-refuses", "stack"),
+        ("torchtitan", {"precision": "fp8"}, None, "no-flag", "precision"),
+        ("torchtitan", {"pp": 4, "virtual_stages": 4}, None, "needs-model", "model"),
+    ],
+)
+def test_a_refusal_has_a_code(stack, fields, cluster, code, field):
+    with pytest.raises(ic.InputError) as caught:
+        PLAN.replace(**fields).flags(stack, cluster=cluster)
+    assert (caught.value.note.code, caught.value.note.field) == (code, field)
 
 
 # Both
@@ -283,12 +410,11 @@ def test_torchtitan_warns_where_zero_1_may_become_zero_2():
         ("megatron", {"pp": 2, "zero": 3}, {}, "no ZeRO 3 in a pipeline"),
         ("megatron", {"finetune": "lora"}, {}, "finetune=None"),
         ("megatron", {"pp": 2}, {"model": HYBRID.replace(mtp_layers=1)}, "hybrid-layer-pattern"),
-        ("torchtitan", {"zero": 1}, {"cluster": CLUSTER}, "Use zero=2 or 3"),
         ("torchtitan", {"pp": 4, "virtual_stages": 4}, {}, "Give model="),
         ("torchtitan", {"precision": "fp16"}, {}, "no precision='fp16'"),
         ("torchtitan", {"precision": "fp8"}, {}, "precision='bf16'"),
-        ("torchtitan", {"finetune": "lora"}, {}, "LoRA converter"),
-        ("torchtitan", {"zero": 3, "ep": 8, "dispatcher": "fused"}, {}, "moe_comm_backend"),
+        ("torchtitan", {"finetune": "lora"}, {}, "LoRATransform"),
+        ("torchtitan", {"zero": 3, "ep": 8, "dispatcher": "fused"}, {}, "TokenDispatcher"),
         ("torchtitan", {"zero": 3, "tp": 2, "ep": 8}, {}, "expert_tp=1"),
     ],
     ids=lambda value: value if isinstance(value, str) else "",
@@ -304,19 +430,10 @@ def test_a_plan_moves_to_the_stack_that_is_asked_for():
 
 
 @needs_shell
-@pytest.mark.parametrize(
-    ("stack", "fields"),
-    [
-        ("megatron", {"pp": 4, "shard_group": 8}),
-        ("torchtitan", {"pp": 4, "tp": 2, "zero": 0}),
-        ("torchtitan", {"cp": 2, "zero": 3, "shard_group": 8}),
-    ],
-    ids=str,
-)
-def test_without_a_cluster_the_shell_fills_in_the_gpus(stack, fields):
-    plan = PLAN.replace(**fields)
-    text = plan.flags(stack, model="llama3-405b")
-    complete = plan.flags(stack, model="llama3-405b", cluster=CLUSTER)
+def test_without_a_cluster_the_shell_fills_in_the_gpus():
+    plan = PLAN.replace(pp=4, shard_group=8)
+    text = plan.flags("megatron", model="llama3-405b")
+    complete = plan.flags("megatron", model="llama3-405b", cluster=CLUSTER)
     assert through_shell(text, TOTAL_GPUS="128").stdout.splitlines() == shlex.split(complete)
 
     unset = through_shell(text)

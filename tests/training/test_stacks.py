@@ -31,8 +31,7 @@ def test_a_plan_without_a_stack_is_megatrons_or_for_a_fine_tune_pytorchs():
 @pytest.mark.parametrize(
     ("fields", "wire_bytes"),
     [
-        ({"zero": 0}, 2 * 4),  # an all-reduce of fp32 gradients
-        ({"zero": 2, "shard_group": 8}, 2 * 4),  # the same across the groups
+        ({"zero": 2, "shard_group": 8}, 2 * 4),  # an all-reduce of fp32 gradients across the groups
         ({"zero": 3, "shard_group": 8}, 2 * 4),
         ({"zero": 2}, 4 + 2),  # a scatter of them, and a gather of the 16-bit weights
         ({"zero": 3}, 4 + 2 + 2),
@@ -44,6 +43,16 @@ def test_torchtitan_crosses_the_network_for_every_micro_batch(fields, wire_bytes
     data = ic.training_step("llama3-8b", slow, plan).breakdown["data"]
     at_line_rate = 8 * wire_bytes * 8.03e9 * 3 / 4 / 12.5e9  # 8 micro-batches, 4 nodes
     assert at_line_rate < data < 1.6 * at_line_rate
+
+
+@pytest.mark.parametrize("zero", [0, 1])
+def test_torchtitan_syncs_whole_gradients_once_a_step(zero):
+    def data(batches):
+        fields = {"global_batch": 32 * batches, "zero": zero, "stack": "torchtitan", "overlap": 0}
+        plan = ic.Plan(seq_len=4096, **fields)
+        return ic.training_step("llama3-8b", FOUR_NODES, plan).breakdown["data"]
+
+    assert data(8) == pytest.approx(data(1))
 
 
 def test_megatron_and_deepspeed_gather_zero_2s_weights_once_a_step():

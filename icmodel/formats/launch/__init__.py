@@ -1,4 +1,4 @@
-"""The command-line flags that make a trainer run a job, a file per trainer."""
+"""The flags or the recipe that make a trainer run a job, a file per trainer."""
 
 from collections.abc import Callable
 
@@ -10,3 +10,4 @@ WRITERS: dict[str, Callable[[Job], str]] = {
     "megatron": megatron.write,
     "torchtitan": torchtitan.write,
 }
+RELEASES = {"megatron": megatron.RELEASE, "torchtitan": torchtitan.RELEASE}

@@ -31,7 +31,7 @@ class Layer:
 class Job:
     """A plan that its trainer accepts, with the stack's defaults filled in.
 
-    The fields up to `gradient_bytes` are those of `Plan`.
+    The fields up to `across_sites` are those of `Plan`.
     """
 
     seq_len: int
@@ -56,12 +56,14 @@ class Job:
     dispatcher: str
     finetune: str | None
     gradient_bytes: int
+    across_sites: str
 
     has_experts: bool
     layers: tuple[Layer, ...] | None  # None where the model is not known
     mtp_layers: int
     gpus: int | None  # None where the cluster is not known
     is_rack_scale: bool  # whether NVLink joins several nodes
+    sites: int  # 1 where the cluster is not known
 
     @property
     def chunks(self) -> int:
@@ -73,14 +75,14 @@ class Job:
         """Whether there is tensor-parallel traffic, and it is to be hidden."""
         return self.tp > 1 and self.tp_overlap
 
+    @property
+    def needs_data_outermost(self) -> bool:
+        """Whether each site is to hold whole pipelines. Ranks are taken to be numbered by site."""
+        return self.sites > 1 and self.pp > 1 and self.across_sites == "data"
+
     def groups_of(self, ranks: int) -> Word:
         """How many groups of so many ranks the GPUs make."""
         return self.gpus // ranks if self.gpus else Arithmetic(f"{_GPUS}/{ranks}")
-
-    def sequences_per_data_rank(self) -> Word:
-        """A data rank's share of the global batch."""
-        on_all_gpus = self.global_batch * self.tp * self.pp * self.cp
-        return on_all_gpus // self.gpus if self.gpus else Arithmetic(f"{on_all_gpus}/{_GPUS}")
 
 
 def command_line(flags: Iterable[Flag]) -> str:

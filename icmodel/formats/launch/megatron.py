@@ -7,6 +7,8 @@ from icmodel.core.errors import InputError
 from icmodel.formats.launch.chunks import deal_layers
 from icmodel.formats.launch.job import Flag, Job, Layer, command_line
 
+RELEASE = "Megatron Core 0.21"
+
 _PRECISIONS: dict[str, list[Flag]] = {
     "bf16": [("--bf16",)],
     "fp16": [("--fp16",)],
@@ -34,11 +36,14 @@ def write(job: Job) -> str:
     if job.finetune:
         raise InputError(
             f"Megatron-LM has no flag for finetune={job.finetune!r}: adapters are set up in "
-            "Megatron-Bridge's recipes. For the other flags, use plan.replace(finetune=None)."
+            "Megatron-Bridge's recipes. For the other flags, use plan.replace(finetune=None).",
+            "no-flag",
+            "finetune",
         )
     return command_line(
         [
             *_splits(job),
+            *_rank_order(job),
             *_pipeline(job),
             *_experts(job),
             ("--seq-length", job.seq_len),
@@ -60,6 +65,27 @@ def _splits(job: Job) -> Iterator[Flag]:
         yield ("--sequence-parallel",)
     if job.overlaps_tensor_traffic:
         yield ("--tp-comm-overlap",)
+
+
+def _rank_order(job: Job) -> Iterator[Flag]:
+    """By default the pipeline is outermost. The other order is tensor, context, pipeline, data."""
+    if not job.needs_data_outermost:
+        return
+    attention_ranks = job.tp * job.cp
+    expert_ranks = job.expert_tp * job.ep if job.has_experts else job.tp
+    if expert_ranks != attention_ranks:
+        needs = "ep x expert_tp equal to tp x cp" if job.has_experts else "cp=1"
+    elif (job.gpus or 0) // (attention_ranks * job.pp) % job.sites:
+        needs = f"data ranks, without the context ranks, that are a multiple of {job.sites}"
+    else:
+        yield ("--use-tp-pp-dp-mapping",)
+        return
+    raise InputError(
+        f"across_sites: {RELEASE} keeps whole pipelines at each site only with {needs}. Change "
+        "the plan to that, or use across_sites='pipeline' or pp=1.",
+        "rank-order",
+        "across_sites",
+    )
 
 
 def _pipeline(job: Job) -> Iterator[Flag]:
@@ -99,7 +125,9 @@ def _hybrid_pattern(job: Job, layers: tuple[Layer, ...]) -> str:
             "Megatron-LM cuts a model with state-space layers at the bars of its "
             "--hybrid-layer-pattern, which icmodel cannot write for this model's attention or "
             f"multi-token prediction. Cut your pattern into {job.chunks} chunks, and for the "
-            "other flags leave out model=, with plan.replace(virtual_stages=1)."
+            "other flags leave out model=, with plan.replace(virtual_stages=1).",
+            "no-flag",
+            "model",
         )
     symbols = [_ATTENTION_SYMBOLS[layer.attention] + _FFN_SYMBOLS[layer.ffn] for layer in layers]
     dealt = deal_layers(len(layers), pp=job.pp, virtual_stages=job.virtual_stages)
@@ -122,7 +150,17 @@ def _experts(job: Job) -> Iterator[Flag]:
     if job.kernels == "tuned":
         yield ("--moe-grouped-gemm",)
     if job.ep > 1 and job.ep_overlap:
-        yield ("--overlap-moe-expert-parallel-comm",)
+        yield from _expert_overlap(job)
+
+
+def _expert_overlap(job: Job) -> Iterator[Flag]:
+    """Its schedule recomputes layers only without dropout and delayed scaling, both defaults."""
+    yield ("--overlap-moe-expert-parallel-comm",)
+    if job.recompute == "full":
+        yield "--attention-dropout", 0
+        yield "--hidden-dropout", 0
+        if job.precision == "fp8":
+            yield "--fp8-recipe", "tensorwise"
 
 
 def _uses_fsdp(job: Job) -> bool:

@@ -16,16 +16,13 @@ def _experts_need_sequence(plans: Plans) -> Iterator[Refusal]:
     )
 
 
-def _experts_dealt_or_split(plans: Plans) -> Iterator[Refusal]:
+def _whole_experts(plans: Plans) -> Iterator[Refusal]:
     grid = plans.grid
     if plans.shape.has_experts:
+        yield Refusal(grid.expert_tp > 1, "keeps each expert whole. Use expert_tp=1.")
         yield Refusal(
-            (grid.ep > 1) & (grid.expert_tp > 1),
-            "keeps each expert whole under expert parallelism. Use expert_tp=1.",
-        )
-        yield Refusal(
-            (grid.ep == 1) & (grid.expert_tp != grid.tp),
-            "splits experts over all tensor ranks unless ep is above 1. Leave out expert_tp.",
+            grid.ep < grid.tp,
+            "deals experts over all the tensor ranks at least. Raise ep to tp or more.",
         )
 
 
@@ -83,20 +80,19 @@ def _ep_overlap_pairs_passes(plans: Plans) -> Iterator[Refusal]:
         "or use ep_overlap=False.",
     )
     yield Refusal(
-        overlaps & grid.recomputes_layers,
-        "cannot overlap expert traffic while it recomputes whole layers. Use "
-        "recompute='selective' or ep_overlap=False.",
+        overlaps & grid.recomputes_layers & (grid.model.mtp_layers > 1),
+        "overlaps expert traffic while it recomputes whole layers only with at most one "
+        "multi-token prediction layer. Use recompute='selective' or ep_overlap=False.",
     )
     yield Refusal(
-        overlaps & (grid.model.mtp_layers > 1),
-        "overlaps expert traffic with at most one multi-token prediction layer. Use "
-        "ep_overlap=False.",
+        overlaps & ("state-space" in plans.shape.layer_types),
+        "cannot overlap expert traffic in a model with state-space layers. Use ep_overlap=False.",
     )
 
 
 RULES: dict[str, Rule] = {
     "experts-need-sequence": _experts_need_sequence,
-    "experts-dealt-or-split": _experts_dealt_or_split,
+    "whole-experts": _whole_experts,
     "experts-whole-or-by-tp": _experts_whole_or_by_tp,
     "plain-experts-in-zero-3": _plain_experts_in_zero_3,
     "fused-like-deepep": _fused_like_deepep,

@@ -49,14 +49,11 @@ def _no_tied_pipeline(plans: Plans) -> Iterator[Refusal]:
     )
 
 
-def _no_split_mtp(plans: Plans) -> Iterator[Refusal]:
-    grid = plans.grid
-    if grid.model.mtp_layers:
-        yield Refusal(
-            grid.pp * grid.cp > 1,
-            "trains multi-token prediction with neither pipeline nor context parallelism. Use "
-            "pp=1 and cp=1, or a model with mtp_layers=0.",
-        )
+def _no_mtp_pipeline(plans: Plans) -> Iterator[Refusal]:
+    yield Refusal(
+        plans.grid.pp > 1 and plans.grid.model.mtp_layers > 0,
+        "cannot pipeline multi-token prediction. Use pp=1, or a model with mtp_layers=0.",
+    )
 
 
 RULES: dict[str, Rule] = {
@@ -65,5 +62,5 @@ RULES: dict[str, Rule] = {
     "interleaves-in-rounds": _interleaves_in_rounds,
     "full-pipeline": _full_pipeline,
     "no-tied-pipeline": _no_tied_pipeline,
-    "no-split-mtp": _no_split_mtp,
+    "no-mtp-pipeline": _no_mtp_pipeline,
 }

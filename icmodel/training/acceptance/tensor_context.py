@@ -6,6 +6,8 @@ import numpy as np
 
 from icmodel.training.acceptance.base import Plans, Refusal, Rule
 
+_FLEX_BLOCK = 128  # tokens on a side of a block of FlexAttention's mask
+
 
 def _whole_kv_heads(plans: Plans) -> Iterator[Refusal]:
     if kv_heads := plans.shape.kv_heads:
@@ -43,11 +45,22 @@ def _whole_state_heads(plans: Plans) -> Iterator[Refusal]:
         )
 
 
-def _no_context_with_state(plans: Plans) -> Iterator[Refusal]:
+def _state_heads_by_tp(plans: Plans) -> Iterator[Refusal]:
+    grid = plans.grid
     if plans.shape.layer_types & {"linear", "state-space"}:
+        heads = grid.model.state_heads or 0
+        yield Refusal(
+            heads % grid.tp != 0 or (grid.model.state_groups or heads) % grid.tp != 0,
+            "splits linear and state-space layers by their heads. Use a tp that divides "
+            "state_heads and state_groups.",
+        )
+
+
+def _no_context_with_state_or_sparse(plans: Plans) -> Iterator[Refusal]:
+    if plans.shape.layer_types & {"state-space", "sparse", "shared-sparse"}:
         yield Refusal(
             plans.grid.cp > 1,
-            "has no context parallelism for linear or state-space layers. Use cp=1.",
+            "has no context parallelism for state-space layers or sparse attention. Use cp=1.",
         )
 
 
@@ -82,13 +95,18 @@ def _paired_context_chunks(plans: Plans) -> Iterator[Refusal]:
     )
 
 
-def _paired_sequence_shards(plans: Plans) -> Iterator[Refusal]:
+def _even_packed_tokens(plans: Plans) -> Iterator[Refusal]:
     grid = plans.grid
-    pieces = grid.sequence_shards * np.where(grid.cp > 1, 2 * grid.cp, 1)
+    tokens = grid.base.seq_len * grid.micro_batch
     yield Refusal(
-        grid.base.seq_len % pieces != 0,
-        "splits each sequence evenly. Make seq_len a multiple of tp under sequence parallelism, "
-        "times 2 x cp if cp is above 1.",
+        tokens % (grid.sequence_shards * grid.cp) != 0,
+        "splits a micro-batch's tokens evenly. Make seq_len x micro_batch a multiple of cp, times "
+        "tp under sequence parallelism.",
+    )
+    yield Refusal(
+        (grid.cp > 1) & (tokens % (_FLEX_BLOCK * grid.cp) != 0),
+        "gives each context rank whole blocks of the attention mask. Make seq_len x micro_batch a "
+        f"multiple of {_FLEX_BLOCK} x cp.",
     )
 
 
@@ -128,11 +146,12 @@ RULES: dict[str, Rule] = {
     "whole-kv-heads": _whole_kv_heads,
     "whole-or-shared-kv-heads": _whole_or_shared_kv_heads,
     "whole-state-heads": _whole_state_heads,
-    "no-context-with-state": _no_context_with_state,
+    "state-heads-by-tp": _state_heads_by_tp,
+    "no-context-with-state-or-sparse": _no_context_with_state_or_sparse,
     "even-widths": _even_widths,
     "even-sequence": _even_sequence,
     "paired-context-chunks": _paired_context_chunks,
-    "paired-sequence-shards": _paired_sequence_shards,
+    "even-packed-tokens": _even_packed_tokens,
     "context-by-heads": _context_by_heads,
     "context-needs-flash": _context_needs_flash,
     "always-flash": _always_flash,
