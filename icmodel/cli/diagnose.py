@@ -155,7 +155,7 @@ def _print_text(verdict: str, entries: Sequence[Entry], hosts: Ranking) -> None:
 def _headline(verdict: str, entries: Sequence[Entry], hosts: Ranking) -> str:
     [first, *others] = entries
     if first.result and not others:
-        guess = f", if it is {describe(first.result.cluster)}"
+        guess = f"\nThe machine is a guess: {describe(first.result.cluster)}."
         return f"{verdict.upper()}: {first.result.finding}{guess * first.result.is_machine_assumed}"
     headline = f"{verdict.upper()}: {tally(entries, hosts.suspects)}."
     if hosts.can_compare:

@@ -116,8 +116,8 @@ def judged(
         done.append(dataclasses.replace(_judged(entry, hardware, tuning, device), hosts=hosts))
     healthy = Counter(_test_of(entry) for entry in done if entry.verdict == "healthy")
     return [
-        _judged(entry, hardware, tuning, device, has_healthy_peers=True)
-        if entry.verdict == "inconclusive" and (test := _test_of(entry)) and healthy[test] > 1
+        _judged(entry, hardware, tuning, device, healthy_peers=healthy[test])
+        if entry.verdict == "inconclusive" and (test := _test_of(entry)) and healthy[test]
         else entry
         for entry in done
     ]
@@ -137,7 +137,7 @@ def _judged(
     settings: Settings,
     device: str | None,
     *,
-    has_healthy_peers: bool = False,
+    healthy_peers: int = 0,
 ) -> Entry:
     """A log that names no GPU is taken to be of the batch's."""
     run = entry.run
@@ -145,7 +145,7 @@ def _judged(
         return entry
     try:
         machine = hardware.chosen_for(dataclasses.replace(run, device=run.device or device))
-        machine = machine._replace(has_healthy_peers=has_healthy_peers)
+        machine = machine._replace(healthy_peers=healthy_peers)
         return dataclasses.replace(entry, result=judge(run, machine, settings))
     except InputError as error:
         return dataclasses.replace(entry, error=str(error))

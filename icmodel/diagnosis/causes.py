@@ -14,9 +14,7 @@ from icmodel.hardware.links import family_of
 _CLOSE = 0.12  # a fault explains a result if it predicts it within this log ratio
 
 
-# The excuses that would hold for all hosts alike.
-HEALTHY_RING = "a healthy ring"
-OTHER_NETWORK = "another network than assumed"
+HEALTHY_RING = "a healthy ring"  # which would explain all hosts alike
 
 
 class Cause(NamedTuple):

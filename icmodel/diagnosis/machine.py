@@ -29,7 +29,7 @@ class Chosen(NamedTuple):
     cluster: Cluster
     assumption: str | None = None
     alternatives: tuple[Cluster, ...] = ()  # where its network is a guess
-    has_healthy_peers: bool = False  # other hosts passed the same test
+    healthy_peers: int = 0  # runs on other hosts that passed the same test
     port_is_guessed: bool = False  # from the run's own speed, so a slow one would go unnoticed
 
 
@@ -200,5 +200,5 @@ def with_logged_domain(machine: Chosen, run: Benchmark | Unfinished) -> Chosen:
     return Chosen(
         cluster.replace(domain_gpus=domain_gpus),
         f"{machine.assumption or ''} {told}".lstrip(),
-        has_healthy_peers=machine.has_healthy_peers,
+        healthy_peers=machine.healthy_peers,
     )

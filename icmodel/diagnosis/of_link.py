@@ -58,7 +58,7 @@ class _OfLink(Expectation):
             return []
         found = []
         port = _port_it_may_have_used(self.run, self.cluster)
-        if port and self.figures[0] >= USUAL.degraded * port:
+        if port and (self.run.buffers == "host" or self.figures[0] >= USUAL.degraded * port):
             evidence = f"Between two nodes a healthy NIC gives {show(port, 'bandwidth')}."
             found.append(Cause("a run between two nodes", evidence, _SAY_WHERE, in_log=False))
         if self.run.buffers is None:

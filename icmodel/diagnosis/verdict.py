@@ -12,7 +12,6 @@ from icmodel.core.units import MIB
 from icmodel.diagnosis import runs
 from icmodel.diagnosis.causes import (
     HEALTHY_RING,
-    OTHER_NETWORK,
     Cause,
     failed_run,
     fault_as_cause,
@@ -186,9 +185,11 @@ def _weigh_causes(expected: Expectation, verdict: str, machine: Chosen) -> _Find
     in_log = [cause for cause in found if cause.in_log]
     if not expected.tells.any() and verdict != "degraded":
         return _Finding(verdict, tuple(in_log))
-    excuses = [*expected.excuses(), *_on_other_networks(expected, machine)]
-    if machine.has_healthy_peers:
-        excuses = [each for each in excuses if each.name not in (HEALTHY_RING, OTHER_NETWORK)]
+    excuses = expected.excuses()
+    if machine.healthy_peers > 1:
+        excuses = [each for each in excuses if each.name != HEALTHY_RING]
+    if not machine.healthy_peers:
+        excuses += _on_other_networks(expected, machine)
     if excuses and not (in_log or run.wrong):
         return _Finding("inconclusive", (*excuses, *found, *chosen))
     if len(found) > 1 and not in_log and run.collective not in POINT_TO_POINT:
@@ -206,7 +207,7 @@ def _on_other_networks(expected: Expectation, machine: Chosen) -> list[Cause]:
         if matches(expected.efficiency / speed):
             healthy = show(expected.figures[1] * speed, "bandwidth")
             cause = Cause(
-                name=OTHER_NETWORK,
+                name="another network than assumed",
                 evidence=f"A healthy {describe(other)} gives {healthy}.",
                 check="Give your network and its NICs per node.",
                 in_log=False,

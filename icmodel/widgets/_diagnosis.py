@@ -1,5 +1,6 @@
 """The explorer of the user's benchmark logs."""
 
+import contextlib
 import dataclasses
 import functools
 import math
@@ -295,7 +296,9 @@ def _view_of_logs(
     source = _source(entry, next(file for file in logs if file.name == entry.log))
     return _view(
         result,
-        call("ic.diagnose", source, result.cluster, settings=batch.settings or None),
+        call(
+            "ic.diagnose", source, *_machine_of(entry.run, result), settings=batch.settings or None
+        ),
         message=message,
         figures=figures,
         settings=batch.settings,
@@ -367,6 +370,14 @@ def _headline(batch: _Batch) -> str:
 
 def _some_of(names: Sequence[str]) -> str:
     return first_few(names, _MOST_NAMED, quoted)
+
+
+def _machine_of(run: Benchmark | Unfinished, result: Diagnosis) -> list[Cluster]:
+    """The cluster that a script must give, unless `diagnose` guesses the same."""
+    with contextlib.suppress(InputError):
+        if result.is_machine_assumed and Hardware().chosen_for(run).cluster == result.cluster:
+            return []
+    return [result.cluster]
 
 
 def _source(entry: Entry, file: File) -> object:

@@ -71,7 +71,7 @@ def links(
 
     >>> explorer = ic.widgets.links(other_link="nvlink4", other_via_host=True)
     >>> [round(time, 2) for time in explorer.result]
-    [0.25, 3.97]
+    [0.25, 2.28]
     """
     every = link_options("scale-up", "pcie", "network")
     to_hosts = link_options("pcie") | {link_label("nvlink-c2c"): "nvlink-c2c"}

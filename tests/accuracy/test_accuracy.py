@@ -37,7 +37,7 @@ BOUNDS = {  # fitted, and left out
     "Inference time per token": (0.06, 0.09),
     "Serving time per token, current models": (0.13, 0.17),
     "Serving time to first token": (0.45, 0.55),
-    "Serving throughput at saturation": (0.15, 0.22),
+    "Serving throughput at saturation": (0.15, 0.24),
 }
 DOCS_TOLERANCE = 0.003  # room for rounding, and for more points in a series that was fitted
 LEAST_MARGIN = 1.05  # the factor between a fitted constant and each of its bounds

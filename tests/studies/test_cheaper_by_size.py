@@ -36,7 +36,8 @@ def test_the_order_flips_at_the_edge_of_each_range():
     ranges = ic.studies.cheaper_by_size()
     assert ranges.height > 6
     for cheaper, fewest, most in ranges.rows():
-        assert {direct("ib-ndr", "roce-400", size) for size in (fewest, most)} == {cheaper}
+        for size in (fewest, most):
+            assert direct("ib-ndr", "roce-400", size, "rail-optimized", (1, 2), None) == cheaper
     # InfiniBand needs another tier above 64 and 2,048 endpoints, and RoCE above 128 and 8,192.
     assert ranges["most_endpoints"][:4].to_list() == [64, 128, 2048, 8192]
 

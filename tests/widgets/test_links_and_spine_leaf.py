@@ -38,7 +38,7 @@ def test_nvlink_via_host_memory_crosses_pcie_twice(host_link, rate):
     explorer = ic.widgets.links(via_host=True, host_link=host_link)
     assert explorer.result[0] == pytest.approx(100e9 / rate / (22 / 25.2), rel=0.005)
     assert f"cross PCIe {host_link[-1]} twice, not NVLink 4" in explorer.message
-    assert f"{rate / 2e9:.1f} GB/s" in explorer.view.details
+    assert f"{0.87 * rate / 1e9:.1f} GB/s" in explorer.view.details
 
 
 def test_tcp_stops_at_the_hosts_limit_and_says_why():
