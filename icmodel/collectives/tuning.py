@@ -138,7 +138,7 @@ def variables_of(settings: Mapping[str, str | int] | files.Source) -> Reading:
         if text:
             found[name.strip()] = text
     of_nccl = [name for name in found if name.upper().startswith(("NCCL_", "RCCL_"))]
-    miscased = tuple(name for name in of_nccl if not name.isupper())
+    miscased = {name: found[name] for name in of_nccl if not name.isupper()}
     names = of_nccl if "PATH" in found else found
     return Reading({name: found[name] for name in names if name not in miscased}, miscased=miscased)
 
@@ -174,9 +174,7 @@ class _Variables:
 
     def limit(self, name: str) -> int | None:
         """A count that NCCL ignores unless it is above zero."""
-        if re.fullmatch("0+|-[0-9]+", self.given.get(name, "")):
-            return None
-        return self.number(name)
+        return None if re.fullmatch("0+|-[0-9]+", self.text(name) or "") else self.number(name)
 
     def numbers(self, *names: str) -> list[int]:
         return [number for name in names if (number := self.number(name)) is not None]

@@ -150,7 +150,7 @@ def _cases(benchmarks: list[Benchmark], cluster: Cluster, settings: Settings | N
         if contradiction := runs.other_gpu(run, part) or runs.too_fast(run, part):
             raise InputError(contradiction)
         sizes = runs.whole_sizes(run, part)
-        kept = runs.times_as_a_job(run, sizes)
+        kept = runs.is_timed_as_a_job(run, sizes)
         if part.gpus > 1 and kept.any():
             tuning, _ = usable_tuning(run, part, settings)
             cases.append(_Case(name, part, sizes[kept], run.times[kept], tuning))

@@ -148,7 +148,7 @@ def failed_run(line: str) -> Cause:
     return Cause(
         name="a failed run",
         evidence=line,
-        check="Run again with NCCL_DEBUG=WARN, and read `dmesg` on its hosts.",
+        check="Read `dmesg` on its hosts. If it uses NCCL, run it again with NCCL_DEBUG=WARN.",
         in_log=True,
     )
 

@@ -53,7 +53,7 @@ class Hardware:
         if cluster and not (self.is_default or (is_outranked and names_listed_gpu)):
             return Chosen(self._sized(cluster, run))
         if not names_listed_gpu:
-            if isinstance(run, Benchmark) and (of_port := self._of_one_port(run)):
+            if of_port := self._of_one_port(run):
                 return of_port
             if cluster:
                 sized = self._sized(cluster, run)
@@ -71,10 +71,13 @@ class Hardware:
             assumed,
             f"The log's GPUs are {run.device}, so the machine is assumed to be "
             f"{describe(assumed)}. If yours differs, above all in its NICs, give it.",
-            alternatives=(*self._like(assumed, run), *(() if runs.has_info_lines(run) else others)),
+            alternatives=(
+                *self._lesser_machines(assumed, run),
+                *(() if runs.has_info_lines(run) else others),
+            ),
         )
 
-    def _of_one_port(self, run: Benchmark) -> Chosen | None:
+    def _of_one_port(self, run: Benchmark | Unfinished) -> Chosen | None:
         """For a test of a network link, any server with the given port, or one that it fills."""
         nodes = self.changes.get("nodes") or run.nodes
         if run.collective not in POINT_TO_POINT or run.collective in COPIES:
@@ -83,10 +86,13 @@ class Hardware:
             return None
         if network := self.changes.get("network"):
             return Chosen(Cluster(_any_server(), 2).replace(network=network))
-        fitting = [link for link in _ports(run) if not runs.beats(run, link.bandwidth)]
-        if not fitting:
-            return None
-        guess = _any_server().network if run.is_latency else fitting[0]
+        guess = _any_server().network
+        if isinstance(run, Benchmark) and not run.is_latency:
+            ports = _ports(run)
+            guess = next(
+                (each for each in ports if not runs.impossible_speed(run, each.bandwidth)),
+                ports[-1],
+            )
         cluster = Cluster(_any_server(), 2, network=id_or_object(guess))
         assumption = (
             f"The log does not tell its port's rate, so {describe(cluster)} is assumed. A faster "
@@ -94,7 +100,7 @@ class Hardware:
         )
         return Chosen(cluster, assumption, port_is_guessed=True)
 
-    def _like(self, assumed: Cluster, run: Benchmark | Unfinished) -> Iterator[Cluster]:
+    def _lesser_machines(self, assumed: Cluster, run: Benchmark | Unfinished) -> Iterator[Cluster]:
         """The smaller servers that the run would fill, and slower ports where none is usual."""
         for cluster in self._possible(run):
             if cluster.ranks_per_node == cluster.server.gpus < assumed.server.gpus:

@@ -118,7 +118,7 @@ class _OfCollective(Expectation):
             )
 
     def _from_one_thread(self) -> Iterator[Cause]:
-        hides_launches = runs.times_as_a_job(self.run, self.sizes).any()
+        hides_launches = runs.is_timed_as_a_job(self.run, self.sizes).any()
         if not hides_launches and self.efficiency >= _LEAST_FROM_ONE_THREAD:
             yield Cause(
                 name="one thread for several GPUs",
@@ -184,7 +184,7 @@ def of_collective(run: Benchmark, cluster: Cluster, settings: Settings | None) -
     times = np.asarray(prediction.time)
     latency = predict.collective(name, 0, cluster, settings=tuning).time
     is_large = sizes >= max(_LARGE, sizes.max() / 4)
-    if (as_a_job := runs.times_as_a_job(run, sizes)).any():
+    if (as_a_job := runs.is_timed_as_a_job(run, sizes)).any():
         is_large &= as_a_job
     hides_latency = times >= _LEAST_TIME_OVER_LATENCY * latency
     contradictions = [other_size, runs.other_gpu(run, cluster), runs.too_fast(run, cluster)]

@@ -107,7 +107,10 @@ def of_copies(run: Benchmark, cluster: Cluster) -> Expectation:
     worst = np.argmin(np.where(counts, shares, np.inf))
     bounds = _bounds(run, cluster)
     slow = np.flatnonzero(counts & (shares < bounds.healthy))
-    contradictions = [runs.other_gpu(run, cluster), runs.beats(run, _fastest_link(run, cluster))]
+    contradictions = [
+        runs.other_gpu(run, cluster),
+        runs.impossible_speed(run, _fastest_link(run, cluster)),
+    ]
     caveats = [_overview(run, slow[np.argsort(shares[slow], stable=True)], int(counts.sum()))]
     if left_out := len(set(run.pairs_without_access) - lost):
         caveats.append(

@@ -63,7 +63,7 @@ class _OfLink(Expectation):
             found.append(Cause("a run between two nodes", evidence, _SAY_WHERE, in_log=False))
         if self.run.buffers is None:
             evidence = "The log does not say that its buffers were on the GPUs."
-            check = "Run it with `D D`. In host memory it tests no link of the GPUs."
+            check = "Run it on the GPUs: OSU with `D D`, or ucx_perftest with `-m cuda`."
             found.append(Cause("buffers in host memory", evidence, check, in_log=False))
         return found
 
@@ -86,7 +86,10 @@ def of_link(run: Benchmark, cluster: Cluster) -> Expectation:
             )
         cluster = cluster.replace(nodes=max(cluster.nodes, 2))
     times = _message_time(run.sizes, run, cluster, SILENT)
-    contradictions = [runs.other_gpu(run, cluster), runs.beats(run, _data_rate(run, cluster))]
+    contradictions = [
+        runs.other_gpu(run, cluster),
+        runs.impossible_speed(run, _data_rate(run, cluster)),
+    ]
     expected = _OfLink(
         run=run,
         cluster=cluster,

@@ -1,5 +1,6 @@
 """A user's benchmark set against a cluster: the part of it that ran, and whether the two agree."""
 
+import dataclasses
 import math
 from collections.abc import Iterable
 
@@ -65,7 +66,8 @@ def tuning_for(run: Benchmark | Unfinished, settings: Settings | None) -> Tuning
     stated = tuning_of(settings)
     if not logged:
         return stated
-    return tuning_of(logged | dict(stated.used))
+    both = tuning_of(logged | dict(stated.used))
+    return dataclasses.replace(both, miscased=(*both.miscased, *stated.miscased))
 
 
 def lacks_nvls(run: Benchmark | Unfinished) -> bool:
@@ -79,11 +81,12 @@ def has_info_lines(run: Benchmark | Unfinished) -> bool:
 
 
 def _is_usable(name: str, value: str) -> bool:
-    """Whether a variable has a value that changes a prediction."""
+    """Whether a variable has a value that changes a prediction, or would in capitals."""
     try:
-        return bool(tuning_of({name: value}).used)
+        alone = tuning_of({name: value})
     except InputError:
         return False
+    return bool(alone.used or alone.miscased)
 
 
 def whole_sizes(run: Benchmark, cluster: Cluster) -> FloatArray:
@@ -181,7 +184,7 @@ def too_fast(run: Benchmark, cluster: Cluster) -> str | None:
     )
 
 
-def beats(run: Benchmark, data_rate: float) -> str | None:
+def impossible_speed(run: Benchmark, data_rate: float) -> str | None:
     """How a test of one link is faster than that link's bytes/s, or than any link."""
     if run.is_latency and run.times.min() < _LEAST_LATENCY:
         return f"No link answers in {show(run.times.min(), 'time')}. Check the log's units."
@@ -194,6 +197,6 @@ def beats(run: Benchmark, data_rate: float) -> str | None:
     )
 
 
-def times_as_a_job(run: Benchmark, sizes: FloatArray) -> NDArray[np.bool_]:
+def is_timed_as_a_job(run: Benchmark, sizes: FloatArray) -> NDArray[np.bool_]:
     """Which sizes a job would see as the run did. A job has a process for each GPU."""
     return (sizes >= _HIDES_LAUNCHES) | (run.gpus_per_thread == 1)

@@ -124,9 +124,7 @@ def _judge_figures(expected: Expectation) -> _Finding:
         note = "One rank sends nothing, so this run says nothing about the interconnect."
         return _Finding("inconclusive", notes=(note,))
     if not expected.tells.any():
-        note = (
-            "No size is large enough to show the bandwidth. Run again up to 1 GiB or more (-e 1G)."
-        )
+        note = "No size is large enough to show the bandwidth. Run again up to 1 GiB or more."
         is_far_too_slow = efficiency < _DEGRADED_AT_ANY_SIZE and run.sizes.max() >= MIB
         return _Finding("degraded" if is_far_too_slow else "inconclusive", notes=(note,))
     if efficiency >= expected.bounds.healthy:

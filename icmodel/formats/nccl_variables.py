@@ -3,7 +3,7 @@
 import os
 import re
 from collections import defaultdict
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from typing import NamedTuple
 
 from icmodel.core import files
@@ -50,7 +50,7 @@ class Reading(NamedTuple):
     values: dict[str, str]  # the last of each
     without_value: tuple[str, ...] = ()  # named, but never given a value
     changed: tuple[str, ...] = ()  # given several values, or unset after it was set
-    miscased: tuple[str, ...] = ()  # set in other letters than capitals, which NCCL does not read
+    miscased: Mapping[str, str] = {}  # set in other letters than capitals, which NCCL does not read
 
 
 def read_variables(source: files.Source) -> Reading:
@@ -64,10 +64,10 @@ def read_variables(source: files.Source) -> Reading:
         source += "\n"
     text = _PRINTED.sub("", _COMMENT.sub("", files.read_text(source, _WHAT)))
     history: dict[str, list[str]] = defaultdict(list)
-    miscased = []
+    miscased: dict[str, str] = {}
     for _, name, value in sorted(_changes(text), key=lambda change: change[0]):
         if not name.isupper():
-            miscased.append(name)
+            miscased[name] = value
             continue
         passes_it_on = value in (f"${name}", f"${{{name}")  # a bare value ends before a brace
         if not passes_it_on and (value or history[name]):
@@ -82,7 +82,7 @@ def read_variables(source: files.Source) -> Reading:
         changed=tuple(
             name for name, values in given.items() if len({each.lower() for each in values}) > 1
         ),
-        miscased=tuple(name for name in dict.fromkeys(miscased) if _MENTION.fullmatch(name)),
+        miscased={name: value for name, value in miscased.items() if _MENTION.fullmatch(name)},
     )
 
 

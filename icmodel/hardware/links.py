@@ -26,10 +26,10 @@ from icmodel.hardware.families import (
     facts_of,
 )
 
-# Metres; the lengths behind the transports' latencies.
 # Of one copy's rate, for bytes that go into host memory and out of it at once. Two machines with
 # PCIe 4 reach 22 of 25.2 GB/s in p2pBandwidthLatencyTest.
 STAGED_SHARE = 0.87
+# Metres; the lengths behind the transports' latencies.
 LEAF_CABLE = 3.0
 SPINE_CABLE = 30.0
 

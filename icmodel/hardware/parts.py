@@ -15,8 +15,8 @@ from icmodel.hardware.links import (
     with_width,
 )
 
-# NCCL's names for how far apart two GPUs are, nearest first: the values of NCCL_P2P_LEVEL.
 CPUS = ("amd", "intel", "arm")
+# NCCL's names for how far apart two GPUs are, nearest first: the values of NCCL_P2P_LEVEL.
 P2P_LEVELS = ("LOC", "NVL", "NVB", "C2C", "PIX", "PXB", "P2C", "PXN", "PHB", "SYS")
 
 # Of the memory that the driver reports. The rest goes to the context, the library's buffers and

@@ -75,8 +75,10 @@ def _short_among(
 ) -> Iterator[ShortSwitch]:
     """The switches of one group of peers that have fewer uplinks than is usual in it."""
     above = {other for links in uplinks.values() for other in links}
-    unbroken = [links.total() for links in uplinks.values() if _is_even(links, above)]
-    usual = max(_usual([links.total() for links in uplinks.values()]), min(unbroken, default=0))
+    unbroken = {name: links.total() for name, links in uplinks.items() if _is_even(links, above)}
+    needed = [count for name, count in unbroken.items() if count <= endpoints.get(name, 0)]
+    common = _usual([links.total() for links in uplinks.values()])
+    usual = max(common, min(unbroken.values(), default=0), *needed)
     whole = [name for name, links in uplinks.items() if links.total() == usual]
     pattern = _usual_pattern([uplinks[name] for name in whole])
     most_endpoints = max(endpoints.get(name, 0) for name in whole)

@@ -55,12 +55,19 @@ _FIGURE = "Or a bus bandwidth"
 _DEFAULT = Cluster("dgx-h100", 2)
 
 
+@dataclasses.dataclass(frozen=True, eq=False)
 class _Machine(ClusterField):
     """A cluster that follows the log until the user chooses one."""
 
+    was_given: bool = False  # as an argument, which counts even if it equals the default
+
+    def is_untouched(self, value: Cluster) -> bool:
+        """Whether the user has said nothing of the machine."""
+        return value == self.default and not self.was_given
+
     def argument(self, value: Cluster, settings: Settings) -> object:
         """None while it is untouched, so that the code names no machine that was not judged."""
-        return None if value == self.default else value
+        return None if self.is_untouched(value) else value
 
 
 def diagnosis(
@@ -116,6 +123,11 @@ def diagnosis(
         multiple=True,
         limit=files.MAX_BYTES,
     )
+    machine = _Machine(
+        default=_DEFAULT,
+        front=("node", "nodes", "network", "nics_per_node"),
+        was_given=cluster is not None or bool(cluster_fields),
+    )
     read = log_field.entries
     judge = functools.lru_cache(maxsize=1)(_judge_runs)
 
@@ -144,12 +156,14 @@ def diagnosis(
         if not logs:
             raise InputError('Paste a benchmark log into "Logs", or upload one.')
         follows_log = cluster.node == _DEFAULT.node and cluster.calibration is None
-        batch = judge(read(logs, collective), cluster, settings, follows_log)
+        batch = judge(
+            read(logs, collective), cluster, settings, follows_log, machine.is_untouched(cluster)
+        )
         return _view_of_logs(batch, logs, run, collective=collective, example=example)
 
     fields = {
         "logs": log_field,
-        "cluster": _Machine(default=_DEFAULT, front=("node", "nodes", "network", "nics_per_node")),
+        "cluster": machine,
         "collective": Choice("Collective", {"As the log says": None} | named(COLLECTIVES)),
         "run": Choice("Run to show", runs_offered),
         "busbw": Typed(_FIGURE, "bandwidth", blank=f"{SUCH_AS} 178 GB/s"),
@@ -237,13 +251,13 @@ def _with_our_advice(entry: Entry) -> Entry:
 
 
 def _judge_runs(
-    entries: tuple[Entry, ...], cluster: Cluster, settings: str, follows_log: bool
+    entries: tuple[Entry, ...], cluster: Cluster, settings: str, follows_log: bool, is_default: bool
 ) -> _Batch:
     """Diagnose each run at the size of its own launch, and look for suspect hosts."""
     given = given_fields(cluster)
     changes = {name: given[name] for name in given.keys() & {"network", "nics_per_node"}}
     hardware = Hardware(
-        cluster=cluster, changes=changes, follows_log=follows_log, is_default=cluster == _DEFAULT
+        cluster=cluster, changes=changes, follows_log=follows_log, is_default=is_default
     )
     done = judged(entries, hardware, settings, progress)
     if not any(entry.result for entry in done):

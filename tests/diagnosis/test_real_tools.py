@@ -54,7 +54,7 @@ def command(capsys, *arguments):
         ({}, "finished"),
         ({"footer": ""}, "finished"),
         ({"rows": 9}, "finished"),
-        ({"rows": 9, "footer": "...\n"}, "finished"),
+        ({"rows": 9, "footer": "... (hangs here)\n"}, "hung"),
         ({"rows": 13, "footer": ""}, "hung"),
         ({"rows": 0, "footer": ""}, "hung"),
         ({"rows": 9, "footer": "srun: error: b: tasks 8-15: Killed\n"}, "crashed"),
@@ -306,3 +306,45 @@ def test_the_published_batch_of_hung_runs(shared, capsys):
     code, told = command(capsys, shared / "samples/failing/hung")
     assert (code, told["suspect_hosts"]) == (1, ["gpu05"])
     assert [run["status"] for run in told["runs"]].count("hung") == 4
+
+
+def test_the_command_tells_how_far_a_run_was_to_go():
+    for largest, has_hung in (("8G", True), ("1G", False)):
+        [run] = ic.read_benchmarks(f"$ all_reduce_perf -b 1M -e {largest} -f 4\n{nccl_log()}")
+        assert run.has_hung == has_hung
+
+
+@pytest.mark.parametrize(
+    ("end", "status"),
+    [("", "hung"), ("[1] UCX  ERROR Transport retry count exceeded\n", "crashed")],
+)
+def test_ucx_perftest_without_its_final_row(end, status):
+    log = UCX_HEADER + UCX_BOX + UCX_ROWS.splitlines(keepends=True)[0] + end
+    assert ic.studies.diagnose_runs(log, PAIR)["status"].to_list() == [status]
+
+
+def test_ucx_perftest_to_a_named_host():
+    command = "me@n1:~$ ucx_perftest -t tag_bw -m cuda -N n2\n"
+    [run] = ic.read_benchmarks(command + UCX_HEADER + UCX_ROWS.replace(" 1000 ", " 1,000 "))
+    assert (run.hosts, run.algbw[0]) == (("n1", "n2"), pytest.approx(45_000 * 2**20))
+
+
+def test_the_slower_of_two_directions_counts():
+    def matrix(title, figure):
+        name = "device_to_device_bidirectional_memcpy_read_ce"
+        return copies(name, f"CE GPU(row) <-> GPU(column) {title}", figure)
+
+    others = (
+        each[each.index("memcpy CE") :] for each in (matrix("Read2", 164), matrix("Total", 246))
+    )
+    assert ic.diagnose(matrix("Read1", 82) + "".join(others)).measured == pytest.approx(82e9)
+
+
+def test_a_log_with_variables_in_small_letters_says_that_nccl_ignores_them():
+    result = ic.diagnose("$ nccl_algo=Ring all_reduce_perf -b 1M\n" + sweep("ab"))
+    assert "variable-miscased" in {note.code for note in result.caveats}
+
+
+def test_the_page_keeps_a_given_cluster_that_equals_its_default():
+    explorer = ic.widgets.diagnosis(ic.Cluster("dgx-h100", 2), logs={"a": write_bw(196.5)})
+    assert explorer.result.verdict == "degraded"

@@ -289,9 +289,10 @@ def test_however_many_uplinks_are_slow_all_are_found(leaves, slower):
 
 
 @pytest.mark.parametrize("leaves", range(8))
-def test_however_many_leaves_lack_an_uplink_one_whole_leaf_shows_it(leaves):
-    fabric = ic.read_fabric(port_list(cables([[2, 1]] * leaves + [[2, 2]] * (8 - leaves))))
-    assert sum(fabric.missing_uplinks.values()) == leaves
+@pytest.mark.parametrize("left", [[2, 1], [1, 1]])
+def test_however_many_leaves_lack_an_uplink_one_whole_leaf_shows_it(leaves, left):
+    fabric = ic.read_fabric(port_list(cables([left] * leaves + [[2, 2]] * (8 - leaves))))
+    assert sum(fabric.missing_uplinks.values()) == leaves * (4 - sum(left))
 
 
 @pytest.mark.parametrize("nodes", ['"a[1-4] b[1-8]"', '"a[1-2, 3-4],  b[1-8] "', "a[1-4], b[1-8]"])

@@ -37,7 +37,9 @@ def test_the_order_flips_at_the_edge_of_each_range():
     assert ranges.height > 6
     for cheaper, fewest, most in ranges.rows():
         for size in (fewest, most):
-            assert direct("ib-ndr", "roce-400", size, "rail-optimized", (1, 2), None) == cheaper
+            assert (
+                direct("ib-ndr", "roce-400", size, "rail-optimized", (None, None), None) == cheaper
+            )
     # InfiniBand needs another tier above 64 and 2,048 endpoints, and RoCE above 128 and 8,192.
     assert ranges["most_endpoints"][:4].to_list() == [64, 128, 2048, 8192]
 

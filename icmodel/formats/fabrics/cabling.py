@@ -233,6 +233,8 @@ def _degraded(
         expected = max(
             least[_kind(cable.near.node)], fastest[alike], cable.could_be, key=_bandwidth
         )
+        if expected.width == 1:  # no fabric is built so
+            expected = expected._replace(width=4)
         is_active = cable.state == ACTIVE
         if _bandwidth(cable.slower) < _bandwidth(expected) or not is_active:
             link = DegradedLink(

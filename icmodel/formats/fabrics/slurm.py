@@ -17,8 +17,8 @@ _SETTING = re.compile(
     r'\s{0,9}=\s{0,9}("[^"]*"|"?(?:[^\s",]|,\s{0,9}(?!\s|\w{1,20}=))*)',
     re.IGNORECASE,
 )
-_INCLUDE = re.compile(r"include\s+\S+", re.IGNORECASE)
-_STRAY_NAME = re.compile(r"\s+[A-Za-z][^\s=]{0,255}(?:$|\s+(?![\s=]))")
+_INCLUDE = re.compile(r"include\s+\S.*", re.IGNORECASE)
+_STRAY_NAME = re.compile(r"\s+[\w,][^\s=]{0,255}(?:$|\s+(?![\s=]))")
 _EMPTY = "(null)"  # as scontrol prints a list of nothing
 
 

@@ -1,5 +1,6 @@
 """The command lines in a log: the prompt, and where the launcher puts the ranks."""
 
+import itertools
 import math
 import re
 from collections.abc import Iterable
@@ -27,6 +28,8 @@ _HOST_LIST = re.compile(
     r"""\s(?:-w ?|(?:-H|--?hosts?|--nodelist)[ =])["']?([\w.:,\[\]-]+)(?![/$])"""
 )
 _SLOTS = re.compile(r":(\d{1,9})\b")
+_HOST = re.compile(r"[A-Za-z][\w.-]*|\d+(?:\.\d+){3}|[\da-f]*:[\da-f:]+")
+_LOOPBACK = re.compile(r"localhost|127\.[\d.]+|::1|0\.0\.0\.0")
 _ROUND_ROBIN = re.compile(r"-map-by[ =]node|-bynode")
 
 
@@ -80,6 +83,25 @@ def launch_of(line: str, commands: Iterable[str]) -> Launch:
     if nodes and per_node and not ranks:
         ranks = nodes * per_node
     return Launch(ranks, nodes, per_node, tuple(hosts) if len(hosts) == nodes else ())
+
+
+def stands_alone(before: str, without_value: re.Pattern[str]) -> bool:
+    """Whether the argument after this one is no option's value."""
+    return not before.startswith("-") or without_value.fullmatch(before) is not None
+
+
+def peer_of(arguments: list[str], without_value: re.Pattern[str]) -> str | None:
+    """The server that a client's command names. `without_value` matches its bare options."""
+    for before, argument in itertools.pairwise(["", *arguments]):
+        if stands_alone(before, without_value) and _HOST.fullmatch(argument):
+            return argument
+    return None
+
+
+def pair_of(host: str | None, peer: str) -> Launch:
+    """Where a test ran, from the host that it was started on and its peer."""
+    others = () if peer == host or _LOOPBACK.fullmatch(peer) else (peer,)
+    return Launch(nodes=1 + len(others), hosts=(host, *others) if host else ())
 
 
 def _count(option: re.Pattern[str], options: str) -> int | None:

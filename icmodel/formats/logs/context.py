@@ -1,6 +1,5 @@
 """What the lines around a table say: commands, rank lists and NCCL's own messages."""
 
-import math
 import re
 from collections.abc import Iterable
 from dataclasses import dataclass, field
@@ -153,11 +152,11 @@ class Context(Remarks):
         self.failure = self.warning or f"The run stops {reached}. It hung, or its log is cut."
 
     def _next_size(self, run: Benchmark) -> float:
-        """By the step that the log states, or else by the factor between its last two sizes."""
+        """By the step that the log states, or the factor between its last two sizes, or 2."""
         last = float(run.sizes[-1])
         if self.step:
             return self.step(last)
-        return last * last / run.sizes[-2] if len(run.sizes) > 1 and run.sizes[-2] else math.inf
+        return last * (last / run.sizes[-2] if len(run.sizes) > 1 and run.sizes[-2] else 2)
 
     def _read_command(self, typed: Typed) -> None:
         self.command = typed.text

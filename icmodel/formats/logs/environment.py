@@ -22,7 +22,8 @@ class Changes(NamedTuple):
 
 def variables_of(text: str) -> dict[str, str]:
     """The variables that some text sets, but for those whose value the shell had yet to fill in."""
-    values = read_variables(text + "\n").values
+    reading = read_variables(text + "\n")
+    values = {**reading.values, **reading.miscased}
     return {name: value for name, value in values.items() if not re.search("[$`]", value)}
 
 

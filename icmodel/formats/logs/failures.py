@@ -21,7 +21,7 @@ _OF_ANY_PROGRAM = (
     r"primary job +terminated|mpi_abort was invoked|has lost communication|bad termination",
     r"cuda error|cuda_error_|out of memory|invalid number of gpus",
     r"couldn't (?:connect to \S+:\d|allocate mr|create ib)|unable to init the socket",
-    r"completion with error|failed to (?:complete run|modify qp|exchange|create mr)",
+    r"completion with error|failed to (?:complete run|modify qp|exchange|create mr)|ucx +error",
 )
 # One of these is in every line that the patterns above find.
 WORDS = (

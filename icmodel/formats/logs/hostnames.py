@@ -6,8 +6,6 @@ import re
 from icmodel.core.errors import InputError
 from icmodel.formats.host_lists import Expander
 
-LOOPBACK = re.compile(r"localhost|127\.[\d.]+|::1|0\.0\.0\.0")
-
 _ITEM = re.compile(r"(?:\[[\d,-]*\]|[\w.-])+")
 _JOINERS = re.compile(r"<?-+>|<-+|\s(?:-+|to|and|vs\.?)\s|:\d+\b")
 _DIGITS = re.compile(r"\d+")

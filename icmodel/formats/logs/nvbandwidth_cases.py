@@ -1,5 +1,6 @@
 """What each of nvbandwidth's test cases measures, in its text and its JSON alike."""
 
+import dataclasses
 import re
 from collections.abc import Sequence
 from typing import NamedTuple
@@ -58,12 +59,26 @@ def benchmarks_of(results: Sequence[Result], context: Context, *, size: float) -
     notes = [f"Test cases that are no plain pair of ends are left out: {passed_over}."]
     summed = {name for name, matrix in results if "total" in matrix.title and matrix.figures}
     runs = []
+    one_way: list[Matrix] = []
     for result in results:
         is_part_of_a_sum = result.name in summed and _ONE_WAY_OF_TWO.search(result.matrix.title)
         copy = _copy_of(result)
-        if copy and not is_part_of_a_sum:
-            runs.append(_benchmark(result, copy, context, size, notes if passed_over else []))
+        if is_part_of_a_sum:
+            one_way.append(result.matrix)
+        elif copy:
+            whole = result._replace(matrix=_by_slower_direction(result.matrix, one_way))
+            one_way = []
+            runs.append(_benchmark(whole, copy, context, size, notes if passed_over else []))
     return [run for run in runs if run]
+
+
+def _by_slower_direction(total: Matrix, one_way: Sequence[Matrix]) -> Matrix:
+    """The sum of both directions as if both were the slower, which the sum would hide."""
+    figures = {
+        pair: min([both, *(2 * each.figures.get(pair, both) for each in one_way)])
+        for pair, both in total.figures.items()
+    }
+    return dataclasses.replace(total, figures=figures)
 
 
 def refusal_of(results: Sequence[Result]) -> str | None:

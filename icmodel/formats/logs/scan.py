@@ -81,7 +81,8 @@ class Scan:
         self.previous: Line | None = None
         self.last_header: dict[str, str] = {}  # by tool, where one header may serve several tables
         self._hints = hints
-        self._last_table: tuple[int, bool] = (0, False)  # of this context: its runs, and if whole
+        self._own_runs = 0  # of the last table of this context
+        self._has_footer = False
         self._exported: dict[str, str] = {}
         self._continued = ""  # the lines so far of a command that goes on after a backslash
         self._text_formats = tools.formats_of(TextFormat)
@@ -143,7 +144,8 @@ class Scan:
         if not self.context.is_breakdown:
             runs = table.benchmarks(self.context, self._hints)
             self.found += runs
-            self._last_table = len(runs), table.is_complete
+            self._own_runs = len(runs)
+            self._has_footer = table.is_complete
             self.unfinished += table.unfinished
             self.skipped += table.skipped
             self.refusal = self.refusal or table.refusal
@@ -158,9 +160,8 @@ class Scan:
     def _end_run(self, *, is_all_there_is: bool = False) -> None:
         """Note the run if it did not finish, and begin a new context."""
         context = self.context
-        runs, is_complete = self._last_table
-        own = self.found[-1] if runs == 1 else None
-        if not is_complete and (own or not context.has_runs):
+        own = self.found[-1] if self._own_runs == 1 else None
+        if not self._has_footer and (own or not context.has_runs):
             context.read_end(own)
         shows_a_run = bool(context.messages.count or context.announced)
         is_lone_trace = is_all_there_is and shows_a_run and not context.is_unreadable
@@ -171,7 +172,8 @@ class Scan:
             if own is None or (ended.hosts and not own.hosts):
                 self.unfinished.append(ended)
         self.context = Context(exported=self._exported)
-        self._last_table = (0, False)
+        self._own_runs = 0
+        self._has_footer = False
 
     def _read_text(self, line: Line) -> None:
         is_taken = self.table is not None and self.table.take(line)
@@ -269,7 +271,7 @@ class Scan:
 
 def _ended_by(run: Benchmark, ended: Unfinished) -> Benchmark:
     """A test of one link often ends in an error once its peer has left, which is only a caveat."""
-    if run.collective in POINT_TO_POINT:
+    if run.collective in POINT_TO_POINT and not run.failure:
         return run.replace(caveats=(*run.caveats, f"The test ended with an error: {ended.failure}"))
     return run.replace(failure=ended.failure, has_hung=ended.has_hung)
 

@@ -22,9 +22,9 @@ _FIGURE = re.compile(r"[-+\d.e]+|n/a")
 _ROW_LIKE = re.compile(r"\d+ \d+ [a-z]\w* .*\d\.\d")
 _OUT_OF_BOUNDS = re.compile(r"out of bounds values ?: ?(\d{1,15})")
 _LAST_LINES = re.compile(r"avg bus bandwidth|test concluded")
-_ELLIPSIS = re.compile(r"[#\s\[(]*(?:\.{3,}|\N{HORIZONTAL ELLIPSIS}).*")
 _GPUS_PER_THREAD = re.compile(r"\bngpus ([1-9]\d{0,3})\b|_perf\w*\s(?:.*\s)?-g ?([1-9]\d{0,3})\b")
 _LARGEST = re.compile(r"maxbytes (?:to )?(\d{1,18})")
+_SWEEP_OPTION = re.compile(r"\s-([ef]) ?(\d{1,12})([kmg]?)\b")
 _STEP = re.compile(r"step: (\d{1,18}) ?\((factor|bytes)\)")
 _MOST_ROW_CELLS = 22
 
@@ -46,7 +46,6 @@ class _Sweep(Table):
         self._rows: list[Row] = []
         self._open: _OpenRow | None = None
         self._out_of_bounds = 0
-        self._is_elided = False  # whether someone marked rows after the last as left out
 
     def take(self, line: Line) -> bool:
         """Take a row, unless it begins another sweep: a smaller size, or another data type."""
@@ -55,7 +54,6 @@ class _Sweep(Table):
             return False
         start, cells = found
         self._close_row()
-        self._is_elided = False
         if self._rows and not self._rows[-1].may_precede(start.size, start.type):
             return False
         self._open = _OpenRow(line.number, start, cells)
@@ -75,15 +73,11 @@ class _Sweep(Table):
             self.is_complete = True
         elif _LAST_LINES.search(line.normalised):
             self.is_complete = True
-        elif _ELLIPSIS.fullmatch(line.text):
-            self._is_elided = True
         return False
 
     def benchmarks(self, context: Context, hints: Hints) -> list[Benchmark]:
         """The sweep, if any of its rows is whole."""
         self._close_row()
-        if self._is_elided:
-            context.largest_size = None
         if not self._rows:
             return []
         run = benchmark_of(
@@ -118,6 +112,12 @@ def _note(line: str, context: Remarks) -> None:
     lower = line.lower()
     if gpus := _GPUS_PER_THREAD.search(lower):
         context.gpus_per_thread = int(gpus[1] or gpus[2])
+    options = lower.partition("_perf")[2]
+    for option, number, prefix in _SWEEP_OPTION.findall(options):
+        if option == "e":
+            context.largest_size = int(number) * 1024 ** " kmg".index(prefix or " ")
+        else:
+            context.step = functools.partial(operator.mul, int(number))
     if largest := _LARGEST.search(lower):
         context.largest_size = int(largest[1])
     if step := _STEP.search(lower):

@@ -4,9 +4,8 @@ import itertools
 import re
 
 from icmodel.formats.logs.base import Remarks
-from icmodel.formats.logs.commands import Launch
+from icmodel.formats.logs.commands import pair_of, peer_of, stands_alone
 from icmodel.formats.logs.headers import Dialect
-from icmodel.formats.logs.hostnames import LOOPBACK
 
 _COMMAND = r"ib_(?:write|read|send)_(?:bw|lat)"
 _KIND = r"(?:_imm)? +(?:bidirectional +)?(?:post list +)?(?:bw|lat)"
@@ -23,7 +22,6 @@ _WITHOUT_VALUE = re.compile(
     r"-[abeCFHNORUzg]+|-\w\d+|--\S+=.*|--(?:report.gbits|report-both|run_infinitely|all|CPU-freq"
     r"|bidirectional|rdma_cm|cpu_util|perform_warm_up|use_hugepages|use_\w+_dmabuf|ipv6\S*)"
 )
-_HOST = re.compile(r"[A-Za-z][\w.-]*|\d+(?:\.\d+){3}|[\da-f]*:[\da-f:]+")
 
 
 def _note(line: str, context: Remarks) -> None:
@@ -42,7 +40,7 @@ def _note(line: str, context: Remarks) -> None:
 
 def _note_arguments(arguments: list[str], context: Remarks) -> None:
     may_hide_options = any(
-        argument.lstrip('"').startswith("$") and _may_stand_alone(before)
+        argument.lstrip('"').startswith("$") and stands_alone(before, _WITHOUT_VALUE)
         for before, argument in itertools.pairwise(["", *arguments])
     )
     if any(map(_GPU_OPTION.match, arguments)):
@@ -50,24 +48,8 @@ def _note_arguments(arguments: list[str], context: Remarks) -> None:
     elif not may_hide_options:
         context.buffers = "host"
     context.both_directions |= any(map(_BOTH_WAYS.fullmatch, arguments))
-    if peer := _peer(arguments):
-        is_local = peer == context.host or LOOPBACK.fullmatch(peer) is not None
-        others = () if is_local else (peer,)
-        hosts = (context.host, *others) if context.host else ()
-        context.launch = Launch(nodes=1 + len(others), hosts=hosts)
-
-
-def _may_stand_alone(before: str) -> bool:
-    """Whether an argument after this one is no option's value."""
-    return not before.startswith("-") or _WITHOUT_VALUE.fullmatch(before) is not None
-
-
-def _peer(arguments: list[str]) -> str | None:
-    """The server that a client's command names."""
-    for before, argument in itertools.pairwise(["", *arguments]):
-        if _may_stand_alone(before) and _HOST.fullmatch(argument):
-            return argument
-    return None
+    if peer := peer_of(arguments, _WITHOUT_VALUE):
+        context.launch = pair_of(context.host, peer)
 
 
 FORMAT = Dialect(

@@ -8,8 +8,8 @@ import numpy as np
 from icmodel.core.units import KIB, MIB
 from icmodel.formats.logs.base import Hints, buffers_of
 from icmodel.formats.logs.benchmark import Benchmark, reading_notes
+from icmodel.formats.logs.commands import Launch, pair_of, peer_of
 from icmodel.formats.logs.context import Context
-from icmodel.formats.logs.hostnames import LOOPBACK
 from icmodel.formats.logs.lines import Line
 from icmodel.formats.logs.scan import Scan, Table, TextFormat, containing
 
@@ -19,10 +19,12 @@ _HEADER = r"# iterations.*(?:%ile|typical)|(?:overhead|latency) \(usec\).*messag
 _CSV_HEADER = r"iterations,\S{0,40}_lat,avg_lat"
 _FACT = re.compile(r"\| *(api|test|send memory|recv memory|message size): +([^|]*?) *\|")
 _NUMBER = r"\d[\d,]{0,24}(?:\.\d{1,9})?"
-_ROW = re.compile(rf"(?:^|[\s:\]])\d{{1,15}}((?: +{_NUMBER}){{7}})\s*$")
+_ROW = re.compile(rf"(?:^|[\s:\]])\d[\d,]{{0,18}}((?: +{_NUMBER}){{7}})\s*$")
 _CSV_ROW = re.compile(r"(?:^|[\s,])\d{1,15}((?:,\d{1,15}(?:\.\d{1,9})?){7})\s*$")
 _OPTION = re.compile(r"\s-([tms]) ?([a-z\d][\w,-]*)")
-_PEER = re.compile(r"accepted connection from (\S+):\d|\s(localhost|\d+(?:\.\d+){3})(?!\S)")
+_ACCEPTED = re.compile(r"accepted connection from (\S+):\d")
+_WITHOUT_VALUE = re.compile(r"-[fvNoCUezIl]+|-\w[\d$]\S*|--\S+=.*")
+_NO_FINAL_ROW = "The run has no final row. It hung, or its log is cut."
 _SHOWS_BANDWIDTH = 64 * KIB
 
 
@@ -32,6 +34,7 @@ class _Row(NamedTuple):
     time: float  # seconds a message
     bandwidth: float  # bytes/s
     is_final: bool
+    is_running: bool  # older versions mark their rows as neither
 
 
 class _Output(Table):
@@ -53,8 +56,8 @@ class _Output(Table):
             return False
         if fact := _FACT.search(line.lower):
             self._facts[fact[1]] = fact[2]
-        elif "accepted connection" in line.lower:
-            self._facts["peer"] = line.lower
+        elif accepted := _ACCEPTED.search(line.lower):
+            self._facts["peer"] = accepted[1]
         elif re.search(f"{_HEADER}|{_CSV_HEADER}", line.lower):
             self._header += line.lower
         else:
@@ -74,17 +77,26 @@ class _Output(Table):
         test = self._facts.get("test") or options.get("t")
         is_latency = "lat" in test if test else self._may_be_latency(size)
         collective = "pt2pt_latency" if is_latency else "pt2pt_bw"
+        launch = self._launch(context)
         return Benchmark(
             collective,
             sizes=np.array([size], float),
             times=np.array([row.time if is_latency else size / row.bandwidth]),
             ranks=2,
-            nodes=_nodes(f"{self._facts.get('peer', '')} {command}") or context.launch.nodes,
-            hosts=context.launch.hosts,
+            nodes=launch.nodes,
+            hosts=launch.hosts,
+            failure=_NO_FINAL_ROW if row.is_running else None,
+            has_hung=row.is_running,
             tool=TOOL,
             buffers=self._buffers(options.get("m", "host" if command else "")),
             caveats=tuple(reading_notes(collective, ranks=2, wrong=0, skipped=())),
         )
+
+    def _launch(self, context: Context) -> Launch:
+        """By the last client's command, or else the address that the server accepted."""
+        arguments = re.split(r"[|&;#>]", context.command.rpartition(TOOL)[2])[0].split()
+        peer = peer_of(arguments, _WITHOUT_VALUE) or self._facts.get("peer")
+        return pair_of(context.host, peer) if peer else context.launch
 
     def _may_be_latency(self, size: float) -> bool:
         """Older versions head every test's times "latency"."""
@@ -107,15 +119,12 @@ def _row(text: str) -> _Row | None:
     microseconds, mebibytes = float(figures[2]), float(figures[4])
     if not (microseconds and mebibytes):
         return None
-    return _Row(microseconds * 1e-6, mebibytes * MIB, is_final="final:" in text)
-
-
-def _nodes(text: str) -> int | None:
-    """One if the peer is this machine, two if it is another."""
-    peer = _PEER.search(text)
-    if peer is None:
-        return None
-    return 1 if LOOPBACK.fullmatch(peer[1] or peer[2]) else 2
+    return _Row(
+        microseconds * 1e-6,
+        mebibytes * MIB,
+        is_final="final:" in text,
+        is_running="[thread" in text,
+    )
 
 
 def _start(line: Line, scan: Scan) -> bool:
@@ -130,6 +139,7 @@ def _start(line: Line, scan: Scan) -> bool:
 FORMAT = TextFormat(
     tool=TOOL,
     titles=(TOOL,),
+    programs={TOOL: "pt2pt_bw"},
     command=TOOL,
     words=(TOOL, "iterations", "(usec)", "| api:", "| test:", "accepted connection"),
     may_hold=containing(f"{_HEADER}|{_CSV_HEADER}"),
