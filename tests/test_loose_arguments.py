@@ -8,6 +8,7 @@ import numpy as np
 import pytest
 
 import icmodel as ic
+from tests.notes import refused
 
 MACHINE = "GPU0 GPU1\nGPU0 X NV4\nGPU1 NV4 X"
 CLUSTER = ic.Cluster("dgx-h100")
@@ -69,7 +70,7 @@ def test_a_home_that_cannot_be_is_refused_as_a_model(path):
     ],
 )
 def test_progress_must_be_a_function(call):
-    with pytest.raises(ic.InputError, match="progress must be a function"):
+    with refused("wrong-type", field="progress"):
         call(progress=True)
 
 

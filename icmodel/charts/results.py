@@ -171,7 +171,9 @@ def measurements(result: Diagnosis) -> pl.DataFrame:
     """Times by size or pair. Bus bandwidths too, but a lone rank and a latency test have none."""
     run = result.benchmark
     if run is None or result.expected_times is None:
-        raise InputError("This log has no measurement to draw. Its causes are all it tells.")
+        raise InputError(
+            "This log has no measurement to draw. Its causes are all it tells.", "no-table"
+        )
     columns: dict[str, object] = {
         "size": run.sizes,
         "measured_time": run.times,

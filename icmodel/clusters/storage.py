@@ -35,7 +35,8 @@ def save(cluster: Input, path: str | os.PathLike[str]) -> None:
                 raise InputError("Its [cluster] table names no node.")
         except InputError as error:
             raise InputError(
-                f"{os.fspath(path)!r} is not replaced: {error} Save under another name."
+                f"{os.fspath(path)!r} is not replaced: {error} Save under another name.",
+                "not-replaced",
             ) from None
     files.write_text(target, as_toml(cluster))
 
@@ -51,7 +52,7 @@ def load(
             "The cluster file's tables are nested too deeply to be a cluster."
         ) from None
     if "node" not in fields:
-        raise InputError("[cluster] is incomplete: it names no node.")
+        raise InputError("[cluster] is incomplete: it names no node.", "incomplete")
     return fields
 
 
@@ -90,7 +91,7 @@ def _cluster_table(source: files.Source) -> dict[str, Any]:
     try:
         document = tomllib.loads(text)
     except (ValueError, RecursionError) as error:
-        raise InputError(f"The cluster file is not valid TOML: {error}.") from None
+        raise InputError(f"The cluster file is not valid TOML: {error}.", "garbled") from None
     version = document.get("format_version")
     if not isinstance(version, int):
         raise InputError(

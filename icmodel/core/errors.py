@@ -140,14 +140,16 @@ def choice(value: object, options: Iterable[str], name: str) -> str:
 def instance(value: object, kind: type[T], name: str) -> T:
     """`value`, checked to be a `kind`."""
     if not isinstance(value, kind):
-        raise InputError(f"{name} must be a {kind.__name__}, not {shown(value)}.", field=name)
+        raise InputError(
+            f"{name} must be a {kind.__name__}, not {shown(value)}.", "wrong-type", name
+        )
     return value
 
 
 def flag(value: object, name: str) -> bool:
     """`value` as a bool. Only True, False, 1 and 0 pass, so "no" is never taken as true."""
     if isinstance(value, str) or hasattr(value, "__len__") or value not in (0, 1):
-        raise InputError(f"{name} must be True or False, not {shown(value)}.", field=name)
+        raise InputError(f"{name} must be True or False, not {shown(value)}.", "wrong-type", name)
     return bool(value)
 
 
@@ -161,7 +163,11 @@ def callback(value: object, name: str) -> Callable[..., Any] | None:
         return None
     if callable(value):
         return value
-    raise InputError(f"{name} must be a function, such as print, or None, not {shown(value)}.")
+    raise InputError(
+        f"{name} must be a function, such as print, or None, not {shown(value)}.",
+        "wrong-type",
+        name,
+    )
 
 
 def several(

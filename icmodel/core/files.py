@@ -120,7 +120,8 @@ def _read_file(path: str | os.PathLike[str], what: str, limit: int) -> bytes:
         raise InputError(
             f"Cannot read the {what} {shown(os.fspath(path))}: "
             f"{getattr(error, 'strerror', error)}. "
-            "Give a file's path, or the text itself with a line break in it."
+            "Give a file's path, or the text itself with a line break in it.",
+            "cannot-read",
         ) from None
 
 
@@ -172,7 +173,8 @@ def target_of(path: object) -> Path:
     # Renaming over a file ignores its permissions, and so does the superuser.
     if not (mode & _ANY_WRITE_BIT and os.access(target, os.W_OK)):
         raise InputError(
-            f"{str(target)!r} is read-only, so it is not replaced. Save under another name."
+            f"{str(target)!r} is read-only, so it is not replaced. Save under another name.",
+            "read-only",
         )
     return target
 
@@ -192,7 +194,7 @@ def write_text(path: str | os.PathLike[str], text: str) -> None:
     except (OSError, UnicodeError) as error:
         reason = getattr(error, "strerror", None) or error
         raise InputError(
-            f"Cannot write {os.fspath(path)!r}: {reason}. Nothing was changed."
+            f"Cannot write {os.fspath(path)!r}: {reason}. Nothing was changed.", "cannot-write"
         ) from None
     finally:
         if draft.exists():

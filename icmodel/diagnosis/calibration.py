@@ -141,7 +141,8 @@ def _cases(benchmarks: list[Benchmark], cluster: Cluster, settings: Settings | N
     if not collectives:
         raise InputError(
             f"benchmarks: {benchmarks[0].collective} is a point-to-point test, and only "
-            "collectives can be calibrated on. Add a run of one, such as all_reduce_perf."
+            "collectives can be calibrated on. Add a run of one, such as all_reduce_perf.",
+            "not-a-collective",
         )
     cases = []
     for run in _of_sound_hosts(collectives, cluster, settings):

@@ -8,7 +8,7 @@ from typing import NamedTuple
 
 from icmodel.clusters.cluster import Cluster, describe
 from icmodel.core import tables
-from icmodel.core.errors import InputError
+from icmodel.core.errors import InputError, Note
 from icmodel.core.operations import COLLECTIVES
 from icmodel.diagnosis import runs
 from icmodel.formats.logs.benchmark import COPIES, POINT_TO_POINT, RDMA_TESTS, Benchmark
@@ -61,7 +61,8 @@ class Hardware:
             told = f"Its GPU, {run.device}, is in no listed server" if run.device else None
             raise InputError(
                 f"{told or 'The log does not name its GPU'}. Give the machine that was measured: "
-                "--node, or a cluster such as Cluster('dgx-h100', nodes=2)."
+                "--node, or a cluster such as Cluster('dgx-h100', nodes=2).",
+                "machine-unknown",
             )
         assumed = self._assumed(run)
         others = self._on_other_networks(assumed)
@@ -69,8 +70,11 @@ class Hardware:
         assumed = provided[0] if provided else assumed
         return Chosen(
             assumed,
-            f"The log's GPUs are {run.device}, so the machine is assumed to be "
-            f"{describe(assumed)}. If yours differs, above all in its NICs, give it.",
+            Note(
+                f"The log's GPUs are {run.device}, so the machine is assumed to be "
+                f"{describe(assumed)}. If yours differs, above all in its NICs, give it.",
+                "machine-assumed",
+            ),
             alternatives=(
                 *self._lesser_machines(assumed, run),
                 *(() if runs.has_info_lines(run) else others),

@@ -12,7 +12,7 @@ from icmodel.collectives.evidence import extra_spread
 from icmodel.collectives.rates import Rates
 from icmodel.collectives.tuning import Settings, Tuning, tuned, tuning_of
 from icmodel.core.display import counted, show
-from icmodel.core.errors import InputError
+from icmodel.core.errors import InputError, Note
 from icmodel.core.operations import bus_factor
 from icmodel.core.types import Values
 from icmodel.core.units import MIB
@@ -234,10 +234,11 @@ def _assumptions(run: Benchmark, cluster: Cluster, tuning: Tuning) -> Iterator[s
     ]:
         yield f"It is judged with the log's {', '.join(logged)}."
     if _assumes_domain(cluster):
-        yield (
+        yield Note(
             f"The GPUs are assumed to be in {counted(cluster.domains, 'NVLink domain')} of up to "
             f"{cluster.ranks_per_domain}. If they are in more racks, give domain_gpus "
-            "(--domain-gpus)."
+            "(--domain-gpus).",
+            "domain-assumed",
         )
     log_format = tools.format_of(run.tool)
     if log_format and log_format.caveat:

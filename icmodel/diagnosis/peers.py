@@ -4,6 +4,7 @@ from collections.abc import Collection
 
 import numpy as np
 
+from icmodel.core.errors import Note
 from icmodel.formats.logs.benchmark import Benchmark
 from icmodel.formats.logs.matrices import Pair
 from icmodel.hardware.parts import Node
@@ -65,11 +66,12 @@ def links_in_words(run: Benchmark, links: Collection[Pair]) -> str:
         "the node does not list, and the links were not judged."
     )
     if alone := unlinked(run, links):
-        return (
+        return Note(
             f"{found} There is no linked partner for {_named(alone)}: a bridge may be missing or "
-            "dead. Check `nvidia-smi nvlink -s`, and give a node with bridges."
+            "dead. Check `nvidia-smi nvlink -s`, and give a node with bridges.",
+            "no-linked-partner",
         )
-    return found
+    return Note(found, "links-not-judged")
 
 
 def _cut_off(run: Benchmark) -> set[int]:

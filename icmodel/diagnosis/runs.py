@@ -12,7 +12,7 @@ from icmodel.collectives.bounds import line_rate_time
 from icmodel.collectives.tuning import Settings, Tuning, tuning_of
 from icmodel.core import files
 from icmodel.core.display import counted, show
-from icmodel.core.errors import InputError, instance
+from icmodel.core.errors import InputError, Note, instance
 from icmodel.core.operations import COLLECTIVES
 from icmodel.core.units import MIB
 from icmodel.formats.logs.benchmark import POINT_TO_POINT, Benchmark, FloatArray
@@ -167,7 +167,9 @@ def other_gpu(run: Benchmark | Unfinished, cluster: Cluster) -> str | None:
         return None
     likely = next(likely_nodes(run.device), None)
     advice = f" Its usual server is {node(likely).id}." if likely else ""
-    return f"The log's GPUs are {run.device}, but the cluster's are {gpu.id}.{advice}"
+    return Note(
+        f"The log's GPUs are {run.device}, but the cluster's are {gpu.id}.{advice}", "other-gpu"
+    )
 
 
 def too_fast(run: Benchmark, cluster: Cluster) -> str | None:
@@ -177,10 +179,11 @@ def too_fast(run: Benchmark, cluster: Cluster) -> str | None:
     excess = np.where(sizes >= MIB, least_times / run.times, 0)
     if excess.max() * _TIMER_SLACK <= 1:
         return None
-    return (
+    return Note(
         f"At {show(sizes[excess.argmax()], 'size')} the log is {show(excess.max())} times faster "
         f"than is physically possible on {describe(cluster)}. "
-        "Check the node, the network and the number of NICs."
+        "Check the node, the network and the number of NICs.",
+        "faster-than-links",
     )
 
 

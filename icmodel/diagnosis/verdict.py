@@ -7,7 +7,7 @@ import numpy as np
 from icmodel.clusters.cluster import Cluster, describe
 from icmodel.collectives.tuning import DEFAULTS, Settings, tuned, tuning_of
 from icmodel.core.display import show
-from icmodel.core.errors import coded
+from icmodel.core.errors import Note, coded
 from icmodel.core.units import MIB
 from icmodel.diagnosis import runs
 from icmodel.diagnosis.causes import (
@@ -194,7 +194,7 @@ def _weigh_causes(expected: Expectation, verdict: str, machine: Chosen) -> _Find
         note = "The curve alone cannot separate these causes. Try each check."
         if run.tool != hccl.FORMAT.tool and not runs.has_info_lines(run):
             note += " Or run again with NCCL_DEBUG=INFO."
-        return _Finding(verdict, (*found, *chosen), notes=(note,))
+        return _Finding(verdict, (*found, *chosen), notes=(Note(note, "causes-alike"),))
     return _Finding(verdict, (*found, *chosen))
 
 

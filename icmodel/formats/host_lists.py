@@ -33,7 +33,8 @@ class Expander:
         if not patterns or ",".join(patterns) != hosts.strip(","):
             raise InputError(
                 f"Line {line}: cannot read the host list {shown(hosts)}. "
-                "Write it like node[001-016,020]."
+                "Write it like node[001-016,020].",
+                "bad-host-list",
             )
         return [name for pattern in patterns for name in self._names(pattern, line)]
 
@@ -48,7 +49,8 @@ class Expander:
         if self.names > self.most:
             raise InputError(
                 f"Line {line}: the host lists expand to more than {self.most:,} names. "
-                "Check the ranges."
+                "Check the ranges.",
+                "too-large",
             )
         options = [[part] for part in parts]
         options[1::2] = [_numbers(ranges) for ranges in brackets]

@@ -93,7 +93,10 @@ def _is_a_path(line: str) -> bool:
     if os.path.exists(files.with_home(line)):
         return True
     if _MENTION.fullmatch(line.strip()):
-        raise InputError(f"settings: {shown(line)} has no value. Write it as in 'NCCL_ALGO=Ring'.")
+        raise InputError(
+            f"settings: {shown(line)} has no value. Write it as in 'NCCL_ALGO=Ring'.",
+            "variable-without-value",
+        )
     if "=" in line or any(pattern.search(line) for pattern in _ASSIGNMENTS):
         return False
     first_word, *other_words = line.split()

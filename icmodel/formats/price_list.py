@@ -222,7 +222,8 @@ def _prices(
             if was_edited == is_edited:
                 raise InputError(
                     f"Line {entry.line}: {shown(item)} already has another price, on line "
-                    f"{line_of[item]}. Variants of a part are one item. Keep one."
+                    f"{line_of[item]}. Variants of a part are one item. Keep one.",
+                    "two-prices",
                 )
             caveats[item] = f"Your price of {item} holds for all its lines, edited or not."
         if is_edited or not was_edited:
@@ -346,7 +347,8 @@ def _price_columns(
     if bare_costs == prices != [] and has_quantities:
         raise InputError(
             f"Line {number}: beside a quantity, a cost could be for one or for all. "
-            "Name the price of one price_usd."
+            "Name the price of one price_usd.",
+            "unit-or-total",
         )
     prices = [index for index in prices if index not in bare_costs] or bare_costs
     # Beside a unit price, a price of the same standing is that of the whole line.
@@ -361,7 +363,8 @@ def _price_columns(
     if len(rivals) > 1:
         named = in_a_row([shown(header[index]) for index in rivals], "or")
         raise InputError(
-            f"Line {number}: what will be paid could be {named}. Keep one of those columns."
+            f"Line {number}: what will be paid could be {named}. Keep one of those columns.",
+            "rival-columns",
         )
     return prices
 
@@ -389,7 +392,8 @@ def _entries(rows: list[tuple[int, str]], columns: _Columns, id_of: _IdOf) -> It
         if _has_split_cell(cells, columns):
             raise InputError(
                 f"Line {number} has more cells than it should, or a price split in two. "
-                f"Quote prices that hold {columns.separator!r}, or write them like 705.00."
+                f"Quote prices that hold {columns.separator!r}, or write them like 705.00.",
+                "extra-cells",
             )
         if cells == columns.header:
             continue
@@ -439,30 +443,35 @@ def _check_is_what_is_paid(cells: list[str], columns: _Columns, line: int) -> No
     if price and re.search("[1-9]", _cell(cells, columns.discount)):
         raise InputError(
             f"Line {line}: it is open whether {heading(columns.price)} is before or after "
-            f"{heading(columns.discount)}. Add a column 'Net unit price' with what will be paid."
+            f"{heading(columns.discount)}. Add a column 'Net unit price' with what will be paid.",
+            "discount-in-doubt",
         )
     if undiscounted and _is_blank(_cell(cells, columns.price)):
         raise InputError(
             f"Line {line} has a {heading(columns.undiscounted)} and no {heading(columns.price)}. "
-            "Fill in what will be paid."
+            "Fill in what will be paid.",
+            "no-net-price",
         )
     if price and undiscounted and price > undiscounted:
         raise InputError(
             f"Line {line}: {heading(columns.price)} is above {heading(columns.undiscounted)}, so "
-            "it may be for the whole line. Add a column 'Net unit price' with the price of one."
+            "it may be for the whole line. Add a column 'Net unit price' with the price of one.",
+            "unit-or-total",
         )
     rival = None if columns.is_own else figure(columns.rival)
     if price and rival and not _is_about(rival, price * (figure(columns.quantity) or 1)):
         raise InputError(
             f"Line {line}: what will be paid could be {heading(columns.price)} or "
-            f"{heading(columns.rival)}. Keep one of those columns."
+            f"{heading(columns.rival)}. Keep one of those columns.",
+            "rival-columns",
         )
     text = " ".join(cells)
     is_remark = not price and _DISCOUNT_LINE.search(text) and re.search("[1-9]", text)
     if is_remark and not columns.is_net:
         raise InputError(
             f"Line {line} tells of a discount that {heading(columns.price)} may lack. Add a column "
-            "'Net unit price' with what will be paid."
+            "'Net unit price' with what will be paid.",
+            "discount-in-doubt",
         )
 
 
@@ -485,7 +494,8 @@ def _check_totals_hide_no_discount(rows: list[_Entry], columns: _Columns, mark: 
             raise InputError(
                 f"Line {row.line}: {shown(_cell(columns.header, columns.total))} is less than "
                 f"{shown(columns.header[columns.price])} comes to, so there may be a discount. "
-                "Give what will be paid as 'Net unit price', and leave out the totals."
+                "Give what will be paid as 'Net unit price', and leave out the totals.",
+                "total-below-prices",
             )
 
 
@@ -501,7 +511,8 @@ def _check_line_breaks(cells: list[str], columns: _Columns, number: int) -> None
         if "\n" in cell:
             raise InputError(
                 f"Line {number}: the quoted {name} {shown(cell)} holds a line break. "
-                "Remove the break, or close the quotation mark on the same line."
+                "Remove the break, or close the quotation mark on the same line.",
+                "line-break",
             )
 
 
@@ -558,7 +569,8 @@ def _dollars(entry: _Entry, mark: str | None) -> float:
     if usd is None or not 0 <= usd <= units.LARGEST:
         raise InputError(
             f"Line {entry.line}: {shown(entry.price)} for {shown(entry.item)} is no price. "
-            "Give an item and US dollars, such as 1599."
+            "Give an item and US dollars, such as 1599.",
+            "not-a-price",
         )
     return usd
 
@@ -572,9 +584,10 @@ def _no_header(lines: list[str]) -> InputError:
             if "\n" in row:
                 return InputError(
                     f"{message} A quoted cell on line {number} holds a line break: if that is the "
-                    "header, put each heading on one line."
+                    "header, put each heading on one line.",
+                    "line-break",
                 )
-    return InputError(message)
+    return InputError(message, "no-header")
 
 
 def _quantities(entries: list[_Entry], mark: str) -> dict[str, float]:
@@ -653,13 +666,14 @@ def _check_whole_dollars(text: str, line: int, *, headed_usd: bool) -> None:
     if scale := _SCALE.search(text):
         raise InputError(
             f"Line {line}: {scale[0]!r} suggests prices in thousands or millions. "
-            "Give them in whole US dollars, such as 25000, and remove those words."
+            "Give them in whole US dollars, such as 25000, and remove those words.",
+            "scaled-prices",
         )
 
 
 def _not_in_dollars(line: int) -> InputError:
     """The error for a line in another currency."""
-    return InputError(f"Line {line}: prices must be in US dollars. Convert them.")
+    return InputError(f"Line {line}: prices must be in US dollars. Convert them.", "other-currency")
 
 
 def _check_point(item: str, price: str, line: int) -> None:
@@ -669,7 +683,8 @@ def _check_point(item: str, price: str, line: int) -> None:
         if not _is_nearer(item, float(price), whole):
             raise InputError(
                 f"Line {line}: {price} could be {float(price):g} or {whole}. Write {whole}, or "
-                f"{price}0 for the first."
+                f"{price}0 for the first.",
+                "ambiguous",
             )
 
 

@@ -144,7 +144,8 @@ def number(text: str, mark: str | None, line: int) -> float | None:
     if len(values) > 1:
         raise InputError(
             f"Line {line}: {shown(text)} could be {values[0]:g} or {values[1]:g}. "
-            "Save the file without thousands separators, or with commas between its columns."
+            "Save the file without thousands separators, or with commas between its columns.",
+            "ambiguous",
         )
     return values[0] if values else None
 

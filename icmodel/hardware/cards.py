@@ -52,7 +52,8 @@ def chosen_card(network: Link, nic: str | None) -> Card | None:
     supports_fabric = tables.rows("nics")[name].get(transport_of(network).fabric, True)
     if card.bandwidth < network.bandwidth or not supports_fabric:
         raise InputError(
-            f"nic: {name} cannot run {network.id}. The usual card is {usual(network, 'nic')!r}."
+            f"nic: {name} cannot run {network.id}. The usual card is {usual(network, 'nic')!r}.",
+            "card-cannot-run-link",
         )
     return card
 

@@ -220,7 +220,8 @@ def facts_of(family: str | LinkFamily) -> Family:
     if stated:
         raise InputError(
             f"{next(iter(stated))} is for a network, and {model.name} joins GPUs inside a node. "
-            "Leave it out, or give like= a network, such as 'rocev2'."
+            "Leave it out, or give like= a network, such as 'rocev2'.",
+            "only-for-networks",
         )
     assert isinstance(own, LocalFamily)
     caveat = f"{name} was not measured: {model.name}'s efficiency and NCCL's latencies stand in."

@@ -380,7 +380,8 @@ def as_network(value: object, argument: str) -> Link:
     network = as_link(value, argument)
     if not is_network(network):
         raise InputError(
-            f"{argument}: {network.id} joins GPUs inside a node. Give a network, such as 'ib-ndr'."
+            f"{argument}: {network.id} joins GPUs inside a node. Give a network, such as 'ib-ndr'.",
+            "not-a-network",
         )
     return network
 

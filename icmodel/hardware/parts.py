@@ -212,7 +212,8 @@ class Node(Input):
         if max(self.sockets or 1, self.numa_nodes or 1) > self.gpus:
             raise InputError(
                 "sockets and numa_nodes count those that the GPUs hang from, so "
-                "neither can be more."
+                "neither can be more.",
+                "more-sockets-than-gpus",
             )
         if self.sockets and self.numa_nodes and self.numa_nodes < self.sockets:
             raise InputError(f"numa_nodes: {self.sockets} sockets have at least as many.")

@@ -42,6 +42,7 @@ def check_cluster(value: object) -> None:
     if not isinstance(value, Nodes):
         raise InputError(
             f"cluster must be a Cluster, such as Cluster('dgx-h100', nodes=2), not {shown(value)}.",
+            "wrong-type",
             field="cluster",
         )
 

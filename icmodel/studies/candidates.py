@@ -36,7 +36,8 @@ def named_clusters(clusters: object) -> dict[str, Cluster]:
     """What a user passed as `clusters`, checked to map at least one name to a cluster."""
     if not (isinstance(clusters, Mapping) and set(map(type, clusters)) == {str}):
         raise InputError(
-            "clusters must map names to clusters, such as {'IB': Cluster('dgx-h100', nodes=128)}."
+            "clusters must map names to clusters, such as {'IB': Cluster('dgx-h100', nodes=128)}.",
+            "not-by-name",
         )
     for name in clusters:
         if any(unicodedata.category(character) == "Cs" for character in name):
@@ -53,7 +54,9 @@ def named_candidates(
     for keyword, given in by_name.items():
         field, check, example = BY_NAME[keyword]
         if not isinstance(given, Mapping | None):
-            raise InputError(f"{keyword} must map names to {example}.", field=keyword)
+            raise InputError(
+                f"{keyword} must map names to {example}.", "not-by-name", field=keyword
+            )
         for name, value in (given or {}).items():
             fields[choice(name, named, keyword)][field] = check(value, keyword)
     for name in _owned_names(owned):
@@ -85,5 +88,7 @@ def _owned_names(owned: object) -> Iterable[object]:
     if isinstance(owned, Mapping):
         return [name for name, is_owned in owned.items() if flag(is_owned, f"owned[{name!r}]")]
     if not isinstance(owned, Iterable) or getattr(owned, "ndim", None) == 0:
-        raise InputError(f"owned must list names of clusters, not {shown(owned)}.", field="owned")
+        raise InputError(
+            f"owned must list names of clusters, not {shown(owned)}.", "wrong-type", field="owned"
+        )
     return owned

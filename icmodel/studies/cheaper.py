@@ -96,7 +96,9 @@ def cheaper_by_size(
     """
     links = [as_network(first, "first"), as_network(second, "second")]
     if links[0].id == links[1].id:
-        raise InputError(f"Both networks are {links[0].id}. Choose two different ones.")
+        raise InputError(
+            f"Both networks are {links[0].id}. Choose two different ones.", "same-network"
+        )
     teams = staff_pair(staff)
     largest = units.count(largest, "largest", least=STEP, most=MOST_COMPARED)
     own_prices = as_prices(prices, custom=[UNLISTED_OPTICS])

@@ -36,7 +36,8 @@ def mixture(model: Transformer | str) -> Transformer:
     if not all_layers(found).expert_blocks:
         raise InputError(
             f"model: {found.name} has no experts to send tokens to. Choose a mixture of experts, "
-            "such as 'deepseek-v3'."
+            "such as 'deepseek-v3'.",
+            "no-experts",
         )
     return found
 
@@ -209,7 +210,9 @@ def dispatch_times(
     )
     counts = usual_ranks(model) if ranks is None else sorted(set(whole_numbers(ranks, "ranks")))
     if counts[0] < 2 or counts[-1] > model.experts:
-        raise InputError(f"ranks must be from 2 to the {model.experts} experts of {model.name}.")
+        raise InputError(
+            f"ranks must be from 2 to the {model.experts} experts of {model.name}.", "out-of-range"
+        )
     rows = [
         {
             "name": name,

@@ -235,7 +235,8 @@ def _needed_fabric(cluster: Cluster, prices: PriceSource) -> Fabric:
         node = cluster.server
         raise InputError(
             f"{cluster.gpus} GPUs of {node.id} share one {family_of(node.scale_up).name} domain "
-            "and need no network. Add GPUs."
+            "and need no network. Add GPUs.",
+            "needs-no-network",
         )
     return fabric
 
@@ -295,7 +296,10 @@ def ownership_by_size(
     sizes = whole_numbers(endpoints, "endpoints")
     teams = [None] * len(links) if staff is None else one_or_more(staff, "staff")
     if len(teams) != len(links):
-        raise InputError(f"staff needs a number for each network: {len(links)}, not {len(teams)}.")
+        raise InputError(
+            f"staff needs a number for each network: {len(links)}, not {len(teams)}.",
+            "lengths-differ",
+        )
     terms = {"years": years, "electricity": electricity, "pue": pue, "salary": salary}
     rows = []
     for (link, engineers), ports in itertools.product(zip(links, teams, strict=True), sizes):

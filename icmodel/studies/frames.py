@@ -16,7 +16,7 @@ def one_or_more(values: object, name: str) -> list[Any]:
         return [values]
     items = list(values)
     if not items:
-        raise InputError(f"{name} is empty. Give at least one.")
+        raise InputError(f"{name} is empty. Give at least one.", "empty")
     return items
 
 

@@ -38,7 +38,10 @@ def nic_limits(cluster: Cluster, *, slot: str | Link | None = None) -> pl.DataFr
     """
     node = as_cluster(cluster).server
     if cluster.link is None:
-        raise InputError(f"cluster: {node.id} has no usual network. Give it one, with network=.")
+        raise InputError(
+            f"cluster: {node.id} has no usual network. Give it one, with network=.",
+            "no-usual-network",
+        )
     if slot is not None:
         accelerator = node.accelerator.replace(pcie=_as_slot(slot))
         cluster = cluster.replace(node=node.replace(accelerator=accelerator))
@@ -55,5 +58,5 @@ def _as_slot(value: object) -> Link:
     """What a user passed as `slot`, checked to be PCIe."""
     slot = as_link(value, "slot")
     if family_of(slot).kind != "pcie":
-        raise InputError(f"slot: {slot.id} is not PCIe. Give a slot, such as 'pcie5'.")
+        raise InputError(f"slot: {slot.id} is not PCIe. Give a slot, such as 'pcie5'.", "not-pcie")
     return slot

@@ -166,7 +166,8 @@ def _on_pcie(cluster: Cluster) -> Cluster:
     if cluster.server.topology == "pcie":
         raise InputError(
             f"cluster: {cluster.server.id} has no scale-up links to take away. Give a node that "
-            "has some, such as 'dgx-h100'."
+            "has some, such as 'dgx-h100'.",
+            "no-scale-up",
         )
     return cluster.replace(
         node=cluster.server.replace(topology="pcie", domain_gpus=None),

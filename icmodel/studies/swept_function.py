@@ -85,7 +85,9 @@ class SweptFunction:
             return {key: _array(values) for key, values in whole.items()}
         for key, values in whole.items():
             if any(isinstance(each, list | tuple) or getattr(each, "ndim", 0) for each in values):
-                raise InputError(f"{key} holds lists or arrays. Give one flat list of its values.")
+                raise InputError(
+                    f"{key} holds lists or arrays. Give one flat list of its values.", "not-flat"
+                )
         return {}
 
     def columns(self, given: dict[str, Any], *, breakdown: bool, count: int) -> Columns | Refusal:
@@ -94,7 +96,9 @@ class SweptFunction:
             call = self._with_holders_built(given)
             self.signature.bind(**call)
         except TypeError as error:
-            raise InputError(f"Arguments of {self.name}: {error}.") from None
+            raise InputError(
+                f"Arguments of {self.name}: {error}.", "arguments-do-not-fit"
+            ) from None
         except InputError as error:
             return Refusal(str(error))
         try:

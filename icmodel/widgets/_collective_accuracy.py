@@ -167,7 +167,8 @@ def _measured(column: str, key: str) -> str:
     if not any(entry.errors[column] == key for entry in _entries()):
         raise InputError(
             f"{column}: no measurement on {key} is on file, so expect at least the left-out errors "
-            "of validation(). For those that were measured, see validation('hardware')."
+            "of validation(). For those that were measured, see validation('hardware').",
+            "not-measured",
         )
     return key
 

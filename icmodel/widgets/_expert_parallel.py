@@ -12,7 +12,7 @@ from icmodel.charts.cluster_words import cluster_name
 from icmodel.charts.names import name_of, shared_caveats
 from icmodel.clusters.cluster import Cluster
 from icmodel.core.display import counted, show
-from icmodel.core.errors import InputError
+from icmodel.core.errors import InputError, Note
 from icmodel.core.markup import html_table
 from icmodel.models.transformer import Transformer
 from icmodel.studies.experts import expert_widths
@@ -251,9 +251,12 @@ def _of_points(published: Sequence[Run], drawn: Mapping[str, Sequence[Run]]) -> 
             "prediction for each run's own plan. The model was fitted to them."
         )
     elif published:
-        yield 'No published run of this model is like these settings. "Details" lists them all.'
+        yield Note(
+            'No published run of this model is like these settings. "Details" lists them all.',
+            "no-like-run",
+        )
     else:
-        yield "There is no published run of this model to compare with."
+        yield Note("There is no published run of this model to compare with.", "no-published-run")
 
 
 def _of_search(plan: Plan, tensor_ranks: Sequence[int]) -> str:

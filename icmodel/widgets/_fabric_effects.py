@@ -7,6 +7,7 @@ from icmodel.charts.cluster_words import cluster_name
 from icmodel.charts.names import in_words, name_of, sentence_case
 from icmodel.clusters.cluster import Cluster
 from icmodel.core.display import show
+from icmodel.core.errors import Note
 from icmodel.core.markup import html_table
 from icmodel.core.operations import COLLECTIVES
 from icmodel.network.sizing import FABRIC_KINDS
@@ -156,11 +157,14 @@ def _unharmed(kinds: dict[str, dict[str, Any]], job: Settings) -> list[str]:
     """Why failures and tenants leave some kinds of fabric as fast as they were."""
     if not (job["failed_spines"] or job["failed_uplinks"] or job["background_load"]):
         return []
-    notes = []
+    notes: list[str] = []
     for kind, row in kinds.items():
         if row["switches"] and row["time"] <= row["base_time"] * NO_CHANGE:
             reason = "it has no spine" if row["tiers"] == 1 else "its uplinks are not the limit"
-            notes.append(f"Failures and tenants add no time on the {kind} fabric: {reason}.")
+            text = f"Failures and tenants add no time on the {kind} fabric: {reason}."
+            notes.append(
+                Note(text, "no-spine-to-fail" if row["tiers"] == 1 else "uplinks-to-spare")
+            )
     return notes
 
 

@@ -15,7 +15,7 @@ from icmodel.charts.cluster_words import hardware_of
 from icmodel.charts.names import shared_caveats
 from icmodel.clusters.cluster import Cluster
 from icmodel.core.display import counted, digits, show
-from icmodel.core.errors import about
+from icmodel.core.errors import Note, about
 from icmodel.core.markup import html_list, html_table
 from icmodel.core.units import HOUR
 from icmodel.costs.ownership import Terms
@@ -319,9 +319,10 @@ def _general_caveats(years: float, *, has_points: bool) -> list[str]:
             f"{lengths}. Each is one deployment, seldom the best, and is priced as its cluster."
         )
     else:
-        of_points = (
+        of_points = Note(
             f"No published run is like this job: the same model, precision and GPUs, with {lengths}"
-            " and neither speculation nor a cached prefix."
+            " and neither speculation nor a cached prefix.",
+            "no-like-run",
         )
     return [
         f"The model's mean error in time per token is {serving_error():.0%}. "

@@ -219,6 +219,9 @@ def _calibration_caveats(cluster: Cluster, clusters: Mapping[str, Cluster]) -> l
     if not uncalibrated:
         return []
     return [
-        f"Your network's calibration was measured on {name_of(cluster.link)}, "
-        f"so it is not applied to {', '.join(uncalibrated)}."
+        Note(
+            f"Your network's calibration was measured on {name_of(cluster.link)}, "
+            f"so it is not applied to {', '.join(uncalibrated)}.",
+            "calibration-dropped",
+        )
     ]

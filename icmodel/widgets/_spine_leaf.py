@@ -85,7 +85,10 @@ def spine_leaf(
     (16, 2)
     """
     if oversubscription is not None and uplinks_per_leaf is not None:
-        raise InputError("oversubscription and uplinks_per_leaf set each other. Give one of them.")
+        raise InputError(
+            "oversubscription and uplinks_per_leaf set each other. Give one of them.",
+            "one-or-the-other",
+        )
     if oversubscription is None and uplinks_per_leaf is None:
         oversubscription = _DEFAULT_RATIO
     fields = {

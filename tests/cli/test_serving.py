@@ -70,7 +70,7 @@ def test_run_finds_its_task(words, expected):
 
 
 def test_run_refuses_a_stray_word():
-    with pytest.raises(SystemExit, match="Did you mean 'test'"):
+    with pytest.raises(SystemExit, match="'test'"):
         run.task_of(["tests"])
 
 

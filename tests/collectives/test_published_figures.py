@@ -5,6 +5,7 @@ import math
 import pytest
 
 import icmodel as ic
+from tests.notes import noted, refused
 
 TUNED = "NCCL_ALGO=Ring NCCL_IB_QPS_PER_CONNECTION=2"
 
@@ -44,7 +45,7 @@ def test_a_smaller_machine_does_not_keep_the_servers_sockets():
     in_the_server = ic.all_reduce("1 GiB", ic.Cluster(server, gpus_per_node=2))
     assert ic.all_reduce("1 GiB", ic.Cluster(server.replace(gpus=2))).time == in_the_server.time
     assert server.replace(sockets=1).numa_nodes is None
-    with pytest.raises(ic.InputError, match="neither can be more"):
+    with refused("more-sockets-than-gpus"):
         server.replace(gpus=2, numa_nodes=8)
 
 
@@ -81,11 +82,15 @@ def test_ll128_is_off_where_the_nic_is_beyond_a_pcie_switch(cluster):
     [
         ("all_reduce", ic.Cluster("pcie-rtx-pro-6000", gpus_per_node=4), "NCCL_P2P_LEVEL=SYS"),
         ("send_recv", ic.Cluster("dgx-b200", 16), "NCCL_NCHANNELS_PER_NET_PEER"),
-        ("all_reduce", ic.Cluster("dgx-a100", 2, nics_per_node=1), "choose a ring"),
     ],
 )
 def test_a_caveat_says_where_the_librarys_choice_decides(name, cluster, advice):
     assert advice in " ".join(ic.collective(name, "8 GiB", cluster).caveats)
+
+
+def test_a_caveat_says_that_the_library_may_choose_a_ring():
+    result = ic.all_reduce("8 GiB", ic.Cluster("dgx-a100", 2, nics_per_node=1))
+    assert noted(result.caveats, "ring-may-be-chosen", field="algorithm")
 
 
 def upper_spread(cluster):

@@ -2,12 +2,13 @@
 
 import os
 import pickle
+import re
 
 import pytest
 
 import icmodel as ic
 from icmodel.formats.nccl_variables import read_variables
-from tests.notes import codes, refused
+from tests.notes import codes, noted, refused
 
 H100 = ic.Cluster("dgx-h100", 4)
 RING_WITHOUT_NVLS = {"NCCL_ALGO": "Ring", "NCCL_NVLS_ENABLE": "0"}
@@ -80,44 +81,78 @@ def test_lists_choose_the_algorithm_and_protocol(settings, algorithm, protocol):
 
 
 @pytest.mark.parametrize(
-    ("cluster", "options", "words"),
+    ("cluster", "options", "refusal"),
     [
-        (H100, {"settings": "NCCL_ALGO=NVLS"}, "It can run .*NVLSTree"),
-        (ic.Cluster("dgx-a100"), {"settings": "NCCL_ALGO=NVLS"}, "no way to run"),
-        (H100, {"settings": "NCCL_ALGO=CollnetChain NCCL_COLLNET_ENABLE=0"}, "no way to run"),
-        (H100, {"settings": "/no such/job script.sh"}, "job script"),
-        (H100, {"settings": "NCCL_ALGO=Rnig"}, "Did you mean 'Ring'"),
-        (H100, {"settings": "NCCL_ALGO=Ring", "algorithm": "tree"}, "rules tree out"),
-        (H100, {"settings": "NCCL_ALGO=$ALGO"}, "Write its value out"),
-        (H100, {"settings": "NCCL_ALGO"}, "has no value"),
-        (H100, {"settings": {"NCCL_IB_QPS_PER_CONNECTION": 0}}, "from 1 to 128"),
-        (H100, {"settings": {"NCCL_ALGO": ["Ring"]}}, "cannot use"),
-        (H100.replace(queue_pairs=2), {"settings": "NCCL_IB_QPS_PER_CONNECTION=4"}, "one of them"),
+        (H100, {"settings": "NCCL_ALGO=NVLS"}, refused("no-algorithm", "NVLSTree")),
+        (
+            ic.Cluster("dgx-a100"),
+            {"settings": "NCCL_ALGO=NVLS"},
+            refused("no-algorithm", field="settings"),
+        ),
+        (
+            H100,
+            {"settings": "NCCL_ALGO=CollnetChain NCCL_COLLNET_ENABLE=0"},
+            refused("no-algorithm", field="settings"),
+        ),
+        (H100, {"settings": "/no such/job script.sh"}, refused("cannot-read", "job script")),
+        (H100, {"settings": "NCCL_ALGO=Rnig"}, refused("unknown-name", "'Ring'")),
+        (
+            H100,
+            {"settings": "NCCL_ALGO=Ring", "algorithm": "tree"},
+            refused("algorithm-ruled-out", "tree"),
+        ),
+        (H100, {"settings": "NCCL_ALGO=$ALGO"}, refused(match=r"\$ALGO")),
+        (H100, {"settings": "NCCL_ALGO"}, refused("variable-without-value", "NCCL_ALGO")),
+        (
+            H100,
+            {"settings": {"NCCL_IB_QPS_PER_CONNECTION": 0}},
+            refused(match="1 to 128"),
+        ),
+        (H100, {"settings": {"NCCL_ALGO": ["Ring"]}}, refused(match="NCCL_ALGO")),
+        (
+            H100.replace(queue_pairs=2),
+            {"settings": "NCCL_IB_QPS_PER_CONNECTION=4"},
+            refused(match="queue_pairs"),
+        ),
     ],
 )
-def test_settings_that_cannot_be_are_refused(cluster, options, words):
-    with pytest.raises(ic.InputError, match=words):
+def test_settings_that_cannot_be_are_refused(cluster, options, refusal):
+    with refusal:
         ic.all_reduce("1 GiB", cluster, **options)
 
 
 def test_what_is_ignored_is_named():
     result = ic.all_reduce("1 GiB", H100, settings="NCCL_DEBUG=INFO NCCL_IB_SL=1 NCCL_ALGO=Ring")
-    assert result.caveats == ("The model ignores NCCL_DEBUG, NCCL_IB_SL.",)
-    assert "no NCCL variable" in ic.all_reduce("1 GiB", H100, settings="all off").caveats[0]
+    [note] = result.caveats
+    assert note.code == "variable-ignored"
+    assert re.findall(r"NCCL_\w+", note) == ["NCCL_DEBUG", "NCCL_IB_SL"]
+    assert ic.all_reduce("1 GiB", H100, settings="all off").caveats[0].code == "no-variables"
 
 
 @pytest.mark.parametrize(
-    ("cluster", "text", "words"),
+    ("cluster", "text", "expected"),
     [
-        (H100, "mpirun -x NCCL_DEBUG=INFO -x NCCL_IB_DISABLE perf", "NCCL_IB_DISABLE no value"),
-        (H100, "export NCCL_ALGO=Tree\nsrun perf\nunset NCCL_ALGO", "change NCCL_ALGO"),
-        (H100, "NCCL_IB_DISABLE=1", "times as long as with NCCL's defaults"),
-        (ic.Cluster("p5.48xlarge", 4), "NCCL_IB_DISABLE=1", "network ignores NCCL_IB_DISABLE"),
-        (ic.Cluster("p5.48xlarge", 4), "NCCL_COLLNET_ENABLE=1", "ignores NCCL_COLLNET_ENABLE"),
+        (
+            H100,
+            "mpirun -x NCCL_DEBUG=INFO -x NCCL_IB_DISABLE perf",
+            ("variable-without-value", "NCCL_IB_DISABLE"),
+        ),
+        (
+            H100,
+            "export NCCL_ALGO=Tree\nsrun perf\nunset NCCL_ALGO",
+            ("variable-changed", "NCCL_ALGO"),
+        ),
+        (H100, "NCCL_IB_DISABLE=1", ("slower-than-defaults",)),
+        (ic.Cluster("p5.48xlarge", 4), "NCCL_IB_DISABLE=1", ("variable-idle", "NCCL_IB_DISABLE")),
+        (
+            ic.Cluster("p5.48xlarge", 4),
+            "NCCL_COLLNET_ENABLE=1",
+            ("variable-idle", "NCCL_COLLNET_ENABLE"),
+        ),
     ],
 )
-def test_doubtful_idle_and_costly_settings_are_named(cluster, text, words):
-    assert words in " ".join(ic.all_reduce("1 GiB", cluster, settings=text).caveats)
+def test_doubtful_idle_and_costly_settings_are_named(cluster, text, expected):
+    assert noted(ic.all_reduce("1 GiB", cluster, settings=text).caveats, *expected)
 
 
 def test_a_plugins_network_keeps_its_speed_whatever_is_asked_of_infiniband():

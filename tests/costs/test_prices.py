@@ -1,10 +1,13 @@
 """Prices, as users give them."""
 
+import re
+
 import polars as pl
 import pytest
 
 import icmodel as ic
 from tests.network.test_design import generic
+from tests.notes import codes, noted, refused, shown_caveats
 
 
 def test_a_missing_price_is_never_zero():
@@ -32,37 +35,37 @@ def test_price_lists_as_people_save_them(text):
 
 
 @pytest.mark.parametrize(
-    ("prices", "message"),
+    ("prices", "refusal"),
     [
-        ("item;price\nqm9700;25.000\n", "could be 25 or 25000"),
-        ("item,price\nqm9700,25,000\n", "more cells"),
-        ("item,price,date\nqm9700,25,000\n", "more cells"),
-        ("item,price,notes\nqm9700,25,000\n", "split in two"),
-        ("item,price,quantity\nqm9700,$25,500\n", "split in two"),
-        ("item,price,notes\nours,25,500\nqm9700,1,\n", "split in two"),
-        ("item,price\nqm9700,25.000\nfibre,2.5\n", "could be 25 or 25000"),
-        ("qm9700,25.000\n", "could be 25 or 25000"),
-        ("item,Price ($000)\nqm9700,25\n", "in thousands"),
-        ("item,price (k USD)\nqm9700,25\n", "in thousands"),
-        ("item,price_kusd\nqm9700,25\n", "in thousands"),
-        ("item;price $k\nqm9700;25\n", "in thousands"),
-        ("Prices in thousands of dollars\nitem,price\nqm9700,25\n", "in thousands"),
-        ("item,price\n,$000\nqm9700,25\n", "in thousands"),
-        ('item,"price\n($000)"\nqm9700,25\n', "in thousands"),
-        ('item,price\n"qm\n9700",25000\n', "Line 2: the quoted item .* holds a line break"),
-        ('item,price\nqm9700,"25\n000"\n', "Line 2: the quoted price .* holds a line break"),
-        ('item,"unit\nprice"\nqm9700,25000\n', "cell on line 1 holds a line break"),
-        ("item,quantity,cost\nqm9700,48,1200000\n", "one or for all"),
-        ("item,price,currency\nqm9700,3800000,JPY\n", "US dollars"),
-        ("item,price\nqm9700,€25000\n", "US dollars"),
-        ("item,price\nqm9700,1\nqm9700,2\n", "another price"),
-        ("item,price\nqm970,1\n", "Did you mean"),
-        ({"qm970": 1}, "Did you mean"),
-        ({"qm9700": -1}, "qm9700"),
+        ("item;price\nqm9700;25.000\n", refused("ambiguous", "25 or 25000")),
+        ("item,price\nqm9700,25,000\n", refused("extra-cells")),
+        ("item,price,date\nqm9700,25,000\n", refused("extra-cells")),
+        ("item,price,notes\nqm9700,25,000\n", refused("extra-cells")),
+        ("item,price,quantity\nqm9700,$25,500\n", refused("extra-cells")),
+        ("item,price,notes\nours,25,500\nqm9700,1,\n", refused("extra-cells")),
+        ("item,price\nqm9700,25.000\nfibre,2.5\n", refused("ambiguous", "25 or 25000")),
+        ("qm9700,25.000\n", refused("ambiguous", "25 or 25000")),
+        ("item,Price ($000)\nqm9700,25\n", refused("scaled-prices")),
+        ("item,price (k USD)\nqm9700,25\n", refused("scaled-prices")),
+        ("item,price_kusd\nqm9700,25\n", refused("scaled-prices")),
+        ("item;price $k\nqm9700;25\n", refused("scaled-prices")),
+        ("Prices in thousands of dollars\nitem,price\nqm9700,25\n", refused("scaled-prices")),
+        ("item,price\n,$000\nqm9700,25\n", refused("scaled-prices")),
+        ('item,"price\n($000)"\nqm9700,25\n', refused("scaled-prices")),
+        ('item,price\n"qm\n9700",25000\n', refused("line-break", "Line 2:.*item")),
+        ('item,price\nqm9700,"25\n000"\n', refused("line-break", "Line 2:.*price")),
+        ('item,"unit\nprice"\nqm9700,25000\n', refused("line-break", "line 1")),
+        ("item,quantity,cost\nqm9700,48,1200000\n", refused("unit-or-total")),
+        ("item,price,currency\nqm9700,3800000,JPY\n", refused("other-currency")),
+        ("item,price\nqm9700,€25000\n", refused("not-a-price", "€25000")),
+        ("item,price\nqm9700,1\nqm9700,2\n", refused("two-prices")),
+        ("item,price\nqm970,1\n", refused("unknown-name", "'qm9700'")),
+        ({"qm970": 1}, refused("unknown-name", "'qm9700'")),
+        ({"qm9700": -1}, refused(match="qm9700")),
     ],
 )
-def test_doubtful_prices_are_refused(prices, message):
-    with pytest.raises(ic.InputError, match=message):
+def test_doubtful_prices_are_refused(prices, refusal):
+    with refusal:
         ic.design_fabric(8, "qm9700", prices=prices)
 
 
@@ -101,16 +104,15 @@ def bill_with(prices):
     ).bill_of_materials()
 
 
-def warnings_of(prices, word):
+def warnings_of(prices, code):
     caveats = ic.design_fabric(8, "qm9700", prices=prices).caveats
-    return [caveat for caveat in caveats if word in caveat]
+    return [caveat for caveat in caveats if caveat.code == code]
 
 
 def test_a_price_far_from_the_listed_one_is_pointed_out():
-    assert warnings_of({"qm9700": 25}, "far from") == [
-        "Check your price of qm9700: $25.00 is far from the listed $34,555."
-    ]
-    assert warnings_of({"qm9700": 17_000}, "far from") == []
+    [warning] = warnings_of({"qm9700": 25}, "price-far-off")
+    assert re.search(r"qm9700.*\$25\.00.*\$34,555", warning)
+    assert warnings_of({"qm9700": 17_000}, "price-far-off") == []
 
 
 def test_editing_one_line_of_a_bill_leaves_the_others_as_they_were():
@@ -121,7 +123,7 @@ def test_editing_one_line_of_a_bill_leaves_the_others_as_they_were():
     assert after.filter(item="qm9700")["price_status"].item() == "user"
     others = pl.col("item") != "qm9700"
     assert after.filter(others).equals(before.filter(others))
-    assert warnings_of(edited, "totals") == []
+    assert warnings_of(edited, "total-edited") == []
 
 
 def test_a_bill_ends_in_its_total_and_an_edited_total_is_pointed_out():
@@ -129,24 +131,23 @@ def test_a_bill_ends_in_its_total_and_an_edited_total_is_pointed_out():
         8, "qm9700", prices={"connectx-7": 1000, "dac-2x400g": 200}, kind="fat-tree"
     ).to_csv()
     assert text.splitlines()[-1].startswith(",total,,,,43355.0,")  # 8,000 + 4 x 200 + 34,555
-    assert warnings_of(text, "totals") == []
-    assert warnings_of(text.replace("43355.0", "40000"), "totals")[0].endswith(": 5.")
-    assert warnings_of(text.replace("34555.0,34555.0", "34555.0,30000"), "totals")[0].endswith(
-        ": 3, 5."
-    )
+    assert warnings_of(text, "total-edited") == []
+    assert warnings_of(text.replace("43355.0", "40000"), "total-edited")[0].endswith(": 5.")
+    assert warnings_of(text.replace("34555.0,34555.0", "34555.0,30000"), "total-edited")[
+        0
+    ].endswith(": 3, 5.")
 
 
 def test_a_note_of_two_lines_is_one_row_and_is_pointed_out():
     text = 'item,price,notes\nqm9700,25000,"was\nconnectx-7,1"\n'
     assert bill_with(text).filter(item="connectx-7")["price_status"].item() == "list"
-    assert warnings_of(text, "line break")[0].endswith("See line 2.")
+    assert warnings_of(text, "rows-joined")[0].endswith(" 2.")
 
 
 def test_prices_of_parts_that_the_fabric_lacks_are_named():
     prices = {"dac-400g": 100, "aoc-400g": 500, "qm9700": 30_000, "dgx-h100": 250_000}
-    assert warnings_of(prices, "not used") == [
-        "Not part of this fabric, so your price was not used: dac-400g, aoc-400g."
-    ]
+    [caveat] = warnings_of(prices, "prices-unused")
+    assert caveat.endswith(": dac-400g, aoc-400g.")
 
 
 def compared(**terms):
@@ -155,14 +156,19 @@ def compared(**terms):
     return frame.row(0, named=True)
 
 
+def notes_on(cluster, **terms):
+    job = {"seq_len": 1024, "global_batch": 16, "tokens": 1e9, "prices": {"dgx-h100": 300_000}}
+    return shown_caveats("gpt2", {"IB": cluster}, **job, **terms)["IB"]
+
+
 def test_cards_in_a_server_quote_are_paid_for_once():
     apart, included = (
         compared(prices={"dgx-h100": 300_000}, quotes_include_nics=each) for each in (False, True)
     )
     assert apart["capital_cost"] - included["capital_cost"] == 16 * 1599
     assert apart["power"] == included["power"]
-    assert "they count twice" in apart["caveats"]
-    assert "includes the network cards" in included["caveats"]
+    for in_quote, code in [(False, "cards-added"), (True, "cards-included")]:
+        assert code in codes(notes_on(ic.Cluster("dgx-h100", 2), quotes_include_nics=in_quote))
 
 
 def test_a_listed_server_price_never_includes_cards():
@@ -173,10 +179,8 @@ def test_a_listed_server_price_never_includes_cards():
     ("changes", "added"), [({"nics_per_node": 16}, 16), ({"network": "ib-xdr"}, 16)]
 )
 def test_a_server_quote_covers_only_its_usual_cards(changes, added):
-    clusters = {"IB": ic.Cluster("dgx-h100", 2, **changes)}
-    terms = {"seq_len": 1024, "global_batch": 16, "tokens": 1e9, "prices": {"dgx-h100": 300_000}}
-    [caveats] = ic.compare("gpt2", clusters, quotes_include_nics=True, **terms)["caveats"]
-    assert f"so {added} are added" in caveats
+    caveats = notes_on(ic.Cluster("dgx-h100", 2, **changes), quotes_include_nics=True)
+    assert noted(caveats, "some-cards-added", f" {added} ")
 
 
 @pytest.mark.parametrize(
@@ -189,19 +193,20 @@ def test_a_server_quote_covers_only_its_usual_cards(changes, added):
     ],
 )
 def test_every_kind_of_typed_total_is_pointed_out(lines, named):
-    assert warnings_of(f"item,{lines}\n", "totals")[0].endswith(f": {named}.")
+    assert warnings_of(f"item,{lines}\n", "total-edited")[0].endswith(f": {named}.")
 
 
 def test_subtotals_and_an_accounting_blank_are_no_items():
     text = "item,qty,price,total\nqm9700,1,25000,25000\nSubtotal,,,25000\nfibre,,$ -,$ -\n"
-    assert warnings_of(text, "price list") == [
-        "Left blank in your price list, so the listed price stands: fibre."
-    ]
+    caveats = ic.design_fabric(8, "qm9700", prices=text).caveats
+    assert noted(caveats, "price-blank", ": fibre.")
+    assert not any("subtotal" in caveat.lower() for caveat in caveats)
+    assert "total-edited" not in codes(caveats)
 
 
 def test_a_quantity_that_the_design_does_not_have_is_pointed_out():
-    [caveat] = warnings_of("item,qty,price\nqm9700,50,25000\n", "quantities")
-    assert caveat.endswith("1 x qm9700 against 50.")
+    [caveat] = warnings_of("item,qty,price\nqm9700,50,25000\n", "other-quantities")
+    assert re.search(r"1 x qm9700.* 50\.$", caveat)
 
 
 @pytest.mark.parametrize(
@@ -219,7 +224,7 @@ def test_a_quantity_that_the_design_does_not_have_is_pointed_out():
     ],
 )
 def test_another_currency_is_refused_wherever_it_is_named(text):
-    with pytest.raises(ic.InputError, match="must be in US dollars"):
+    with refused("other-currency"):
         bill_with(text)
 
 
@@ -274,7 +279,7 @@ def test_a_bill_without_its_status_column_keeps_its_estimates():
 
 def test_a_price_left_blank_is_told():
     fabric = ic.design_fabric(512, "qm9700", prices="item,price_usd\nqm9700,\nsn5600,33000\n")
-    assert any(note.endswith("the listed price stands: qm9700.") for note in fabric.caveats)
+    assert noted(fabric.caveats, "price-blank", ": qm9700.")
 
 
 def test_a_vendors_headings_are_read():

@@ -7,6 +7,7 @@ import openpyxl
 import pytest
 
 import icmodel as ic
+from tests.notes import refused
 
 
 def line(quote, item="qm9700"):
@@ -42,25 +43,61 @@ def test_the_price_that_will_be_paid_is_taken_and_its_column_named(header, cells
 
 
 @pytest.mark.parametrize(
-    ("header", "cells", "named"),
+    ("header", "cells", "refusal"),
     [
-        ("Unit price,Discount %", "35000,40", "'Unit price'.*'Discount %'"),
-        ("Unit price,Discount,Net price", "35000,40%,252000", "'Net price'.*'Unit price'"),
-        ("Unit price,Net unit price", "35000,", "'Unit price'.*'Net unit price'"),
-        ("Unit price,Customer price", "35000,21000", "'Unit price' or 'Customer price'"),
-        ("List price,Cost", "35000,21000", "'List price' or 'Cost'"),
-        ("Price,Support price per unit", "21000,2500", "'Support price per unit' or 'Price'"),
-        ("Unit list price,Extended net price", "35000,252000", "'Extended net price'"),
-        ("List price,Net amount", "35000,252000", "'Net amount'"),
-        ("Unit price,Savings", "35000,14000", "'Savings'"),
-        ("Unit price,Total", "35000,420000\n,,,-168000", "'Total'"),
-        ("Unit price,Total", "35000,420000\nTotal,,,252000", "'Total'"),
-        ("Unit price", "35000\nLess 40% academic discount", "'Unit price'"),
-        ("Dealer price,Partner price", "22000,21000", "'Dealer price' or 'Partner price'"),
+        (
+            "Unit price,Discount %",
+            "35000,40",
+            refused("discount-in-doubt", "'Unit price'.*'Discount %'"),
+        ),
+        (
+            "Unit price,Discount,Net price",
+            "35000,40%,252000",
+            refused("unit-or-total", "'Net price'.*'Unit price'"),
+        ),
+        (
+            "Unit price,Net unit price",
+            "35000,",
+            refused("no-net-price", "'Unit price'.*'Net unit price'"),
+        ),
+        (
+            "Unit price,Customer price",
+            "35000,21000",
+            refused("rival-columns", "'Unit price'.*'Customer price'"),
+        ),
+        ("List price,Cost", "35000,21000", refused("rival-columns", "'List price'.*'Cost'")),
+        (
+            "Price,Support price per unit",
+            "21000,2500",
+            refused("rival-columns", "'Support price per unit'.*'Price'"),
+        ),
+        (
+            "Unit list price,Extended net price",
+            "35000,252000",
+            refused("total-below-prices", "'Extended net price'"),
+        ),
+        ("List price,Net amount", "35000,252000", refused("total-below-prices", "'Net amount'")),
+        ("Unit price,Savings", "35000,14000", refused("discount-in-doubt", "'Savings'")),
+        ("Unit price,Total", "35000,420000\n,,,-168000", refused("total-below-prices", "'Total'")),
+        (
+            "Unit price,Total",
+            "35000,420000\nTotal,,,252000",
+            refused("total-below-prices", "'Total'"),
+        ),
+        (
+            "Unit price",
+            "35000\nLess 40% academic discount",
+            refused("discount-in-doubt", "'Unit price'"),
+        ),
+        (
+            "Dealer price,Partner price",
+            "22000,21000",
+            refused("rival-columns", "'Dealer price'.*'Partner price'"),
+        ),
     ],
 )
-def test_a_price_in_doubt_is_refused_with_its_columns(header, cells, named):
-    with pytest.raises(ic.InputError, match=named):
+def test_a_price_in_doubt_is_refused_with_its_columns(header, cells, refusal):
+    with refusal:
         line(f"Part number,Qty,{header}\nqm9700,12,{cells}\n")
 
 
@@ -121,7 +158,7 @@ def test_a_workbook_is_read_from_its_sheet_of_prices():
 
 @pytest.mark.parametrize("shown_as", ['0.00" EUR"', '"R$" 0', '"A$"0', '0\\ "kr"', "0 [$€-407]"])
 def test_a_cell_formatted_in_another_currency_is_refused(shown_as):
-    with pytest.raises(ic.InputError, match="US dollars"):
+    with refused("not-a-price"):
         line(workbook(PRICES, number_format=shown_as))
 
 

@@ -3,6 +3,7 @@
 import pytest
 
 import icmodel as ic
+from tests.notes import codes, noted, shown_caveats
 
 LOAD = {"input_len": 1024, "output_len": 1024}
 JOB = {"seq_len": 1024, "global_batch": 288, "tokens": 1e10, "tp": 1, "pp": 1}
@@ -12,14 +13,19 @@ def row_of(cluster, **options):
     return ic.compare("gpt2", {"it": cluster}, **JOB, **options).row(0, named=True)
 
 
+def notes_on(cluster):
+    return shown_caveats("gpt2", {"it": cluster}, **JOB)["it"]
+
+
 @pytest.mark.parametrize(
     ("nodes", "domain_gpus", "racks"), [(2, None, 1), (18, None, 1), (24, None, 2), (36, 48, 3)]
 )
 def test_racks_are_bought_whole(nodes, domain_gpus, racks):
-    row = row_of(ic.Cluster("gb200-nvl72", nodes, domain_gpus=domain_gpus))
+    cluster = ic.Cluster("gb200-nvl72", nodes, domain_gpus=domain_gpus)
+    row = row_of(cluster)
     tray = ic.node("gb200-nvl72").price
     assert row["capital_cost"] - row["network_cost"] == pytest.approx(racks * 18 * tray)
-    assert ("by the rack" in row["caveats"]) == (nodes != 18)
+    assert ("whole-racks" in codes(notes_on(cluster))) == (nodes != 18)
 
 
 def test_a_two_card_workstation_is_a_quarter_of_the_server():
@@ -27,7 +33,7 @@ def test_a_two_card_workstation_is_a_quarter_of_the_server():
     for cluster in (ic.Cluster(server, gpus_per_node=2), ic.Cluster(server.replace(gpus=2))):
         row = row_of(cluster)
         assert (row["capital_cost"], row["power"]) == (server.price / 4, server.power / 4)
-        assert "is an estimate" in row["caveats"]
+        assert "estimated-price" in codes(notes_on(cluster))
 
 
 def test_the_users_price_is_for_the_cards_that_the_node_has():
@@ -73,9 +79,9 @@ def test_an_instance_costs_its_rent_and_has_no_fabric_to_buy():
 
 
 def test_an_instance_without_a_price_has_no_run_cost():
-    row = row_of(ic.Cluster("p5e.48xlarge", 4))
-    assert row["run_cost"] is None
-    assert "No hourly price" in row["caveats"]
+    cluster = ic.Cluster("p5e.48xlarge", 4)
+    assert row_of(cluster)["run_cost"] is None
+    assert noted(notes_on(cluster), "no-price", "p5e.48xlarge")
 
 
 def test_serving_on_an_instance_costs_its_rent():

@@ -8,6 +8,7 @@ import pytest
 import icmodel as ic
 from icmodel.accuracy import measurements
 from icmodel.clusters.storage import as_toml
+from tests.notes import refused
 
 NODE = ic.Cluster("dgx-h100")
 PAIR = ic.Cluster("dgx-h100", 2)
@@ -117,12 +118,12 @@ def test_point_to_point_runs_are_passed_over_unless_there_is_nothing_else():
     write = ic.Benchmark("rdma_write", ["1 MiB"], ["25 us"])
     run = run_on(PAIR, network_bandwidth=0.3)
     assert ic.calibrate([write, run], PAIR) == ic.calibrate(run, PAIR)
-    with pytest.raises(ic.InputError, match="rdma_write is a point-to-point test"):
+    with refused("not-a-collective", "rdma_write"):
         ic.calibrate(write, PAIR)
 
 
 def notes_on_dropping(result):
-    return [note for note in result.caveats if "dropped the calibration" in note]
+    return [note for note in result.caveats if note.code == "calibration-dropped"]
 
 
 RESULTS = {
@@ -145,8 +146,8 @@ RESULTS = {
 def test_results_say_that_fewer_nics_dropped_the_networks_factors(predict):
     result = predict(MEASURED.replace(nics_per_node=4))
     (note,) = notes_on_dropping(result)
-    assert "network bandwidth x0.25" in note
-    assert "compute speed" not in note
+    assert "x0.25" in note
+    assert "x0.8" not in note  # the factor of the compute speed
     assert notes_on_dropping(pickle.loads(pickle.dumps(result))) == [note]
     assert not notes_on_dropping(predict(MEASURED))
 

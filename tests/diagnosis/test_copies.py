@@ -3,6 +3,7 @@
 import pytest
 
 import icmodel as ic
+from tests.notes import noted
 
 
 def rows(gpus, cell, diagonal):
@@ -88,14 +89,14 @@ def test_bridges_join_any_numbers(gpus, bridges, verdict):
 def test_cards_without_a_partner_beside_linked_ones_are_in_doubt():
     result = diagnose(p2p(4, lambda pair: 270 if pair == {0, 1} else 22), "pcie-a100")
     assert result.verdict == "inconclusive"
-    assert "no linked partner for GPUs 2 and 3" in result.caveats[0]
+    assert noted(result.caveats[:1], "no-linked-partner", "GPUs 2 and 3")
 
 
 @pytest.mark.parametrize("node", ["pcie-h200-nvl", "pcie-h200-nvl-bridged"])
 def test_links_that_the_node_lacks_are_not_judged(node):
     result = diagnose(p2p(4, lambda pair: 130), node)
     assert result.verdict == "healthy"
-    assert "the links were not judged" in result.caveats[-1]
+    assert result.caveats[-1].code == "links-not-judged"
 
 
 @pytest.mark.parametrize("node", ["gh200-4gpu", "gb200-nvl72", "gb300-nvl72"])

@@ -3,6 +3,7 @@ import pytest
 
 import icmodel as ic
 from tests.formats.logs import SIZES, TIMES_US, nccl_log
+from tests.notes import codes, refused
 
 PAIR = ic.Cluster("dgx-h100", 2)
 SLOW = [time * 3 for time in TIMES_US]
@@ -28,7 +29,7 @@ def test_the_logs_own_lines_come_first(line, cause):
         cause,
         True,
     )
-    assert "cannot separate" not in " ".join(result.caveats)
+    assert "causes-alike" not in codes(result.caveats)
 
 
 def test_the_log_also_rules_causes_out():
@@ -41,7 +42,7 @@ def test_the_log_also_rules_causes_out():
 def test_a_bare_number_cannot_separate_causes():
     result = ic.diagnose(size="1 GiB", busbw="217 GB/s", cluster=PAIR.replace(network="roce-400"))
     assert {"ACS or IOMMU", "ECMP collisions", "a NIC across NUMA nodes"} <= cause_names(result)
-    assert "cannot separate" in result.caveats[-1]
+    assert result.caveats[-1].code == "causes-alike"
 
 
 @pytest.mark.parametrize(
@@ -112,7 +113,7 @@ def test_calibration_recovers_a_known_fault_and_reaches_training():
     slowed = ic.training_step("llama3-8b", found.replace(nodes=8), plan)
     usual = ic.training_step("llama3-8b", PAIR.replace(nodes=8), plan)
     assert slowed.time > 1.2 * usual.time
-    with pytest.raises(ic.InputError, match="physically possible"):
+    with refused("faster-than-links"):
         ic.calibrate(nccl_log(), PAIR.replace(nics_per_node=1))
 
 
@@ -130,7 +131,7 @@ def test_without_in_switch_reduction_busbw_cannot_pass_the_link(cluster, busbw):
 
 
 def test_calibration_refuses_runs_of_another_machine_or_unit():
-    with pytest.raises(ic.InputError, match="GPUs are"):
+    with refused("other-gpu"):
         ic.calibrate(nccl_log(SLOW), PAIR.replace(node="dgx-a100"))
     with pytest.raises(ic.InputError, match="units"):
         ic.calibrate(ic.Benchmark("all_reduce", ["1 GiB"], [4000]), PAIR)

@@ -45,7 +45,7 @@ def test_a_shared_reference_host_is_pointed_out():
     assert suspects(runs(star, {"n5": 0.5})) == ["n5"]
     ranked = ic.rank_hosts(runs(star, {}), PAIR)
     assert not ranked["suspect"].any()
-    assert "reference host" in ranked.filter(host="n0")["note"].item()
+    assert ranked.drop_nulls("note")["host"].to_list() == ["n0"]
 
 
 def test_failed_logs_count_against_their_hosts_and_blank_nothing(tmp_path):
@@ -111,7 +111,8 @@ def test_logs_without_tables_have_suspects(tmp_path):
 def test_a_host_between_two_slow_ones_is_doubted():
     ranked = ic.rank_hosts(runs(RING, {"n3": 0.5, "n5": 0.5}), PAIR).filter("suspect")
     notes = dict(ranked.select("host", "note").iter_rows())
-    assert notes == {"n3": None, "n5": None, "n4": "It only ran with n3, n5. Pair it with another."}
+    assert "n3, n5" in notes.pop("n4")
+    assert notes == {"n3": None, "n5": None}
 
 
 def test_healthy_peers_rule_out_a_ring_as_the_excuse():

@@ -4,7 +4,9 @@ import json
 
 import pytest
 
+import icmodel as ic
 from icmodel.cli import main
+from tests.notes import noted
 
 
 @pytest.fixture
@@ -51,19 +53,22 @@ def test_healthy_machines(report, command, measured):
 
 
 @pytest.mark.parametrize(
-    ("command", "words"),
+    ("name", "node", "doubt"),
     [
-        ("racks-20.log --node gb200-nvl72", "its range is wider"),
-        ("gb200-racks-3.log --node gb200-nvl72", "assumed to be in 1 NVLink domain"),
-        ("gpu-h800.log --node dgx-h100", "The log's GPUs are NVIDIA H800"),
-        ("gpu-h100-pcie.log --node dgx-h100", "The log's GPUs are NVIDIA H100 PCIe"),
-        ("p2p-a.log --node pcie-rtx3090", "The log's GPUs are"),
+        ("racks-20.log", "gb200-nvl72", ("larger-than-measured",)),
+        ("gb200-racks-3.log", "gb200-nvl72", ("domain-assumed", "1 NVLink domain")),
+        ("gpu-h800.log", "dgx-h100", ("other-gpu", "NVIDIA H800")),
+        ("gpu-h100-pcie.log", "dgx-h100", ("other-gpu", "NVIDIA H100 PCIe")),
+        ("p2p-a.log", "pcie-rtx3090", ("other-gpu",)),
     ],
 )
-def test_a_doubt_is_told_and_is_no_accusation(report, command, words):
-    found = report(command)
+def test_a_doubt_is_told_and_is_no_accusation(report, shared, name, node, doubt):
+    found = report(f"{name} --node {node}")
     assert found["verdict"] == "inconclusive"
-    assert all(words in " ".join(run["caveats"]) for run in found["runs"])
+    runs = ic.read_benchmarks(shared / "samples/reports" / name)
+    for run, printed in zip(runs, found["runs"], strict=True):
+        caveats = ic.diagnose(run, ic.Cluster(node)).caveats
+        assert noted([note for note in caveats if note in printed["caveats"]], *doubt)
 
 
 def test_separate_racks_are_the_first_explanation(report):

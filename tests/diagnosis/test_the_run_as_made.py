@@ -4,6 +4,7 @@ import pytest
 
 import icmodel as ic
 from tests.formats.logs import SIZES, TIMES_US, nccl_log
+from tests.notes import noted, refused
 
 PAIR = ic.Cluster("dgx-h100", 2)
 SLOW = [time * 3 for time in TIMES_US]
@@ -73,13 +74,13 @@ def test_settings_that_turn_the_network_off_are_not_a_clean_bill():
 def test_the_machine_is_assumed_from_the_logs_gpu(device, node):
     log = nccl_log([time * 100 for time in TIMES_US], hosts="a").replace("NVIDIA H100", device)
     result = ic.diagnose(log)
-    assert f"assumed to be 1 x {node}" in result.caveats[0]
+    assert noted(result.caveats[:1], "machine-assumed", f"1 x {node}")
     assert not result.contradictions
     assert bool(ic.diagnose(log, ic.Cluster("dgx-h100")).contradictions) == (node != "dgx-h100")
 
 
 def test_without_a_known_gpu_the_machine_is_asked_for():
-    with pytest.raises(ic.InputError, match="Z9000, is in no listed server"):
+    with refused("machine-unknown", "Z9000"):
         ic.diagnose(nccl_log().replace("NVIDIA H100", "Z9000"))
 
 
@@ -151,7 +152,7 @@ def test_a_log_without_a_table(network, verdict, causes):
     log = f"a:7:7 [0] NCCL INFO Using network {network}\n" * 2
     result = ic.diagnose(log, PAIR)
     assert (result.verdict, cause_names(result), result.efficiency) == (verdict, causes, None)
-    with pytest.raises(ic.InputError, match="no measurement"):
+    with refused("no-table"):
         ic.charts.diagnosis(result)
 
 

@@ -10,6 +10,7 @@ import pytest
 import icmodel as ic
 from icmodel.cli import main
 from icmodel.core import files
+from tests.notes import refused
 
 PAIR = ic.Cluster("dgx-h100", 2)
 TABLE = b"collective,size (GiB),time (ms),ranks,nodes\nall_reduce,1,4.6,16,2\n"
@@ -55,5 +56,5 @@ def test_ranking_warns_of_the_file_that_it_leaves_out(logs):
 @pytest.mark.parametrize("compress", [gzip.compress, lzma.compress])
 def test_the_size_limit_holds_for_what_a_file_expands_to(compress):
     assert len(files.read_text(compress(b"x" * 1000), "log", limit=1000)) == 1000
-    with pytest.raises(ic.InputError, match="limit of 1 kB"):
+    with refused("too-large", "1 kB"):
         files.read_text(compress(b"x" * 1001), "log", limit=1000)

@@ -4,6 +4,7 @@ import pytest
 
 import icmodel as ic
 from tests.formats.logs import nccl_log
+from tests.notes import noted
 
 RECEIVE = "Channel 00/0 : 8[0] -> 0[0] [receive] via NET/IB/0/GDRDMA"
 SEND = "Channel 00/0 : 0[0] -> 8[0] [send] via NET/IB/0"
@@ -39,5 +40,5 @@ def test_a_source_or_a_target_beside_a_host_is_none():
 def test_a_log_that_overrules_the_given_collective_says_so():
     [run] = ic.read_benchmarks(nccl_log(), collective="all_gather")
     assert run.collective == "all_reduce"
-    assert "the given all_gather is ignored" in run.caveats[0]
+    assert noted(run.caveats[:1], "collective-overruled", "all_gather")
     assert ic.read_benchmarks(nccl_log(), collective="all_reduce")[0].caveats == run.caveats[1:]

@@ -1,11 +1,11 @@
 import json
-import re
 
 import pytest
 
 import icmodel as ic
 from icmodel.formats.logs import tools
 from tests.formats.logs import SIZES, TIMES_US, nccl_log, nccl_rows
+from tests.notes import refused
 
 TIMES = pytest.approx([time * 1e-6 for time in TIMES_US])
 
@@ -68,7 +68,7 @@ def test_bare_rows_tell_their_collective_and_ranks():
         "1073741824 16777216 float none -1 25211 42.59 39.93 N/A 25211 42.59 39.93 N/A\n"
     )
     assert (run.collective, run.ranks) == (None, 16)  # all-gather or all-to-all
-    assert "which collective" in run.caveats[-1]
+    assert run.caveats[-1].code == "collective-unknown"
 
 
 def test_split_groups_several_runs_cut_rows_and_wrong_counts():
@@ -152,18 +152,18 @@ def test_spreadsheets(text):
 
 
 @pytest.mark.parametrize(
-    ("text", "message"),
+    ("text", "refusal"),
     [
-        ("size,time\n1024,5\n", "no unit"),
-        ("collective,size,time_us\nbarrier,8,5\n", "barrier"),
-        ("size;time (us)\n1024;1,250\n", "could be 1.25 or 1250"),
-        ("size,time (us)\n1024,1,250\n", "more cells"),
-        ("size (mb),time (us)\n1,5\n", re.escape("bits (Mb) or bytes (MB)")),
-        ("Dear all,\nthe size of the time is 5\n", "no benchmark"),
+        ("size,time\n1024,5\n", refused("no-unit")),
+        ("collective,size,time_us\nbarrier,8,5\n", refused(match="barrier")),
+        ("size;time (us)\n1024;1,250\n", refused("ambiguous", "1.25 or 1250")),
+        ("size,time (us)\n1024,1,250\n", refused("extra-cells")),
+        ("size (mb),time (us)\n1,5\n", refused(match="Mb.*MB")),
+        ("Dear all,\nthe size of the time is 5\n", refused("no-benchmark")),
     ],
 )
-def test_doubtful_text_is_refused(text, message):
-    with pytest.raises(ic.InputError, match=message):
+def test_doubtful_text_is_refused(text, refusal):
+    with refusal:
         ic.read_benchmarks(text)
 
 
@@ -248,7 +248,7 @@ FORMAT = TextFormat(
     ids=["dialect", "text"],
 )
 def test_a_new_format_is_one_file_and_one_line(module, code, log, tmp_path, monkeypatch):
-    with pytest.raises(ic.InputError, match="no benchmark"):
+    with refused("no-benchmark"):
         ic.read_benchmarks(log)
     (tmp_path / f"{module}.py").write_text(code)
     monkeypatch.setattr(tools, "__path__", [*tools.__path__, str(tmp_path)])
@@ -259,5 +259,5 @@ def test_a_new_format_is_one_file_and_one_line(module, code, log, tmp_path, monk
     assert run.times == pytest.approx([5e-6])
     mixed = ic.read_benchmarks(OSU + log + nccl_log() + log + PERFTEST)
     assert [run.tool for run in mixed] == ["osu", "toy", "nccl-tests", "toy", "perftest"]
-    with pytest.raises(ic.InputError, match="OSU or Toy printed"):
+    with refused("no-benchmark", "OSU.*Toy"):
         ic.read_benchmarks("Dear all,\nno figures today.\n")

@@ -10,6 +10,7 @@ from hypothesis import strategies as st
 import icmodel as ic
 from icmodel.formats.model_configs.families import MODEL_TYPES
 from icmodel.models.layers import ffn_pattern, layer_pattern
+from tests.notes import noted, refused
 
 SMALL = {
     "num_hidden_layers": 6,
@@ -221,7 +222,7 @@ def test_quantization(quantization, precision, experts_only, caveat):
 def test_a_partly_quantized_dense_model_is_not_made_to_look_smaller():
     model = read("llama", quantization_config=in_layers("self_attn*", range(6)))
     assert model.quantization is None
-    assert "Only the feed-forward weights are fp4" in model.caveats[0]
+    assert noted(model.caveats[:1], "counted-at-16-bits", "fp4")
 
 
 def test_the_format_may_stand_in_a_file_beside_the_config(tmp_path):
@@ -246,7 +247,7 @@ def test_the_text_model_of_a_multimodal_file():
     assert model.parameters == pytest.approx(3.884e9, rel=0.002)
     assert (model.name, model.quantization) == ("gemma-3-4b-it", "fp8")
     assert "num_attention_heads=8" in model.caveats[0]
-    assert "Only the text model" in model.caveats[1]
+    assert model.caveats[1].code == "text-model-only"
 
 
 @pytest.mark.parametrize(
@@ -274,7 +275,7 @@ def test_an_unknown_type_with_the_usual_fields_is_read_with_a_caveat():
     model = read("ours", usual)
     layer = 64 * (2 * 64 + 2 * 16 + 3 * 96 + 2)
     assert model.parameters == 6 * layer + 64 * 201
-    assert "'ours' is unknown" in model.caveats[0]
+    assert noted(model.caveats[:1], "read-as-plain-decoder", "'ours'")
 
 
 def test_a_known_type_names_the_sizes_that_it_passed_over():
@@ -283,48 +284,56 @@ def test_a_known_type_names_the_sizes_that_it_passed_over():
 
 
 @pytest.mark.parametrize(
-    ("model_type", "given", "named"),
+    ("model_type", "given", "refusal"),
     [
-        ("ours", EXPERTS, "'ours'.*num_experts=16"),
-        ("ours", {"use_glu": False}, "use_glu"),
-        ("ours", {"hidden_act": "gelu"}, "hidden_act='gelu'"),
-        ("ours", {"architectures": ["OursForMaskedLM"]}, "OursForMaskedLM"),
-        ("ours", WINDOWS, "max_window_layers"),
-        ("ours", {"vocab_size": None}, "lacks vocab_size"),
-        ("bert", {}, "'bert'.*encoder"),
-        ("deepseek_v4", {}, "compress_ratios"),
-        ("llama", {"is_encoder_decoder": True}, "is_encoder_decoder"),
-        ("llama", {"kv_lora_rank": 512}, "kv_lora_rank"),
-        ("llama", {"layer_types": ["linear_attention"] * 6}, "'linear_attention'"),
-        ("llama", {"layer_types": ["full_attention"] * 5}, "lists 5 layers"),
-        ("llama", {"layer_types": ["sliding_attention"] * 6}, "lacks sliding_window"),
-        ("llama", {"layer_types": 6}, "layer_types must be a list"),
-        ("llama", {"n_layer": 7}, "num_hidden_layers=6 but n_layer=7"),
-        ("llama", {"hidden_size": float("nan")}, "hidden_size"),
-        ("llama", {"hidden_size": 64.5}, "hidden_size"),
-        ("llama", {"num_hidden_layers": 10**9}, "num_hidden_layers must be at most"),
-        ("llama", {"tie_word_embeddings": "no"}, "tie_word_embeddings"),
-        ("llama", {"quantization_config": "fp8"}, "quantization_config"),
-        ("llama", {"text_config": []}, "text_config"),
-        ("llama", {"notes": json.loads("[" * 40 + "]" * 40)}, "nested over 32"),
-        ("gemma3_text", {"use_bidirectional_attention": True}, "encoder"),
-        ("gemma4_text", {}, "hidden_size_per_layer_input"),
-        ("gemma4_unified_text", {"num_kv_shared_layers": 2}, "num_kv_shared_layers"),
-        ("gemma4_unified_text", {"per_layer_config": {"0": {"head_dim": 8}}}, "per_layer_config"),
-        ("qwen3_moe", NARROW | {"mlp_only_layers": [6]}, "mlp_only_layers.*0 to 5"),
-        ("minimax_m2", EXPERTS | {"attn_type_list": [0] * 6}, "attn_type_list"),
-        ("nemotron_h", {}, "hybrid_override_pattern"),
-        ("nemotron_h", {"hybrid_override_pattern": "M-M-X-"}, "'X'"),
-        ("nemotron_h", {"hybrid_override_pattern": "M" * 10**6}, "at most 10,000"),
+        ("ours", EXPERTS, refused(match="'ours'.*num_experts=16")),
+        ("ours", {"use_glu": False}, refused(match="use_glu")),
+        ("ours", {"hidden_act": "gelu"}, refused(match="hidden_act='gelu'")),
+        ("ours", {"architectures": ["OursForMaskedLM"]}, refused(match="OursForMaskedLM")),
+        ("ours", WINDOWS, refused(match="max_window_layers")),
+        ("ours", {"vocab_size": None}, refused("incomplete", "vocab_size")),
+        ("bert", {}, refused(match="'bert'.*encoder")),
+        ("deepseek_v4", {}, refused(match="compress_ratios")),
+        ("llama", {"is_encoder_decoder": True}, refused(match="is_encoder_decoder")),
+        ("llama", {"kv_lora_rank": 512}, refused(match="kv_lora_rank")),
+        ("llama", {"layer_types": ["linear_attention"] * 6}, refused(match="'linear_attention'")),
+        ("llama", {"layer_types": ["full_attention"] * 5}, refused("layer-count-differs", " 5 ")),
+        (
+            "llama",
+            {"layer_types": ["sliding_attention"] * 6},
+            refused("incomplete", "sliding_window"),
+        ),
+        ("llama", {"layer_types": 6}, refused("wrong-type", "layer_types")),
+        ("llama", {"n_layer": 7}, refused("keys-disagree", "num_hidden_layers=6.*n_layer=7")),
+        ("llama", {"hidden_size": float("nan")}, refused(match="hidden_size")),
+        ("llama", {"hidden_size": 64.5}, refused(match="hidden_size")),
+        ("llama", {"num_hidden_layers": 10**9}, refused("out-of-range", field="num_hidden_layers")),
+        ("llama", {"tie_word_embeddings": "no"}, refused(match="tie_word_embeddings")),
+        ("llama", {"quantization_config": "fp8"}, refused(match="quantization_config")),
+        ("llama", {"text_config": []}, refused(match="text_config")),
+        ("llama", {"notes": json.loads("[" * 40 + "]" * 40)}, refused("too-deep", "32")),
+        ("gemma3_text", {"use_bidirectional_attention": True}, refused(match="encoder")),
+        ("gemma4_text", {}, refused(match="hidden_size_per_layer_input")),
+        ("gemma4_unified_text", {"num_kv_shared_layers": 2}, refused(match="num_kv_shared_layers")),
+        (
+            "gemma4_unified_text",
+            {"per_layer_config": {"0": {"head_dim": 8}}},
+            refused(match="per_layer_config"),
+        ),
+        ("qwen3_moe", NARROW | {"mlp_only_layers": [6]}, refused(match="mlp_only_layers.*0 to 5")),
+        ("minimax_m2", EXPERTS | {"attn_type_list": [0] * 6}, refused(match="attn_type_list")),
+        ("nemotron_h", {}, refused(match="hybrid_override_pattern")),
+        ("nemotron_h", {"hybrid_override_pattern": "M-M-X-"}, refused(match="'X'")),
+        ("nemotron_h", {"hybrid_override_pattern": "M" * 10**6}, refused("too-large", "10,000")),
         (
             "kimi_linear",
             NARROW | {"linear_attn_config": {"full_attn_layers": [3], "kda_layers": [1, 2]}},
-            "each layer in one",
+            refused("layers-not-covered"),
         ),
     ],
 )
-def test_refusals_name_their_cause(model_type, given, named):
-    with pytest.raises(ic.InputError, match=named):
+def test_refusals_name_their_cause(model_type, given, refusal):
+    with refusal:
         read(model_type, given)
 
 

@@ -7,6 +7,7 @@ from icmodel.formats.logs.read import read_log
 from icmodel.formats.logs.unfinished import Unfinished
 from tests.formats.logs import nccl_log
 from tests.formats.test_log_settings import WRITE, document
+from tests.notes import refused
 
 GOOD = nccl_log() + "# Out of bounds values : 0 OK\n# Avg bus bandwidth : 1\n"
 OTHER = nccl_log(hosts=("c", "d"))
@@ -98,7 +99,7 @@ def test_what_only_looks_unfinished():
 @pytest.mark.parametrize("text", [b"", "\n", " \t\r\n"])
 def test_an_empty_log(text):
     assert read_log(text).unfinished == (Unfinished(failure="The log is empty."),)
-    with pytest.raises(ic.InputError, match="no benchmark"):
+    with refused("no-benchmark"):
         ic.read_benchmarks(text)
 
 

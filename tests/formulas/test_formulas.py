@@ -1,5 +1,6 @@
 import inspect
 import math
+import re
 
 import numpy as np
 import pytest
@@ -67,9 +68,7 @@ def test_the_code_and_the_equation_shown_give_the_answer_worked_by_hand(name):
 
 
 def test_a_formula_documents_its_arguments_with_their_units():
-    assert (
-        "latency : Time\n    alpha: latency of one step, in seconds." in formulas.transfer.__doc__
-    )
+    assert re.search(r"latency : Time\n +alpha: .*seconds", formulas.transfer.__doc__)
 
 
 def test_ring_is_the_textbook_formula():

@@ -6,7 +6,7 @@ from hypothesis import given
 
 import icmodel as ic
 from tests.collectives.test_collectives import NAMES, clusters
-from tests.notes import codes
+from tests.notes import codes, refused
 
 VERSION_1 = Path(__file__).parents[1] / "released/6d3224a/cluster_by_hand.toml"
 
@@ -64,7 +64,7 @@ def test_failed_save_leaves_the_old_file_whole(tmp_path, monkeypatch):
 
     ic.Cluster("dgx-h100").save(tmp_path / "ours.toml")
     monkeypatch.setattr(os, "fsync", disk_full)
-    with pytest.raises(ic.InputError, match="No space"):
+    with refused("cannot-write", "No space"):
         ic.Cluster("dgx-a100").save(tmp_path / "ours.toml")
     assert ic.load_cluster(tmp_path / "ours.toml").node == "dgx-h100"
     assert len(list(tmp_path.iterdir())) == 1
@@ -85,7 +85,7 @@ def home(tmp_path, monkeypatch):
 def test_saving_does_not_replace_another_kind_of_file(home, path, text):
     (home / "notes.txt").write_text(text)
     (home / "link").symlink_to("notes.txt")
-    with pytest.raises(ic.InputError, match="not replaced"):
+    with refused("not-replaced"):
         ic.Cluster("dgx-h100").save(path)
     assert (home / "notes.txt").read_text() == text
 
@@ -109,20 +109,20 @@ def test_saving_where_no_file_can_be_is_refused(home, path):
 
 
 @pytest.mark.parametrize(
-    ("text", "message"),
+    ("text", "refusal"),
     [
-        ("format_version = 2\n[cluster]\n", "Upgrade"),
+        ("format_version = 2\n[cluster]\n", refused(match="Upgrade")),
         (
             "format_version = 1\n[cluster]\nnode = 'dgx-h100'\nnodez = 2",
-            "Did you mean 'node' or 'nodes'",
+            refused("unknown-name", "'node'.*'nodes'"),
         ),
-        ("format_version = 1\n[cluster]\nnodes = 2", "incomplete"),
-        ("format_version = 1\nx = " + "[" * 5000, "not valid TOML"),
+        ("format_version = 1\n[cluster]\nnodes = 2", refused("incomplete")),
+        ("format_version = 1\nx = " + "[" * 5000, refused("garbled")),
     ],
     ids=["newer", "typo", "incomplete", "nested"],
 )
-def test_bad_file_says_why(text, message):
-    with pytest.raises(ic.InputError, match=message):
+def test_bad_file_says_why(text, refusal):
+    with refusal:
         ic.load_cluster(text)
 
 

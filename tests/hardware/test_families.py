@@ -3,6 +3,7 @@
 import pytest
 
 import icmodel as ic
+from tests.notes import noted, refused
 
 UALINK = ic.LinkFamily("ualink", like="nvlink", name="UALink")
 
@@ -62,18 +63,24 @@ def test_own_families_are_saved_and_say_that_they_were_not_measured(tmp_path):
     cluster = on("roce-400", ic.LinkFamily("uec", like="rocev2", lossless=False)).replace(node=node)
     cluster.save(tmp_path / "ours.toml")
     assert ic.load_cluster(tmp_path / "ours.toml") == cluster
-    assert ic.all_reduce("1 GiB", cluster).caveats[0].startswith("UALink was not measured")
+    assert noted(ic.all_reduce("1 GiB", cluster).caveats[:1], "scale-up-not-measured", "UALink")
 
 
 @pytest.mark.parametrize(
-    ("build", "message"),
+    ("build", "refusal"),
     [
-        (lambda: ic.link("nvlink4").replace(family="no-such-family"), "LinkFamily"),
-        (lambda: ic.LinkFamily("x", like="nvlnk"), "Did you mean 'nvlink'"),
-        (lambda: ic.LinkFamily("x", like="nvlink", routing="ecmp"), "for a network"),
-        (lambda: on("ib-ndr", UALINK), "joins GPUs inside a node"),
+        (lambda: ic.link("nvlink4").replace(family="no-such-family"), refused(match="LinkFamily")),
+        (
+            lambda: ic.LinkFamily("x", like="nvlnk"),
+            refused("unknown-name", "'nvlink'", field="like"),
+        ),
+        (
+            lambda: ic.LinkFamily("x", like="nvlink", routing="ecmp"),
+            refused("only-for-networks", "routing"),
+        ),
+        (lambda: on("ib-ndr", UALINK), refused("not-a-network")),
     ],
 )
-def test_bad_families_say_why(build, message):
-    with pytest.raises(ic.InputError, match=message):
+def test_bad_families_say_why(build, refusal):
+    with refusal:
         build()

@@ -5,6 +5,7 @@ import pytest
 
 import icmodel as ic
 from icmodel.core import files, tables
+from tests.notes import refused
 
 DATA = files.bundled("data")
 
@@ -129,7 +130,7 @@ def test_no_measurement_takes_the_name_of_another(name):
 
 
 def test_unknown_id_suggests_the_nearest():
-    with pytest.raises(ic.InputError, match="Did you mean 'dgx-h100'"):
+    with refused("unknown-name", "'dgx-h100'", field="node"):
         ic.Cluster("dgx-h10")
 
 

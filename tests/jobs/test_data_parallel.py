@@ -1,6 +1,7 @@
 import pytest
 
 import icmodel as ic
+from tests.notes import refused
 
 CLUSTER = ic.Cluster("dgx-h100", 16)
 
@@ -100,14 +101,14 @@ def test_overlap_moves_the_answer_about_tenfold():
     ],
 )
 def test_out_of_reach_says_why(size, compute, cluster, why):
-    with pytest.raises(ic.InputError, match=f"out of reach.*{why}"):
+    with refused("out-of-reach", why):
         ic.required_bandwidth(size, compute, cluster)
 
 
 @pytest.mark.parametrize("size", ["7B", "7 B", "1.5B", "70b", ["14 GB", "7B"]])
 @pytest.mark.parametrize("function", [ic.data_parallel, ic.required_bandwidth])
 def test_a_count_of_parameters_is_not_taken_for_bytes(function, size):
-    with pytest.raises(ic.InputError, match="billion parameters"):
+    with refused("ambiguous", field="gradient_size"):
         function(size, "1 s", ic.Cluster("dgx-h100", 2))
 
 

@@ -6,6 +6,7 @@ import pytest
 import icmodel as ic
 from icmodel.models.blocks import FFN_TYPES, LAYER_TYPES
 from icmodel.models.layers import all_layers, embedding_weights, fullest_stage
+from tests.notes import refused
 
 # Four query heads and two KV heads, each 8 wide.
 SMALL = ic.Transformer(
@@ -169,18 +170,18 @@ def test_the_fullest_stage_is_the_one_with_the_experts():
 
 
 @pytest.mark.parametrize(
-    ("fields", "named"),
+    ("fields", "refusal"),
     [
-        ({"layer_types": "windowed"}, "give window"),
-        ({"layer_types": "sparse"}, "sparse_tokens and index_heads and index_dim"),
-        ({"layer_types": "linaer"}, "Did you mean 'linear'"),
-        ({"layer_types": "none", "ffn_types": "none"}, "both"),
-        ({"window_kv_heads": 3}, "window_kv_heads must divide"),
-        ({"keys_as_values": "no"}, "keys_as_values"),
-        ({"expert_groups": 4}, "together"),
-        ({"quantization": "int3"}, "quantization"),
+        ({"layer_types": "windowed"}, refused(match=r"\bwindow\b")),
+        ({"layer_types": "sparse"}, refused(match="sparse_tokens.*index_heads.*index_dim")),
+        ({"layer_types": "linaer"}, refused("unknown-name", "'linear'", field="layer_types")),
+        ({"layer_types": "none", "ffn_types": "none"}, refused(match="both")),
+        ({"window_kv_heads": 3}, refused(match="window_kv_heads")),
+        ({"keys_as_values": "no"}, refused(match="keys_as_values")),
+        ({"expert_groups": 4}, refused(match="together")),
+        ({"quantization": "int3"}, refused(match="quantization")),
     ],
 )
-def test_shapes_that_make_no_sense_are_refused(fields, named):
-    with pytest.raises(ic.InputError, match=named):
+def test_shapes_that_make_no_sense_are_refused(fields, refusal):
+    with refusal:
         SMALL.replace(**fields)

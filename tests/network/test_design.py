@@ -8,6 +8,7 @@ import icmodel as ic
 from icmodel.formulas.fabrics import uplink_count
 from icmodel.network.sizing import FABRIC_KINDS, downlinks
 from tests.network.explanations import OWN_NETWORK, replayed
+from tests.notes import refused
 
 
 def generic(ports, **fields):
@@ -222,7 +223,7 @@ def test_a_network_of_the_users_own_family():
 def test_a_card_must_support_the_fabric():
     like_infiniband = OWN_NETWORK.replace(family=ic.LinkFamily("ours", like="infiniband"))
     for link in ("ib-ndr", like_infiniband):
-        with pytest.raises(ic.InputError, match="thor-2 cannot run"):
+        with refused("card-cannot-run-link", "thor-2"):
             ic.design_fabric(8, link=link, nic="thor-2")
     assert "thor-2" in ic.design_fabric(8, link=OWN_NETWORK, nic="thor-2").to_csv()
 

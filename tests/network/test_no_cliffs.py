@@ -11,7 +11,7 @@ from icmodel.collectives.caveats import fabric_caveats
 from icmodel.collectives.rates import Rates
 from icmodel.network import patterns
 from icmodel.network.sizing import FABRIC_KINDS
-from tests.notes import codes
+from tests.notes import codes, noted
 
 LINKS = st.sampled_from(["ib-hdr", "ib-ndr", "ib-xdr", "roce-400", "spectrum-x-800"])
 KINDS = st.sampled_from(FABRIC_KINDS)
@@ -23,10 +23,6 @@ COLLECTIVES = st.sampled_from(["all_reduce", "all_gather", "all_to_all", "send_r
 PLACEMENTS = st.sampled_from(["packed", "scattered"])
 
 
-def says(caveats, words):
-    return any(words in caveat for caveat in caveats)
-
-
 def time(name, cluster):
     return ic.collective(name, "1 GiB", cluster).time
 
@@ -35,13 +31,13 @@ def test_43_uplinks_do_not_take_43_spines():
     fabric = ic.design_fabric(340, link="roce-400", oversubscription=2, kind="fat-tree")
     assert (fabric.leaves, fabric.spines) == (4, 2)  # 4 x 43 uplinks on 128 ports
     assert fabric.cost < ic.design_fabric(340, link="roce-400", kind="fat-tree").cost
-    assert says(fabric.caveats, "43 uplinks do not divide evenly over 2 spines")
+    assert noted(fabric.caveats, "uneven-uplinks", "43 uplinks", "2 spines")
 
 
 def test_a_reserved_port_does_not_take_31_spines():
     fabric = ic.design_fabric(128, "qm9700", reserved_ports=1, kind="fat-tree")
     assert (fabric.leaves, fabric.spines) == (5, 3)  # 31 down and 31 up; 155 uplinks on 64 ports
-    assert says(fabric.caveats, "8 switches where it would have 6")
+    assert noted(fabric.caveats, "costly-reserve", "8 switches", " 6.")
 
 
 @given(SIZES, LINKS, KINDS, RATIOS)
@@ -89,8 +85,7 @@ def test_one_endpoint_more_costs_little_or_names_the_step(leaves, link, kind, ra
 
 
 def test_the_third_tier_is_a_named_step():
-    step = "third tier: 2,048 take 96 switches"
-    assert says(ic.design_fabric(2049, "qm9700").caveats, step)
+    assert noted(ic.design_fabric(2049, "qm9700").caveats, "extra-tier", "2,048", "96 switches")
     assert "extra-tier" not in codes(ic.design_fabric(2048, "qm9700").caveats)
 
 
@@ -105,7 +100,9 @@ def test_one_nic_more_is_hardly_slower_or_names_the_step(node, nodes, network, n
     fewer = ic.Cluster(node, nodes, network=network, nics_per_node=nics)
     # Under ECMP, each further rail is one more on which flows can collide.
     more = fewer.replace(nics_per_node=nics + 1)
-    assert time(name, more) <= 1.15 * time(name, fewer) or says(fabric_caveats(more), "past a step")
+    assert time(name, more) <= 1.15 * time(name, fewer) or noted(
+        fabric_caveats(more), "crosses-extra-tier"
+    )
 
 
 def test_a_17th_nic_is_no_slower():
@@ -126,14 +123,16 @@ def test_oversubscription_wins_only_by_larger_leaves_and_says_so(
 ):
     full = ic.Cluster(node, nodes, network=network, placement=placement)
     thin = full.replace(oversubscription=ratio)
-    assert time(name, thin) >= 0.999 * time(name, full) or says(
-        fabric_caveats(thin), "a leaf holds"
+    assert time(name, thin) >= 0.999 * time(name, full) or noted(
+        fabric_caveats(thin), "larger-leaves"
     )
 
 
 def test_15_to_1_puts_72_trays_under_one_leaf_of_each_rail():
     thin = ic.Cluster("gb200-nvl72", 72, network="roce-400", oversubscription=15)
-    assert says(fabric_caveats(thin), "72 endpoints, against 40")  # two leaves of 36 at 1:1
+    assert noted(
+        fabric_caveats(thin), "larger-leaves", "72 endpoints", " 40 "
+    )  # two leaves of 36 at 1:1
 
 
 def slowdown_of_sends(cluster, local_ranks):
@@ -162,19 +161,21 @@ def test_the_last_gpus_of_scattered_nodes_all_send_on_one_rail():
 
 
 def test_rail_only_warns_of_groups_off_the_rail():
-    warning = "may be unable to communicate"
-    assert says(ic.design_fabric(512, "qm9700", kind="rail-only").caveats, warning)
-    assert says(fabric_caveats(ic.Cluster("dgx-h100", 64, fabric_kind="rail-only")), warning)
-    assert not says(ic.design_fabric(512, "qm9700", kind="rail-optimized").caveats, warning)
+    warning = "rails-apart"
+    assert noted(ic.design_fabric(512, "qm9700", kind="rail-only").caveats, warning)
+    assert noted(fabric_caveats(ic.Cluster("dgx-h100", 64, fabric_kind="rail-only")), warning)
+    assert not noted(ic.design_fabric(512, "qm9700", kind="rail-optimized").caveats, warning)
 
 
 @pytest.mark.parametrize("distance", ["1.98 km", [10, 1980]])
 def test_a_long_infiniband_link_warns_of_its_buffer(distance):
-    warning = "needs 1.01 MB of buffer"  # 20 us there and back at 50 GB/s, and two packets
-    assert says(ic.connection("ib-ndr", distance=distance).caveats, warning)
-    assert says(ic.design_fabric(128, "qm9700", cable_lengths=[2, 1980]).caveats, warning)
-    assert not says(ic.connection("ib-ndr", distance=100).caveats, "buffer")
-    assert not says(ic.connection("tcp-100", distance=distance).caveats, "buffer")
+    buffer = "1.01 MB"  # 20 us there and back at 50 GB/s, and two packets
+    assert noted(ic.connection("ib-ndr", distance=distance).caveats, "needs-buffer", buffer)
+    assert noted(
+        ic.design_fabric(128, "qm9700", cable_lengths=[2, 1980]).caveats, "needs-buffer", buffer
+    )
+    assert not noted(ic.connection("ib-ndr", distance=100).caveats, "needs-buffer")
+    assert not noted(ic.connection("tcp-100", distance=distance).caveats, "needs-buffer")
 
 
 def test_leaves_that_are_far_from_full_get_only_the_uplinks_that_they_need():

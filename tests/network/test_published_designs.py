@@ -5,6 +5,7 @@ import pytest
 
 import icmodel as ic
 from tests.network.explanations import replayed
+from tests.notes import codes, noted, refused
 
 CABLES = ic.table("cables")
 
@@ -109,14 +110,14 @@ def test_two_planes_are_explained():
         "Bisection bandwidth": 2048 * 100e9,
     }
     assert by_hand.items() <= replayed(fabric).items()
-    with pytest.raises(ic.InputError, match="has 8,192 endpoints, not 8,193"):
+    with refused("fabric-too-large", "8,192.*8,193"):
         ic.design_fabric(8193, link="roce-800", tiers=2)
 
 
 def test_a_switch_whose_ports_do_not_split_keeps_the_link_whole_and_says_so():
     fabric = ic.design_fabric(64, ic.Switch("ours", ports=64, port_bandwidth="800 Gb/s"))
     assert (fabric.planes, fabric.switches) == (1, 1)
-    assert any("cannot run roce-800 on one port" in caveat for caveat in fabric.caveats)
+    assert noted(fabric.caveats, "card-cannot-run-link", "roce-800")
 
 
 LENGTHS = [1, 2, 3, 5, 20, 50, 100, 500]
@@ -154,7 +155,7 @@ def test_a_card_takes_the_parts_of_its_own_cage():
 def test_parts_of_unknown_fit_are_pointed_out():
     def is_pointed_out(*arguments, **keywords):
         caveats = ic.design_fabric(8, *arguments, **keywords).caveats
-        return any("by rate alone" in caveat for caveat in caveats)
+        return "cables-by-rate" in codes(caveats)
 
     assert is_pointed_out("sn5600", link="roce-200")  # a QSFP56 card of 50G lanes
     assert not is_pointed_out("sn4600", link="roce-200")
@@ -164,7 +165,7 @@ def test_a_q3400_cannot_give_288_ndr_ports():
     ndr = ic.design_fabric(288, "q3400", link="ib-ndr")
     assert ndr.radix == 72 * 8 // 4  # cages of 8 lanes, and 4 lanes to a port
     assert ic.Cluster("dgx-h100", 72, switch="q3400").resolved.endpoints_per_leaf == 72
-    assert any("144 such ports at most" in caveat for caveat in ndr.caveats)
+    assert noted(ndr.caveats, "slow-lanes", "144")
     assert set(parts_of(ndr)["lane_Gbps"]) == {100}
     halves = ic.design_fabric(288, "q3400", breakout=2)  # two lanes of 200G each
     assert (halves.radix, halves.link) == (288, ic.link("ib-xdr", width=2))

@@ -9,7 +9,7 @@ import pytest
 
 import icmodel as ic
 from icmodel.charts import site_drawing
-from tests.notes import refused
+from tests.notes import noted, refused
 
 
 def cables(uplinks, hosts=4):
@@ -241,9 +241,9 @@ def test_slurm_blocks(text):
 
 
 def test_caveats_name_the_topology_that_is_read_and_the_small_blocks():
-    caveats = " ".join(ic.read_fabric(YAML_TREE + YAML_BLOCKS).caveats)
-    assert "'by-rack' is read" in caveats
-    assert "1 block, b2." in caveats
+    caveats = ic.read_fabric(YAML_TREE + YAML_BLOCKS).caveats
+    assert noted(caveats, "fabric-dump", "'by-rack'")
+    assert noted(caveats, "fabric-dump", "1 block, b2.")
 
 
 @pytest.mark.parametrize(

@@ -9,6 +9,7 @@ from icmodel.formats.fabrics import read
 from icmodel.formats.fabrics.survey import Survey
 from icmodel.network import graph_cuts
 from icmodel.widgets._examples import small_fabric
+from tests.notes import refused
 
 
 def samples(shared, form):
@@ -88,7 +89,7 @@ def test_slurm_forms():
 
 def test_a_cluster_must_fit_the_switches_that_are_joined():
     apart = ic.read_fabric("SwitchName=a Nodes=n[1-4]\nSwitchName=b Nodes=n[5-8]")
-    with pytest.raises(ic.InputError, match="joins only 32"):
+    with refused("too-few-endpoints", " 32"):
         apart.attach(ic.Cluster("dgx-h100", 8))
 
 

@@ -3,6 +3,7 @@
 import pytest
 
 import icmodel as ic
+from tests.notes import refused
 
 BIG = ic.Cluster("dgx-h100", 256)
 WORSE = [
@@ -77,9 +78,9 @@ def test_queue_pairs_recover_what_ecmp_loses():
 def test_failed_spines_take_their_share_of_the_uplinks():
     fabric = ic.design_fabric(2048, "qm9700", kind="rail-optimized")
     assert fabric.attach(BIG, failed_spines=4, failed_uplinks=4).failed_uplinks == 8 / 32
-    with pytest.raises(ic.InputError, match="cut a leaf off"):
+    with refused("cut-off"):
         fabric.attach(BIG, failed_spines=32)
-    with pytest.raises(ic.InputError, match="only 2,048"):
+    with refused("too-few-endpoints", "2,048"):
         fabric.attach(BIG.replace(nodes=257))
 
 

@@ -5,6 +5,7 @@ import sympy
 import icmodel as ic
 from icmodel.formulas.networks import split_ecmp_throughput
 from tests.network.explanations import OWN_NETWORK, replayed
+from tests.notes import codes
 
 
 @pytest.mark.parametrize(
@@ -108,7 +109,8 @@ def test_a_network_of_the_users_own_family():
     assert flow.latency == pytest.approx((1 + 3 * 0.5 + 1) * 1e-6)
     assert replayed(flow)["Rate of the payload"] == pytest.approx(50e9 * 4096 / 4200)
     assert flow.buffer is None
-    assert flow.caveats == ("The latency and headers of Ultra Ethernet are estimates.",)
+    assert codes(flow.caveats) == {"link-estimated"}
+    assert "Ultra Ethernet" in flow.caveats[0]
     lossless = OWN_NETWORK.replace(family=OWN_NETWORK.family.replace(lossless=True))
     assert ic.connection(lossless).buffer == ic.connection("roce-400").buffer
 

@@ -5,6 +5,7 @@ import pickle
 import pytest
 
 import icmodel as ic
+from tests.notes import noted, refused
 
 H200 = ic.Cluster("dgx-h200")
 RACK = ic.Cluster("gb200-nvl72", 18)
@@ -70,7 +71,7 @@ def test_gpt_oss_fits_one_80_gb_gpu_as_published():
     # Its checkpoint has 60.8 GiB (arXiv:2508.10925, table 1); its scales are half of NVFP4's.
     assert served.memory_breakdown["weights"] == pytest.approx(60.8 * 2**30, rel=0.06)
     assert served.fits
-    assert any("no fp4 arithmetic" in caveat for caveat in served.caveats)
+    assert noted(served.caveats, "no-arithmetic", "fp4")
 
 
 @pytest.mark.parametrize(
@@ -122,7 +123,7 @@ def test_speculation_keeps_the_mean_accepted_tokens_and_is_marked():
     drafted = serve("llama3-70b", batch=1, tp=2, draft_tokens=3, acceptance=0.5)
     kept = 1 + 0.5 + 0.25 + 0.125
     assert 0.85 * kept < plain.time_per_token / drafted.time_per_token < kept
-    assert any("not validated" in caveat for caveat in drafted.caveats)
+    assert noted(drafted.caveats, "not-measured", field="draft_tokens")
 
 
 def test_a_cached_prefix_saves_its_share_of_prefill_and_is_marked():
@@ -132,7 +133,7 @@ def test_a_cached_prefix_saves_its_share_of_prefill_and_is_marked():
     whole, half = (served(share).breakdown["prefill of other requests"] for share in (0, 0.5))
     assert 0.45 < half / whole < 0.6
     assert served(0.5).kv_cache == served(0).kv_cache
-    assert any("not validated" in caveat for caveat in served(0.5).caveats)
+    assert noted(served(0.5).caveats, "not-measured", field="cached_prefix")
 
 
 WIDE = {"attention_dp": 16, "ep": 16, "precision": "fp8"}
@@ -161,22 +162,22 @@ def test_the_explanation_reaches_the_answer(model, cluster, fields):
 
 
 @pytest.mark.parametrize(
-    ("fields", "words"),
+    ("fields", "refusal"),
     [
-        ({"ep": 8}, "adds none of its own"),
-        ({"tp": 8, "replicas": 2}, "takes 16 GPUs and the cluster has 8"),
-        ({"tp": 8, "prefill": ic.Deployment()}, "takes 9 GPUs"),
-        ({"tp": 3}, "does not divide the 128 heads"),
-        ({"kv_precision": "int4"}, "kv_precision"),
-        ({"draft_tokens": 2}, "together"),
-        ({"draft_tokens": 2, "acceptance": 1}, "below 1"),
-        ({"prefill": 4}, "prefill"),
-        ({"prefill": ic.Deployment(prefill=ic.Deployment())}, "of its own"),
-        ({"model": "gpt2", "tp": 2, "ep": 2}, "no experts"),
-        ({"load": {"cached_prefix": 1}}, "below 1"),
-        ({"load": {"tpp": 8}}, "Did you mean"),
+        ({"ep": 8}, refused(match="adds none of its own")),
+        ({"tp": 8, "replicas": 2}, refused(match="16 GPUs.* 8")),
+        ({"tp": 8, "prefill": ic.Deployment()}, refused(match="9 GPUs")),
+        ({"tp": 3}, refused(match="tp = 3.*128 heads")),
+        ({"kv_precision": "int4"}, refused(match="kv_precision")),
+        ({"draft_tokens": 2}, refused(match="together")),
+        ({"draft_tokens": 2, "acceptance": 1}, refused(match="below 1")),
+        ({"prefill": 4}, refused(match="prefill")),
+        ({"prefill": ic.Deployment(prefill=ic.Deployment())}, refused(match="of its own")),
+        ({"model": "gpt2", "tp": 2, "ep": 2}, refused(match="no experts")),
+        ({"load": {"cached_prefix": 1}}, refused(match="below 1")),
+        ({"load": {"tpp": 8}}, refused("unknown-name", "'tp'")),
     ],
 )
-def test_what_is_refused(fields, words):
-    with pytest.raises(ic.InputError, match=words):
+def test_what_is_refused(fields, refusal):
+    with refusal:
         serve(**fields)

@@ -5,6 +5,7 @@ import itertools
 import pytest
 
 import icmodel as ic
+from tests.notes import noted
 
 H100 = ic.Cluster("dgx-h100")
 LOAD = {"input_len": 8000, "output_len": 200}
@@ -38,7 +39,7 @@ def test_requests_beyond_the_cache_wait_and_slow_no_token():
     )
     assert fuller.time_to_first_token > 10 * full.time_to_first_token
     assert fuller.fits
-    assert "KV cache is full" in fuller.caveats[0]
+    assert fuller.caveats[0].code == "queue"
 
 
 def test_a_prefill_pool_that_limits_the_whole_is_named_and_more_of_it_helps_in_proportion():
@@ -68,7 +69,7 @@ def test_a_slow_network_between_the_pools_limits_the_whole():
 def test_a_pool_that_does_not_fit_is_named():
     served = serve(H100, ic.Deployment(tp=4, prefill=ic.Deployment()), 8)
     assert not served.fits
-    assert "a GPU of the prefill pool needs" in served.caveats[0]
+    assert noted(served.caveats[:1], "does-not-fit", "prefill")
 
 
 def test_wide_experts_are_never_faster_on_a_slower_link():

@@ -6,6 +6,7 @@ import itertools
 import pytest
 
 import icmodel as ic
+from tests.notes import codes, refused
 
 NODE = ic.Cluster("dgx-h200")
 LOAD = {"input_len": 2000, "output_len": 500}
@@ -28,7 +29,7 @@ def test_rows_are_a_frontier_that_inference_reproduces(model, cluster, options):
             model, cluster, ic.Deployment.from_row(row), batch=row["batch"], **LOAD
         )
         assert served.fits
-        assert "do not pack" not in str(served.caveats)
+        assert "replicas-do-not-pack" not in codes(served.caveats)
         assert (served.gpus, served.bottleneck) == (row["gpus"], row["bottleneck"])
         for name in ("time_per_token", "time_to_first_token", "tokens_per_second"):
             assert getattr(served, name) == pytest.approx(row[name], rel=1e-5)
@@ -78,21 +79,25 @@ def test_prompts_have_their_own_pool_where_that_is_asked_for():
 
 def test_where_nothing_meets_the_target_the_nearest_is_named():
     fastest = ic.search_deployments("llama3-70b", NODE, **LOAD)["time_per_token"].min()
-    with pytest.raises(ic.InputError, match=rf"nearest takes {fastest * 1e3:.3g} ms.*tp 8"):
+    with refused("too-slow", rf" {fastest * 1e3:.3g} ms.*tp 8"):
         ic.search_deployments("llama3-70b", NODE, max_time_per_token="1 ms", **LOAD)
 
 
 @pytest.mark.parametrize(
-    ("model", "options", "words"),
+    ("model", "options", "refusal"),
     [
-        ("deepseek-v3", {}, "nearest needs 170 GB per GPU"),
-        ("deepseek-v3", {"precision": "fp8", "disaggregated": True}, "in two pools"),
-        ("gpt2", {"max_time_per_token": 0}, "max_time_per_token"),
-        ("gpt2", {"precision": "int8"}, "precision"),
+        ("deepseek-v3", {}, refused("does-not-fit", "170 GB")),
+        (
+            "deepseek-v3",
+            {"precision": "fp8", "disaggregated": True},
+            refused("does-not-fit", field="disaggregated"),
+        ),
+        ("gpt2", {"max_time_per_token": 0}, refused(match="max_time_per_token")),
+        ("gpt2", {"precision": "int8"}, refused(match="precision")),
     ],
 )
-def test_what_is_refused(model, options, words):
-    with pytest.raises(ic.InputError, match=words):
+def test_what_is_refused(model, options, refusal):
+    with refusal:
         ic.search_deployments(model, NODE, **LOAD, **options)
 
 

@@ -3,6 +3,7 @@
 import pytest
 
 import icmodel as ic
+from tests.notes import refused
 
 
 def direct(first, second, endpoints, kind, staff, prices):
@@ -50,17 +51,17 @@ def test_the_ranges_end_at_the_largest_fabric():
 
 
 @pytest.mark.parametrize(
-    ("arguments", "words"),
+    ("arguments", "refusal"),
     [
-        ({"second": "ib-ndr"}, "two different"),
-        ({"staff": 2}, "pair"),
-        ({"largest": 7}, "at least 8"),
-        ({"largest": 10**9}, "at most"),
-        ({"kind": "ring"}, "kind"),
+        ({"second": "ib-ndr"}, refused("same-network")),
+        ({"staff": 2}, refused(match="pair")),
+        ({"largest": 7}, refused("out-of-range", " 8", field="largest")),
+        ({"largest": 10**9}, refused("out-of-range", field="largest")),
+        ({"kind": "ring"}, refused(match="kind")),
     ],
 )
-def test_refusals(arguments, words):
-    with pytest.raises(ic.InputError, match=words):
+def test_refusals(arguments, refusal):
+    with refusal:
         ic.studies.cheaper_by_size(**arguments)
 
 

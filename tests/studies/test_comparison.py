@@ -4,6 +4,7 @@ import polars as pl
 import pytest
 
 import icmodel as ic
+from tests.notes import noted, refused, shown_caveats
 
 IB = ic.Cluster("dgx-h100", 64)
 WORK = {"seq_len": 4096, "global_batch": 512, "tp": [1, 2], "pp": 1, "cp": 1}
@@ -37,17 +38,16 @@ def test_a_row_by_hand(rows):
 
 
 def test_ties_the_front_owned_networks_and_misfits(rows):
-    assert "within the model's error" not in rows["IB"]["caveats"]  # all have one GPU
-    other_gpu = {"H100": IB, "H200": IB.replace(node="dgx-h200")}
-    caveats = ic.compare("llama3-8b", other_gpu, tokens=1e12, **WORK)["caveats"][0]
-    assert caveats.splitlines()[0].endswith("of: H200.")
+    clusters = CLUSTERS | {"H200": IB.replace(node="dgx-h200")}
+    caveats = shown_caveats("llama3-8b", clusters, tokens=1e12, **WORK)
+    assert noted(caveats["IB"][:1], "tied", ": H200.")  # and not RoCE, which has the same GPU
     assert (
         rows["IB"]["pareto"],
         rows["<b>TCP</b>"]["pareto"],
         rows["<b>TCP</b>"]["network_cost"],
     ) == (True, False, 0)
     assert rows["tiny"]["days"] == float("inf")
-    assert "No plan" in rows["tiny"]["caveats"]
+    assert caveats["tiny"][0].code == "does-not-fit"
 
 
 def test_a_missing_price_leaves_no_total():
@@ -175,7 +175,7 @@ def test_the_oversubscription_that_is_two_percent_slower():
         for each in (1, ratio)
     )
     assert thinned / full == pytest.approx(1.02, abs=0.001)
-    with pytest.raises(ic.InputError, match="not both"):
+    with refused("one-or-the-other"):
         ic.max_oversubscription("llama3-8b", cluster, slowdown=0.02, target=0.5, **work)
 
 

@@ -7,6 +7,7 @@ import pytest
 import icmodel as ic
 from icmodel.core.constants import fitted
 from icmodel.studies.interconnects import on_each_interconnect
+from tests.notes import refused
 
 RACKS = ic.Cluster("gb200-nvl72", 64)
 SERVERS = ic.Cluster("dgx-h100", 2)
@@ -98,17 +99,17 @@ def test_the_usual_ranks_share_out_the_experts_in_whole_servers():
 
 
 @pytest.mark.parametrize(
-    ("arguments", "reason"),
+    ("arguments", "refusal"),
     [
-        ({"model": "llama3-8b"}, "no experts"),
-        ({"ranks": 1}, "from 2 to the 8 experts"),
-        ({"ranks": 16}, "from 2 to the 8 experts"),
-        ({"tokens": 0}, "tokens"),
-        ({"dispatcher": "ring"}, "dispatcher"),
-        ({"clusters": SERVERS}, "must map names"),
+        ({"model": "llama3-8b"}, refused("no-experts")),
+        ({"ranks": 1}, refused("out-of-range", "ranks.* 2 .* 8 ")),
+        ({"ranks": 16}, refused("out-of-range", "ranks.* 2 .* 8 ")),
+        ({"tokens": 0}, refused(match="tokens")),
+        ({"dispatcher": "ring"}, refused(match="dispatcher")),
+        ({"clusters": SERVERS}, refused("not-by-name")),
     ],
 )
-def test_what_cannot_be_dispatched_is_refused(arguments, reason):
+def test_what_cannot_be_dispatched_is_refused(arguments, refusal):
     usual = {"model": "mixtral-8x7b", "clusters": {"ours": SERVERS}, "tokens": 128}
-    with pytest.raises(ic.InputError, match=reason):
+    with refusal:
         ic.studies.dispatch_times(**usual | arguments)

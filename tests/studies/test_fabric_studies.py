@@ -3,6 +3,7 @@
 import pytest
 
 import icmodel as ic
+from tests.notes import refused
 
 IB = ic.Cluster("dgx-h100", 64, network="ib-ndr")
 
@@ -70,7 +71,7 @@ def test_an_unpriced_switch_leaves_the_costs_null_until_it_is_quoted():
     clusters = {"ours": IB.replace(switch=ic.switch("qm9700").replace(id="ours", price=None))}
     row = ic.studies.compare_networks(clusters).row(0, named=True)
     assert (row["cost"], row["ownership_cost"]) == (None, None)
-    assert any("No price is known for ours" in note for note in row["cost_caveats"])
+    assert any("ours" in note and "prices=" in note for note in row["cost_caveats"])
     free, dear = (ic.studies.compare_networks(clusters, prices={"ours": usd}) for usd in (1, 1001))
     assert dear["cost"][0] - free["cost"][0] == pytest.approx(24 * 1000)
 
@@ -90,22 +91,38 @@ def test_ownership_by_size_against_hand_figures():
 
 
 @pytest.mark.parametrize(
-    ("name", "arguments", "message"),
+    ("name", "arguments", "refusal"),
     [
-        ("nic_limits", {"cluster": "dgx-h100"}, "must be a Cluster"),
-        ("nic_limits", {"cluster": ic.Cluster("pcie-l40s")}, "no usual network"),
-        ("nic_limits", {"cluster": IB, "slot": "nvlink4"}, "slot: nvlink4 is not PCIe"),
-        ("compare_fabric_kinds", {"cluster": IB, "size": [1, 2]}, "size takes one value"),
-        ("compare_fabric_kinds", {"cluster": IB, "failed_spines": -1}, "failed_spines"),
-        ("compare_networks", {"clusters": [IB]}, "must map names"),
-        ("compare_networks", {"clusters": {}}, "must map names"),
-        ("compare_networks", {"clusters": {"a": IB}, "collectives": []}, "collectives is empty"),
-        ("compare_networks", {"clusters": {"a": IB.replace(nodes=1)}}, "one NVLink domain"),
-        ("ownership_by_size", {"networks": "nvlink4", "endpoints": 8}, "Give a network"),
-        ("ownership_by_size", {"networks": "ib-ndr", "endpoints": [0.5]}, "whole number"),
-        ("ownership_by_size", {"networks": "ib-ndr", "endpoints": 8, "staff": [1, 2]}, "1, not 2"),
+        ("nic_limits", {"cluster": "dgx-h100"}, refused("wrong-type", field="cluster")),
+        ("nic_limits", {"cluster": ic.Cluster("pcie-l40s")}, refused("no-usual-network")),
+        ("nic_limits", {"cluster": IB, "slot": "nvlink4"}, refused("not-pcie", "nvlink4")),
+        ("compare_fabric_kinds", {"cluster": IB, "size": [1, 2]}, refused("several", field="size")),
+        (
+            "compare_fabric_kinds",
+            {"cluster": IB, "failed_spines": -1},
+            refused(match="failed_spines"),
+        ),
+        ("compare_networks", {"clusters": [IB]}, refused("not-by-name")),
+        ("compare_networks", {"clusters": {}}, refused("not-by-name")),
+        (
+            "compare_networks",
+            {"clusters": {"a": IB}, "collectives": []},
+            refused("empty", "collectives"),
+        ),
+        ("compare_networks", {"clusters": {"a": IB.replace(nodes=1)}}, refused("needs-no-network")),
+        ("ownership_by_size", {"networks": "nvlink4", "endpoints": 8}, refused("not-a-network")),
+        (
+            "ownership_by_size",
+            {"networks": "ib-ndr", "endpoints": [0.5]},
+            refused("out-of-range", field="endpoints"),
+        ),
+        (
+            "ownership_by_size",
+            {"networks": "ib-ndr", "endpoints": 8, "staff": [1, 2]},
+            refused("lengths-differ", "1.*2"),
+        ),
     ],
 )
-def test_bad_input_is_named(name, arguments, message):
-    with pytest.raises(ic.InputError, match=message):
+def test_bad_input_is_named(name, arguments, refusal):
+    with refusal:
         getattr(ic.studies, name)(**arguments)

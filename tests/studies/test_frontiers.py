@@ -5,6 +5,7 @@ import pytest
 
 import icmodel as ic
 from icmodel.studies.frontiers import clear_spans
+from tests.notes import refused
 
 H100 = ic.Cluster("dgx-h100")
 L40S = ic.Cluster("pcie-l40s")
@@ -65,16 +66,16 @@ def test_a_cluster_that_is_too_slow_or_too_small_keeps_its_place():
 
 
 @pytest.mark.parametrize(
-    ("options", "words"),
+    ("options", "refusal"),
     [
-        ({"gpu_hour_prices": {"b": 2}}, "gpu_hour_prices"),
-        ({"gpu_hour_prices": 2}, "must map names"),
-        ({"max_time_per_token": 0}, "max_time_per_token"),
-        ({"max_time_to_first_token": "1 ms"}, "a: No deployment meets"),
+        ({"gpu_hour_prices": {"b": 2}}, refused(match="gpu_hour_prices")),
+        ({"gpu_hour_prices": 2}, refused("not-by-name", field="gpu_hour_prices")),
+        ({"max_time_per_token": 0}, refused(match="max_time_per_token")),
+        ({"max_time_to_first_token": "1 ms"}, refused("too-slow", "^a: ")),
     ],
 )
-def test_refusals(options, words):
-    with pytest.raises(ic.InputError, match=words):
+def test_refusals(options, refusal):
+    with refusal:
         frontiers({"a": H100}, **options)
 
 

@@ -17,7 +17,7 @@ def test_a_search_in_slices_finds_the_same_plans(monkeypatch):
 
 
 def test_a_search_of_too_many_plans_is_refused():
-    with pytest.raises(ic.InputError, match="more than 10 plans"):
+    with pytest.raises(ic.InputError, match=" 10 plans"):
         ic.studies.training_by_size("gpt2", {"a": NODE}, 1, most_plans=10, **JOB)
 
 

@@ -10,6 +10,7 @@ import polars as pl
 import pytest
 
 import icmodel as ic
+from tests.notes import codes, noted, refused
 
 IB = ic.Cluster("dgx-h100", 16)
 CLUSTERS = {"IB": IB, "RoCE": IB.replace(network="roce-400"), "TCP": IB.replace(network="tcp-10")}
@@ -74,7 +75,7 @@ def test_rent_is_drawn_like_a_price():
 
 
 def test_what_no_run_has_tested_is_told(usual):
-    assert any("differ in routing" in note and "theory alone" in note for note in usual.caveats)
+    assert noted(usual.caveats, "theory-alone", "routing")
 
 
 def test_a_candidate_without_a_plan_has_no_chances():
@@ -83,22 +84,25 @@ def test_a_candidate_without_a_plan_has_no_chances():
 
 
 @pytest.mark.parametrize(
-    ("more", "words"),
+    ("more", "refusal"),
     [
-        ({"ranges": {"staf": (1, 2)}}, "staff"),
-        ({"ranges": {"staff": 2}}, "a low and a high"),
-        ({"ranges": {"staff": (2, 1)}}, "low value first"),
-        ({"ranges": {"gpu_speed": (0, 1)}}, "a factor from 0.1 to 10"),
-        ({"ranges": {"gpu_speed": (85, 118)}}, "a factor from 0.1 to 10"),
-        ({"ranges": {"queue_pairs": (1, 1000)}}, "a count from 1 to 128"),
-        ({"ranges": {"qm9700": (0.8, 1.2)}}, "in USD, and not as factors"),
-        ({"ranges": {"dgx-h100": (2e5, 3e5)}, "gpu_hour_prices": {"IB": 2}}, "is unknown"),
-        ({"progress": True}, "progress must be a function"),
-        ({"owned": True}, "owned must list names"),
+        ({"ranges": {"staf": (1, 2)}}, refused(match="staff")),
+        ({"ranges": {"staff": 2}}, refused("not-a-range")),
+        ({"ranges": {"staff": (2, 1)}}, refused("range-reversed")),
+        ({"ranges": {"gpu_speed": (0, 1)}}, refused("out-of-range", "0.1 to 10")),
+        ({"ranges": {"gpu_speed": (85, 118)}}, refused("out-of-range", "0.1 to 10")),
+        ({"ranges": {"queue_pairs": (1, 1000)}}, refused("out-of-range", "1 to 128")),
+        ({"ranges": {"qm9700": (0.8, 1.2)}}, refused("price-far-off", "qm9700")),
+        (
+            {"ranges": {"dgx-h100": (2e5, 3e5)}, "gpu_hour_prices": {"IB": 2}},
+            refused("unknown-name", field="ranges"),
+        ),
+        ({"progress": True}, refused("wrong-type", field="progress")),
+        ({"owned": True}, refused("wrong-type", field="owned")),
     ],
 )
-def test_refusals(more, words):
-    with pytest.raises(ic.InputError, match=words):
+def test_refusals(more, refusal):
+    with refusal:
         odds({"IB": IB}, **more)
 
 
@@ -244,9 +248,9 @@ def test_it_is_told_when_adaptive_routing_would_change_the_winner():
     clusters = {"hashed": roce, "rival": adaptive}
     assert costs(clusters)["rival"] < costs(clusters)["hashed"]
     notes = odds(clusters, owned=["hashed"], prices={"dgx-h100": 1e8}).caveats
-    assert any("hashed is cheapest if its switches route adaptively" in note for note in notes)
+    assert noted(notes, "wins-with-adaptive-routing", "hashed")
     notes = odds(clusters, owned=["rival"], prices={"dgx-h100": 1e8}).caveats
-    assert not any("route adaptively" in note for note in notes)
+    assert "wins-with-adaptive-routing" not in codes(notes)
 
 
 def test_a_bill_adds_up_to_its_total():

@@ -6,6 +6,7 @@ import polars as pl
 import pytest
 
 import icmodel as ic
+from tests.notes import refused, shown_caveats
 
 H100 = ic.Cluster("dgx-h100")
 CLUSTERS = {"H100": H100, "H200": ic.Cluster("dgx-h200"), "L40S": ic.Cluster("pcie-l40s")}
@@ -50,22 +51,24 @@ def test_a_cluster_that_is_too_slow_says_why_also_as_csv():
     read_back = pl.read_csv(io.StringIO(compare().write_csv()))
     slow = read_back.filter(name="L40S").row(0, named=True)
     assert (slow["tokens_per_second"], slow["cost_per_million_tokens"]) == (0, float("inf"))
-    assert slow["caveats"].startswith("No deployment meets the target.")
+    reason, *_ = shown_caveats("llama3-70b", CLUSTERS, **JOB)["L40S"]
+    assert reason.code == "too-slow"
+    assert slow["caveats"].startswith(reason)
 
 
 @pytest.mark.parametrize(
-    ("more", "words"),
+    ("more", "refusal"),
     [
-        ({"seq_len": 4096}, "You gave seq_len, input_len, output_len"),
-        ({"output_len": None}, "You gave input_len"),
-        ({"salary": 1e5}, "counts no staff"),
-        ({"stack": "megatron"}, "Argument for serving"),
-        ({"gpu_hour_prices": {"B200": 3}}, "gpu_hour_prices"),
-        ({"max_time_per_token": "1 ms"}, "No deployment meets"),
+        ({"seq_len": 4096}, refused("job-unclear", "seq_len, input_len, output_len")),
+        ({"output_len": None}, refused("job-unclear", r" input_len\.$")),
+        ({"salary": 1e5}, refused("not-for-serving", field="salary")),
+        ({"stack": "megatron"}, refused("unknown-name", "'stack'")),
+        ({"gpu_hour_prices": {"B200": 3}}, refused(match="gpu_hour_prices")),
+        ({"max_time_per_token": "1 ms"}, refused("too-slow")),
     ],
 )
-def test_refusals(more, words):
-    with pytest.raises(ic.InputError, match=words):
+def test_refusals(more, refusal):
+    with refusal:
         compare(**more)
 
 

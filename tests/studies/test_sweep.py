@@ -12,6 +12,7 @@ import icmodel as ic
 from icmodel.collectives import predict
 from icmodel.core.operations import COLLECTIVES
 from icmodel.formulas.closed_form import Formula
+from tests.notes import refused
 from tests.training.test_search import CLUSTER, TINY, WORK
 
 
@@ -40,22 +41,22 @@ def test_a_class_is_swept_like_a_function():
 
 
 @pytest.mark.parametrize(
-    ("arguments", "message"),
+    ("arguments", "refusal"),
     [
-        ({"size": 1, "nodez": [1]}, r"Did you mean.*'nodes'"),
-        ({"size": []}, "Check the lengths of size"),
-        ({"size": [1, -1]}, r"At \{'size': -1\}"),
-        ({"size": [2, True]}, r"At \{'size': True\}"),
-        ({"size": 1, "nodes": [1, 0]}, r"At \{'nodes': 0\}"),
-        ({"size": [1], "progress": True}, "progress must be a function"),
-        ({"size": [1], "keep_going": "no"}, "keep_going must be True or False"),
-        ({"size": [1], "breakdown": "no"}, "breakdown must be True or False"),
-        ({"nodes": [1], "keep_going": True}, "missing a required argument: 'size'"),
-        ({"nodes": [1]}, "missing a required argument: 'size'"),
+        ({"size": 1, "nodez": [1]}, refused("unknown-name", "'nodes'")),
+        ({"size": []}, refused(match="Check the lengths of size")),
+        ({"size": [1, -1]}, refused(match=r"At \{'size': -1\}")),
+        ({"size": [2, True]}, refused(match=r"At \{'size': True\}")),
+        ({"size": 1, "nodes": [1, 0]}, refused(match=r"At \{'nodes': 0\}")),
+        ({"size": [1], "progress": True}, refused("wrong-type", field="progress")),
+        ({"size": [1], "keep_going": "no"}, refused("wrong-type", field="keep_going")),
+        ({"size": [1], "breakdown": "no"}, refused("wrong-type", field="breakdown")),
+        ({"nodes": [1], "keep_going": True}, refused("arguments-do-not-fit", "'size'")),
+        ({"nodes": [1]}, refused("arguments-do-not-fit", "'size'")),
     ],
 )
-def test_a_bad_sweep_is_refused_with_its_cause(arguments, message):
-    with pytest.raises(ic.InputError, match=message):
+def test_a_bad_sweep_is_refused_with_its_cause(arguments, refusal):
+    with refusal:
         ic.sweep(ic.all_reduce, cluster=CLUSTER, **arguments)
 
 
@@ -188,9 +189,9 @@ def test_a_users_function_keeps_the_keywords_that_it_takes():
 
 def test_a_plan_or_a_grid_of_the_wrong_kind_is_refused():
     job = {"model": "gpt2", "node": "dgx-h100", "seq_len": 128, "global_batch": [8]}
-    with pytest.raises(ic.InputError, match="plan must be a Plan"):
+    with refused(match="plan .* Plan"):
         ic.sweep(ic.training_step, plan={"tp": 2}, **job)
-    with pytest.raises(ic.InputError, match="one flat list"):
+    with refused("not-flat"):
         ic.sweep(ic.all_reduce, size=np.ones((2, 2)), node="dgx-h100")
 
 

@@ -1,8 +1,11 @@
 """Training and serving studies, checked by hand and against direct calls."""
 
+import re
+
 import pytest
 
 import icmodel as ic
+from tests.notes import refused
 
 NODE = ic.Cluster("dgx-h100")
 BARE = ic.Cluster(ic.node("dgx-h100").replace(topology="pcie"))
@@ -34,7 +37,7 @@ def test_training_by_size_finds_each_sizes_own_best_plan():
 def test_a_size_on_which_nothing_fits_says_why():
     [row] = ic.studies.training_by_size("llama3-70b", {"a": NODE}, 1, **WORK, tp=8).to_dicts()
     assert row["time"] is None
-    assert row["caveats"][0].startswith("No plan for llama3-70b fits on 8 GPUs")
+    assert re.search("llama3-70b.* 8 GPUs", row["caveats"][0])
 
 
 def data_parallel_share(sequences, linked=NODE, bare=BARE):
@@ -82,16 +85,28 @@ def test_a_falling_share_is_enough_up_to_a_setting_that_divides_the_heads():
 
 
 @pytest.mark.parametrize(
-    ("name", "arguments", "message"),
+    ("name", "arguments", "refusal"),
     [
-        ("best_splits", {"cluster": NODE, "limit": 0, **WORK}, "limit"),
-        ("training_by_size", {"clusters": NODE, "nodes": 1, **WORK}, "must map names"),
-        ("training_by_size", {"clusters": {"a": NODE}, "nodes": [], **WORK}, "nodes is empty"),
-        ("pcie_shares", {"cluster": NODE, "work": "serving"}, "work: 'serving' is unknown"),
-        ("pcie_shares", {"cluster": BARE, "work": "inference"}, "no scale-up links"),
-        ("pcie_crossover", {"cluster": NODE, "work": "inference", "target": 80}, "share from 0"),
+        ("best_splits", {"cluster": NODE, "limit": 0, **WORK}, refused(match="limit")),
+        ("training_by_size", {"clusters": NODE, "nodes": 1, **WORK}, refused("not-by-name")),
+        (
+            "training_by_size",
+            {"clusters": {"a": NODE}, "nodes": [], **WORK},
+            refused("empty", "nodes"),
+        ),
+        (
+            "pcie_shares",
+            {"cluster": NODE, "work": "serving"},
+            refused("unknown-name", field="work"),
+        ),
+        ("pcie_shares", {"cluster": BARE, "work": "inference"}, refused("no-scale-up")),
+        (
+            "pcie_crossover",
+            {"cluster": NODE, "work": "inference", "target": 80},
+            refused("out-of-range", field="target"),
+        ),
     ],
 )
-def test_bad_input_is_named(name, arguments, message):
-    with pytest.raises(ic.InputError, match=message):
+def test_bad_input_is_named(name, arguments, refusal):
+    with refusal:
         getattr(ic.studies, name)("gpt2", **arguments)

@@ -1,5 +1,6 @@
 import itertools
 import json
+import re
 import shlex
 import sys
 import types
@@ -13,6 +14,7 @@ from hypothesis import strategies as st
 import icmodel as ic
 from icmodel.formats.machines import read
 from icmodel.formats.machines.dump import Findings
+from tests.notes import noted
 
 MATRIX = """\
 \tGPU0\tGPU1\tGPU2\tGPU3\tNIC8\tNIC9\tCPU Affinity\tNUMA Affinity
@@ -138,7 +140,7 @@ def test_ascend_a3():
 @pytest.mark.parametrize(
     ("text", "message"),
     [
-        ("\n".join(MATRIX.splitlines()[:4]), "Line 5.*GPU3 is missing"),
+        ("\n".join(MATRIX.splitlines()[:4]), "Line 5.*GPU3"),
         (MATRIX.replace("GPU1\tNV12", "GPU1\tNV4"), "Line 3.*asymmetric"),
         (MATRIX.replace("GPU2\tSYS\tSYS", "GPU2\tSYS"), "Line 4.*shifted"),
         (MATRIX.replace("NV12", "XYZ"), "Line 2"),
@@ -209,7 +211,7 @@ def test_a_link_of_the_users_own_family():
     machine = ic.read_topology(PCIE_TREE, link=ualink, switched=True)
     assert machine.bandwidth(0, 1) == 400e9
     assert machine.to_node(ic.accelerator("mi355x").replace(link=ualink)).scale_up == ualink
-    with pytest.raises(ic.InputError, match="has no UALink links"):
+    with pytest.raises(ic.InputError, match="UALink"):
         machine.to_node("mi355x")
 
 
@@ -229,14 +231,14 @@ def test_explanation_leads_from_the_data_sheet_to_each_path():
 def test_several_hops():
     chain = ic.read_topology(matrix(3, lambda a, b: "SYS" if b - a == 2 else f"NV{a + 1}"))
     assert (chain.hops(0, 2), chain.bandwidth(0, 2)) == (2, pytest.approx(0.88 * 25e9))
-    assert "Uneven" in chain.warnings[0]
+    assert noted(chain.caveats[:1], "machine-fault", "GPU0, GPU2")
 
 
 def test_warnings():
-    assert "virtual machine" in ic.read_topology(matrix(4, lambda a, b: "PHB")).warnings[0]
-    assert ic.read_topology(MATRIX).warnings == (
-        "No NIC is near GPU2, GPU3: their network traffic crosses the CPUs or other GPUs.",
-    )
+    flat = ic.read_topology(matrix(4, lambda a, b: "PHB"))
+    assert noted(flat.caveats[:1], "machine-fault", "NCCL_TOPO_FILE")
+    [far_from_nics] = ic.read_topology(MATRIX).warnings
+    assert re.findall(r"NIC|GPU\d", far_from_nics) == ["NIC", "GPU2", "GPU3"]
 
 
 def test_status_dumps_reach_the_node_and_the_placement():

@@ -4,6 +4,7 @@ import pytest
 
 import icmodel as ic
 from icmodel.training.footprint import in_use
+from tests.notes import noted, refused
 
 DEEPSEEK = ic.transformer("deepseek-v3").replace(mtp_layers=0)
 H800S = ic.Cluster("hgx-h800", 8)
@@ -70,16 +71,16 @@ def test_overlap_hides_expert_traffic_alone():
 @pytest.mark.parametrize(
     ("fields", "words"),
     [
-        ({"tp": 2, "ep": 64}, "ep=64 does not divide the 32 data"),
+        ({"tp": 2, "ep": 64}, "ep=64.* 32 "),
         (
             {"ep": 64, "expert_tp": 2},
-            "ep=64 does not divide a stage's 64 GPUs.*(ep=32|expert_tp=1)",
+            "ep=64.* 64 GPUs.*(ep=32|expert_tp=1)",
         ),
-        ({"tp": 2, "expert_tp": 1, "sequence_parallel": False}, "only with sequence_parallel.*tp="),
+        ({"tp": 2, "expert_tp": 1, "sequence_parallel": False}, "sequence_parallel.*tp="),
     ],
 )
 def test_a_split_that_does_not_divide_names_the_nearest(fields, words):
-    with pytest.raises(ic.InputError, match=words):
+    with refused("invalid-plan", words):
         step(**fields)
 
 
@@ -111,13 +112,13 @@ def test_the_search_keeps_groups_of_experts_inside_a_rack_as_nvidia_does():
     assert row["ep"] in (32, 64)
     result = ic.training_step("deepseek-v3", RACKS, ic.Plan.from_row(row))
     assert result.time == pytest.approx(row["time"])
-    assert any("64 racks, not 57" in caveat for caveat in result.caveats)
+    assert noted(result.caveats, "more-racks", "64 racks", "57")
 
 
 def test_a_fill_that_the_cluster_states_is_kept():
     full = RACKS.replace(domain_gpus=72)
     assert ic.best_plan("deepseek-v3", full, **JOB).domain_gpus is None
-    with pytest.raises(ic.InputError, match="64 in the plan and 72 in the cluster"):
+    with pytest.raises(ic.InputError, match=r"domain_gpus.* 64 .* 72 "):
         ic.training_step("deepseek-v3", full, ic.Plan(**JOB, domain_gpus=64))
 
 

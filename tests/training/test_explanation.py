@@ -49,7 +49,7 @@ def test_checkpoint_time_follows_from_size_and_storage_unless_it_is_given():
     # Llama 3's storage sustained 2 TB/s for 16,384 GPUs.
     assert step.train(1e12).checkpoint_time == pytest.approx(size / (2e12 * 64 / 16_384))
     assert step.train(1e12, checkpoint_time="1 min").checkpoint_time == 60
-    with pytest.raises(ic.InputError, match="not both"):
+    with pytest.raises(ic.InputError, match=r"checkpoint_time.*storage_bandwidth"):
         step.train(1e12, checkpoint_time=60, storage_bandwidth=1e9)
 
 

@@ -14,6 +14,7 @@ import pytest
 import icmodel as ic
 from icmodel.formats.launch.chunks import deal_layers
 from icmodel.formats.launch.job import command_line
+from tests.notes import refused
 
 PLAN = ic.Plan(seq_len=4096, global_batch=256)
 CLUSTER = ic.Cluster("dgx-h100", 16)
@@ -393,34 +394,49 @@ def test_a_refusal_has_a_code(stack, fields, cluster, code, field):
 
 
 @pytest.mark.parametrize(
-    ("stack", "fields", "keywords", "message"),
+    ("stack", "fields", "keywords", "refusal"),
     [
-        ("deepspeed", {}, {}, "megatron, torchtitan"),
-        ("megatron; ls", {}, {}, "is unknown"),
-        (None, {}, {}, "is unknown"),
-        ("megatron", {}, {"cluster": 64}, "must be a Cluster"),
-        ("megatron", {}, {"model": "llama9"}, "llama9"),
-        ("megatron", {"tp": 10**9}, {}, "Make them smaller"),
-        ("megatron", {"virtual_stages": 2}, {}, "needs pp above 1"),
-        ("megatron", {"micro_batch": 3}, {}, "global_batch"),
-        ("megatron", {"tp": 3}, {"cluster": CLUSTER}, "128 GPUs"),
-        ("megatron", {"ep": 8}, {"model": "llama3-8b"}, "expert"),
-        ("megatron", {"tp": 14, "seq_len": 3584}, {"model": "qwen2.5-7b"}, "KV heads"),
-        ("megatron", {"pp": 3, "virtual_stages": 2}, {}, "multiple of pp"),
-        ("megatron", {"pp": 2, "zero": 3}, {}, "no ZeRO 3 in a pipeline"),
-        ("megatron", {"finetune": "lora"}, {}, "finetune=None"),
-        ("megatron", {"pp": 2}, {"model": HYBRID.replace(mtp_layers=1)}, "hybrid-layer-pattern"),
-        ("torchtitan", {"pp": 4, "virtual_stages": 4}, {}, "Give model="),
-        ("torchtitan", {"precision": "fp16"}, {}, "no precision='fp16'"),
-        ("torchtitan", {"precision": "fp8"}, {}, "precision='bf16'"),
-        ("torchtitan", {"finetune": "lora"}, {}, "LoRATransform"),
-        ("torchtitan", {"zero": 3, "ep": 8, "dispatcher": "fused"}, {}, "TokenDispatcher"),
-        ("torchtitan", {"zero": 3, "tp": 2, "ep": 8}, {}, "expert_tp=1"),
+        ("deepspeed", {}, {}, refused(match="megatron, torchtitan")),
+        ("megatron; ls", {}, {}, refused("unknown-name")),
+        (None, {}, {}, refused("unknown-name")),
+        ("megatron", {}, {"cluster": 64}, refused("wrong-type", field="cluster")),
+        ("megatron", {}, {"model": "llama9"}, refused(match="llama9")),
+        ("megatron", {"tp": 10**9}, {}, refused(match="Make them smaller")),
+        ("megatron", {"virtual_stages": 2}, {}, refused(match="needs pp above 1")),
+        ("megatron", {"micro_batch": 3}, {}, refused(match="global_batch")),
+        ("megatron", {"tp": 3}, {"cluster": CLUSTER}, refused(match="128 GPUs")),
+        ("megatron", {"ep": 8}, {"model": "llama3-8b"}, refused(match="expert")),
+        (
+            "megatron",
+            {"tp": 14, "seq_len": 3584},
+            {"model": "qwen2.5-7b"},
+            refused(match="KV heads"),
+        ),
+        ("megatron", {"pp": 3, "virtual_stages": 2}, {}, refused(match="multiple of pp")),
+        ("megatron", {"pp": 2, "zero": 3}, {}, refused(match="ZeRO 3")),
+        ("megatron", {"finetune": "lora"}, {}, refused(match="finetune=None")),
+        (
+            "megatron",
+            {"pp": 2},
+            {"model": HYBRID.replace(mtp_layers=1)},
+            refused(match="hybrid-layer-pattern"),
+        ),
+        ("torchtitan", {"pp": 4, "virtual_stages": 4}, {}, refused(match="model=")),
+        ("torchtitan", {"precision": "fp16"}, {}, refused(match="precision='fp16'")),
+        ("torchtitan", {"precision": "fp8"}, {}, refused(match="precision='bf16'")),
+        ("torchtitan", {"finetune": "lora"}, {}, refused(match="LoRATransform")),
+        (
+            "torchtitan",
+            {"zero": 3, "ep": 8, "dispatcher": "fused"},
+            {},
+            refused(match="TokenDispatcher"),
+        ),
+        ("torchtitan", {"zero": 3, "tp": 2, "ep": 8}, {}, refused(match="expert_tp=1")),
     ],
     ids=lambda value: value if isinstance(value, str) else "",
 )
-def test_what_cannot_be_written_is_refused_with_its_fix(stack, fields, keywords, message):
-    with pytest.raises(ic.InputError, match=re.escape(message)):
+def test_what_cannot_be_written_is_refused_with_its_fix(stack, fields, keywords, refusal):
+    with refusal:
         PLAN.replace(**fields).flags(stack, **keywords)
 
 

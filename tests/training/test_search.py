@@ -7,6 +7,7 @@ import pytest
 
 import icmodel as ic
 from icmodel.training import ranking
+from tests.notes import refused
 
 TINY = ic.Transformer(
     layers=3, hidden=4096, ffn_hidden=65536, heads=2, vocab=1000, gated=True, experts=2
@@ -115,7 +116,7 @@ def test_a_search_that_would_return_too_many_rows_names_limit(monkeypatch):
 
 
 def test_where_the_stack_refuses_every_plan_its_reason_is_given():
-    with pytest.raises(ic.InputError, match="deepspeed has no interleaved pipeline"):
+    with refused("stack-refuses", "deepspeed.*interleaved"):
         ic.best_plan("gpt2", CLUSTER, **WORK, stack="deepspeed", pp=2, virtual_stages=2, zero=1)
 
 

@@ -7,6 +7,7 @@ import pytest
 
 import icmodel as ic
 from tests.depth import THOROUGH
+from tests.notes import noted
 
 JOB = {"seq_len": 8192, "global_batch": 1024}
 
@@ -55,16 +56,16 @@ def test_a_step_says_what_the_search_did():
     cluster = ic.Cluster("dgx-h100", 37)
     idle = best("llama3-70b", cluster, batch_tolerance=0, tp=8, pp=4, **JOB)
     assert (idle.plan.used_gpus, idle.plan.global_batch, idle.gpus) == (256, 1024, 256)
-    assert "5 nodes idle" in " ".join(idle.caveats)
+    assert noted(idle.caveats, "idle-gpus", "5 nodes")
     assert idle.time == best("llama3-70b", cluster.replace(nodes=32), tp=8, pp=4, **JOB).time
     run = idle.train(1e12)
     assert run.gpu_hours == pytest.approx(run.days * 24 * 37 * 8)
-    with pytest.warns(UserWarning, match="256 of the cluster's 296"):
+    with pytest.warns(UserWarning, match="256.*296"):
         idle.plan.flags("megatron", model="llama3-70b", cluster=cluster)
 
     moved = best("llama3-8b", cluster, tp=1, pp=1, cp=2, **JOB)  # 148 data ranks x 7
     assert (moved.plan.global_batch, moved.plan.requested_batch) == (1036, 1024)
-    assert "1,036 sequences in place of 1,024" in " ".join(moved.caveats)
+    assert noted(moved.caveats, "batch-moved", "1,036", "1,024")
 
 
 def test_a_batch_that_divides_is_not_moved():

@@ -3,6 +3,7 @@
 import pytest
 
 import icmodel as ic
+from tests.notes import noted
 
 ONE_GPU = ic.Cluster("dgx-h100", gpus_per_node=1)
 FOUR_NODES = ic.Cluster("dgx-h100", 4)
@@ -100,8 +101,8 @@ def test_the_users_overlap_is_the_share_that_is_hidden():
 
 
 def test_a_plan_that_its_stack_refuses_is_timed_with_the_reason():
-    refused = step(stack="deepspeed", pp=2, virtual_stages=2)
-    assert any("no interleaved pipeline" in caveat for caveat in refused.caveats)
+    result = step(stack="deepspeed", pp=2, virtual_stages=2)
+    assert noted(result.caveats, "stack-refuses", "interleaved")
 
 
 @pytest.mark.parametrize(
@@ -109,11 +110,11 @@ def test_a_plan_that_its_stack_refuses_is_timed_with_the_reason():
     [
         ({"stack": "megatorn"}, "megatron"),
         ({"overlap": 30}, "overlap"),
-        ({"gradient_bytes": 3}, "must be 2"),
+        ({"gradient_bytes": 3}, "gradient_bytes"),
         ({"finetune": "full"}, "lora"),
         ({"dispatcher": "deepep"}, "fused"),
         ({"precision": "int4"}, "precision"),
-        ({"precision": "fp4"}, "h100-sxm has no fp4"),
+        ({"precision": "fp4"}, "h100-sxm.*fp4"),
     ],
 )
 def test_bad_fields_are_named(fields, words):

@@ -64,10 +64,10 @@ def test_tiny_micro_batches_are_said_to_wait_for_the_host():
 @pytest.mark.parametrize(
     ("fields", "words"),
     [
-        ({"kv_rank": 512, "rope_dim": 1000}, "cannot exceed 128"),
-        ({"kv_rank": 512, "layer_types": ["latent", "full"]}, "all attention latent"),
-        ({"experts": 8, "top_k": 2, "expert_groups": 100, "top_groups": 1}, "must divide"),
-        ({"experts": 8, "top_k": 4, "expert_groups": 8, "top_groups": 1}, "a token's 4"),
+        ({"kv_rank": 512, "rope_dim": 1000}, "rope_dim.*128"),
+        ({"kv_rank": 512, "layer_types": ["latent", "full"]}, "kv_rank.*layer_types"),
+        ({"experts": 8, "top_k": 2, "expert_groups": 100, "top_groups": 1}, "expert_groups.* 8 "),
+        ({"experts": 8, "top_k": 4, "expert_groups": 8, "top_groups": 1}, r"top_groups.* 4\."),
     ],
 )
 def test_shapes_that_contradict_themselves_are_refused(fields, words):

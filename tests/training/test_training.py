@@ -110,7 +110,7 @@ def test_a_plan_that_does_not_fit_is_timed_and_says_so():
     # Sharding the optimizer spares memory and Adam's work, which is a small part of the step.
     assert result.time == pytest.approx(step(zero=1).time, rel=0.25)
     assert not result.fits
-    assert "does not fit" in result.caveats[0]
+    assert result.caveats[0].code == "does-not-fit"
 
 
 @given(

@@ -5,6 +5,7 @@ import pytest
 import icmodel as ic
 from icmodel.formats.logs.read import read_log
 from icmodel.widgets import _diagnosis
+from tests.notes import noted
 from tests.widgets.driving import (
     download,
     enter,
@@ -110,7 +111,7 @@ def test_the_machine_follows_the_logs_gpu_until_the_user_gives_one():
     of_a100 = log(0.4).replace("NVIDIA H100", "NVIDIA A100-SXM4-80GB")
     explorer = ic.widgets.diagnosis(logs=of_a100)
     assert explorer.result.cluster == ic.Cluster("dgx-a100", 2, gpus_per_node=8)
-    assert "assumed to be 2 x dgx-a100" in explorer.result.caveats[0]
+    assert noted(explorer.result.caveats[:1], "machine-assumed", "2 x dgx-a100")
     assert evaluate(explorer.view.call).efficiency == explorer.result.efficiency
     assert enter(explorer, "NIC ports per node", "4").result.cluster == ic.Cluster(
         "dgx-a100", 2, gpus_per_node=8, nics_per_node=4

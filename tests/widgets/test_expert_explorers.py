@@ -7,6 +7,7 @@ import pytest
 
 import icmodel as ic
 from icmodel.core import tables
+from tests.notes import codes
 from tests.widgets.driving import enter, row
 
 CONFIG = {
@@ -69,7 +70,7 @@ def test_only_comparable_training_runs_are_drawn(deepseek):
 def test_a_much_smaller_batch_has_no_run_like_it():
     explorer = ic.widgets.expert_parallel(global_batch=512)
     assert points(explorer) == {}
-    assert "No published run of this model is like" in caveats(explorer)
+    assert "no-like-run" in codes(explorer.view.caveats)
 
 
 def test_runs_on_efa_go_with_its_curve():
@@ -86,7 +87,7 @@ def test_a_config_json_is_trained_at_the_divisors_of_its_experts():
     assert "(yours)" in row(explorer, "Model")["text"]
     # DeepEP takes groups of up to 8 ranks, or of whole servers: not 12.
     assert explorer.result["ep"].unique().sort().to_list() == [1, 2, 3, 4, 6, 8, 24]
-    assert "There is no published run" in caveats(explorer)
+    assert "no-published-run" in codes(explorer.view.caveats)
 
 
 def test_one_server_uses_no_network():

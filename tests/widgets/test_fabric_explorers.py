@@ -6,6 +6,7 @@ import pytest
 
 import icmodel as ic
 from icmodel.charts import drawings, vega
+from tests.notes import noted
 from tests.widgets.driving import (
     download,
     enter,
@@ -80,7 +81,7 @@ def test_effects_are_those_of_the_study():
     direct = ic.studies.compare_fabric_kinds(cluster, background_load=0.5, **settings)
     assert explorer.result.equals(direct)
     assert evaluate(explorer.code).result.equals(direct)
-    assert "rail-only fabric: it has no spine" in " ".join(explorer.view.caveats)
+    assert noted(explorer.view.caveats, "no-spine-to-fail", "rail-only")
     assert "need no fabric" in explorer.set(nodes=1).message
 
 

@@ -69,24 +69,25 @@ def test_what_people_type(text, kind, value):
 
 
 @pytest.mark.parametrize(
-    ("text", "kind", "message"),
+    ("text", "kind", "refusal"),
     [
-        ("14", "size", "needs a unit"),
-        ("14 gb", "size", "bits .* or bytes"),
-        ("14 s", "size", "is a time"),
-        ("-1 s", "time", "zero or more"),
-        ("8k", "length", "8,000 or 8,192"),
-        ("25.000", "money", "25 or 25000"),
-        ("€25", "money", "US dollars"),
-        ("85", "share", "85%"),
-        ("120%", "share", "from 0 to 1"),
-        ("2.5", "count", "whole"),
-        ("1:3", "ratio", "1 or more"),
+        ("14", "size", refused("no-unit", field="Box")),
+        ("14 gb", "size", refused("ambiguous", "Gb.*GB", field="Box")),
+        ("14 s", "size", refused("wrong-unit", field="Box")),
+        ("-1 s", "time", refused("out-of-range", field="Box")),
+        ("8k", "length", refused("ambiguous", "8,000.*8,192", field="Box")),
+        ("25.000", "money", refused("ambiguous", "25 or 25000", field="Box")),
+        ("€25", "money", refused("wrong-unit", field="Box")),
+        ("85", "share", refused(match="85%", field="Box")),
+        ("120%", "share", refused("out-of-range", "0 to 1", field="Box")),
+        ("2.5", "count", refused("out-of-range", field="Box")),
+        ("1:3", "ratio", refused("out-of-range", field="Box")),
     ],
 )
-def test_what_is_doubtful_is_refused(text, kind, message):
-    with pytest.raises(ic.InputError, match=f"Box.*{message}"):
+def test_what_is_doubtful_is_refused(text, kind, refusal):
+    with refusal as raised:
         typed.read(text, kind, "Box")
+    assert "Box" in str(raised.value)
 
 
 @given(
@@ -294,7 +295,7 @@ def test_a_price_list_may_use_the_names_on_the_page():
     by_id = designer(prices={"CONNECTX-7": "$900"})
     assert by_name.view.figures == by_id.view.figures != designer().view.figures
     assert row(by_id, "Price of ConnectX-7")["text"] == "$900"
-    with pytest.raises(ic.InputError, match="already has another price"):
+    with refused("two-prices"):
         ic.design_fabric(64, "qm9700", prices="item,price\nDGX H100,1\ndgx-h100,2\n")
 
 

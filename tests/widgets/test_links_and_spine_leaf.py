@@ -1,6 +1,7 @@
 import pytest
 
 import icmodel as ic
+from tests.notes import refused
 from tests.widgets.driving import (
     enter,
     evaluate,
@@ -90,7 +91,7 @@ def test_oversubscription_and_uplinks_never_disagree():
     assert row(enter(explorer, "Endpoints per leaf", "48"), "Oversubscription")["text"] == "6:1"
     assert explorer.result.oversubscription == 6
     assert explorer.set(oversubscription=3).result.uplinks_per_leaf == 16
-    with pytest.raises(ic.InputError, match="Give one of them"):
+    with refused("one-or-the-other"):
         ic.widgets.spine_leaf(oversubscription=2, uplinks_per_leaf=4)
 
 

@@ -3,6 +3,7 @@
 import pytest
 
 import icmodel as ic
+from tests.notes import noted
 from tests.widgets.driving import (
     enter,
     evaluate,
@@ -49,7 +50,8 @@ def test_a_warning_about_the_machine_is_in_the_headline():
     explorer = ic.widgets.topology(source=uneven)
     assert explorer.view.alarming
     assert "see Caveats" in explorer.message
-    assert explorer.view.caveats[0].startswith("Uneven link counts: GPU2, GPU3")
+    assert noted(ic.read_topology(uneven).caveats, "machine-fault", "GPU2, GPU3")
+    assert "GPU2, GPU3" in explorer.view.caveats[0]
 
 
 @pytest.mark.parametrize(("name", "label"), [("topology", "Dumps"), ("site_fabric", "Fabric dump")])

@@ -8,6 +8,7 @@ import icmodel as ic
 from icmodel.accuracy import error_groups, measurements, published, validation
 from icmodel.core import tables
 from icmodel.core.display import show
+from tests.notes import refused
 from tests.widgets.driving import (
     download,
     enter,
@@ -117,7 +118,7 @@ def test_the_error_on_one_machine_leads_the_answer():
     [hardware] = ic.validation("hardware").filter(node="dgx-h100", network="ib-ndr").to_dicts()
     error = show(hardware["error"], "share")
     assert explorer.message.startswith(f"On DGX H100 with InfiniBand NDR the model is {error} off")
-    with pytest.raises(ic.InputError, match="no measurement on atlas-800 is on file"):
+    with refused("not-measured", "atlas-800"):
         ic.widgets.collective_accuracy(node="atlas-800")
 
 

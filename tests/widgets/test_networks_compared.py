@@ -5,6 +5,7 @@ import json
 import pytest
 
 import icmodel as ic
+from tests.notes import noted
 from tests.widgets.driving import (
     enter,
     evaluate,
@@ -57,7 +58,7 @@ def test_a_calibration_and_a_switch_stay_with_their_network():
     before, after = (ic.widgets.side_by_side(each) for each in (plain, slow))
     is_slower = after.view.data["time"] > before.view.data["time"]
     assert is_slower.to_list() == [True, False, False, False]
-    assert "not applied to RoCE 400G" in after.view.caveats[0]
+    assert noted(after.view.caveats[:1], "calibration-dropped", "RoCE 400G")
 
 
 @pytest.mark.parametrize("link", ["tcp-100", "tcp-10", "roce-400", "ib-ndr", "iwarp-100"])

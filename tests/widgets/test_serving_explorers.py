@@ -7,6 +7,7 @@ import pytest
 
 import icmodel as ic
 from icmodel.studies.buying import serving_option
+from tests.notes import codes
 from tests.widgets.driving import (
     download,
     drawn,
@@ -14,8 +15,6 @@ from tests.widgets.driving import (
     evaluate,
     page,
     row,
-    tab,
-    text_of,
     upload,
 )
 
@@ -168,7 +167,7 @@ def test_a_users_config_is_served():
     explorer = enter(frontier(), "Model", "Your config.json...")
     upload(explorer, "config.json", {"config.json": json.dumps(config)})
     assert explorer.result.filter("at_target")["name"].to_list() == ["A", "B"]
-    assert "No published run is like this job" in text_of(tab(explorer, "caveats"))
+    assert "no-like-run" in codes(explorer.view.caveats)
     assert evaluate(explorer.code).message == explorer.message
 
 

@@ -9,7 +9,7 @@ from typing_extensions import TypeAliasType
 
 from icmodel.core import units
 from icmodel.core.display import counted, show
-from icmodel.core.errors import InputError, choice, flag, instance, several, shown
+from icmodel.core.errors import InputError, Note, choice, flag, instance, several, shown
 from icmodel.core.inputs import Input
 from icmodel.core.operations import COLLECTIVES, bus_factor
 from icmodel.core.results import Result
@@ -222,14 +222,24 @@ def reading_notes(
     """The caveats of a log in any format: what it does not tell, and what went wrong in it."""
     notes = []
     if collective is None:
-        notes.append("The log does not tell which collective ran. Give collective=.")
+        notes.append(
+            Note(
+                "The log does not tell which collective ran. Give collective=.",
+                "collective-unknown",
+            )
+        )
     if ranks is None:
-        notes.append("The log does not tell how many ranks ran.")
+        notes.append(Note("The log does not tell how many ranks ran.", "ranks-unknown"))
     if wrong:
-        notes.append(f"The benchmark counted {wrong:,} wrong results.")
+        notes.append(Note(f"The benchmark counted {wrong:,} wrong results.", "wrong-results"))
     if skipped:
         listed = ", ".join(map(str, skipped[:_MOST_LINES_NAMED]))
         if len(skipped) > _MOST_LINES_NAMED:
             listed += ", ..."
-        notes.append(f"Skipped {counted(len(skipped), 'cut or garbled row')}, at line {listed}.")
+        notes.append(
+            Note(
+                f"Skipped {counted(len(skipped), 'cut or garbled row')}, at line {listed}.",
+                "rows-skipped",
+            )
+        )
     return notes

@@ -305,5 +305,5 @@ def _scale(unit: str, role: str, line: int) -> float:
             return scale
     stated = f"the unit {shown(unit)}" if unit else "no unit"
     raise InputError(
-        f"Line {line}: the {role} column has {stated}. Name it like {wanted.example!r}."
+        f"Line {line}: the {role} column has {stated}. Name it like {wanted.example!r}.", "no-unit"
     )

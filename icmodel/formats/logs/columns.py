@@ -60,7 +60,8 @@ class ColumnTable(Table):
         if separator == "," and any(cells[width:]):
             raise InputError(
                 f"Line {line.number} has more cells than the header. "
-                "Save the file without commas in its numbers."
+                "Save the file without commas in its numbers.",
+                "extra-cells",
             )
         # Between blanks, any missing cell may have moved the others.
         fewest_cells = width if separator == BLANKS else self._measure_at + 1

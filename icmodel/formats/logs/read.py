@@ -7,7 +7,7 @@ from typing import NamedTuple
 
 from icmodel.core import files
 from icmodel.core.display import in_a_row
-from icmodel.core.errors import InputError, choice, shown
+from icmodel.core.errors import InputError, Note, choice, shown
 from icmodel.formats.logs import failures, tools
 from icmodel.formats.logs.base import DocumentFormat, Hints
 from icmodel.formats.logs.benchmark import OPERATIONS, Benchmark
@@ -53,7 +53,7 @@ def read_benchmarks(
     """
     findings = _findings(source, collective=collective, time_unit=time_unit)
     if not findings.log.runs:
-        raise InputError(findings.refusal)
+        raise InputError(findings.refusal, "no-benchmark")
     return list(findings.log.runs)
 
 
@@ -102,7 +102,10 @@ def _noting_own_collective(run: Benchmark, given: str) -> Benchmark:
     """The run, with a caveat if its log overrules the collective that the user gave."""
     if run.collective in (None, given):
         return run
-    note = f"The log names its own operation, {run.collective}, so the given {given} is ignored."
+    note = Note(
+        f"The log names its own operation, {run.collective}, so the given {given} is ignored.",
+        "collective-overruled",
+    )
     return run.replace(caveats=(note, *run.caveats))
 
 

@@ -50,7 +50,9 @@ class Config:
         first = next(iter(values.values()), None)
         if len(values) > 1 and any(value != first for value in values.values()):
             both = " but ".join(f"{name}={shown(value)}" for name, value in values.items())
-            raise InputError(f"The config.json says {both}. They mean the same: keep one.")
+            raise InputError(
+                f"The config.json says {both}. They mean the same: keep one.", "keys-disagree"
+            )
         return first
 
     def optional(self, key: str) -> int | None:
@@ -71,7 +73,8 @@ class Config:
             names = " or ".join(self._stated(key)) or key
             raise InputError(
                 f"The config.json of this {self.model_type} model lacks {names}. "
-                "Give the whole file, or add it as a whole number of at least 1."
+                "Give the whole file, or add it as a whole number of at least 1.",
+                "incomplete",
             )
         return count
 
@@ -92,9 +95,11 @@ class Config:
         if entries in (None, [], ""):
             return None
         if not isinstance(entries, list | str):
-            raise InputError(f"{key} must be a list of the layers, not {shown(entries)}.")
+            raise InputError(
+                f"{key} must be a list of the layers, not {shown(entries)}.", "wrong-type"
+            )
         if len(entries) > _MOST_LAYERS:
-            raise InputError(f"{key} must list at most {_MOST_LAYERS:,} layers.")
+            raise InputError(f"{key} must list at most {_MOST_LAYERS:,} layers.", "too-large")
         for entry in entries:
             if not isinstance(entry, str | int) or entry not in meanings:
                 raise InputError(
@@ -105,7 +110,8 @@ class Config:
         if states_layers and len(entries) != self.layers:
             raise InputError(
                 f"{key} lists {len(entries):,} layers, but num_hidden_layers is {self.layers:,}. "
-                "Make them agree."
+                "Make them agree.",
+                "layer-count-differs",
             )
         return [meanings[entry] for entry in entries]
 
@@ -120,7 +126,8 @@ class Config:
         )
         if not is_valid:
             raise InputError(
-                f"{key} must list layers from {known[0]} to {known[-1]}, not {shown(numbers)}."
+                f"{key} must list layers from {known[0]} to {known[-1]}, not {shown(numbers)}.",
+                "out-of-range",
             )
         return {number - first for number in numbers}
 
@@ -143,5 +150,6 @@ def refusal(model_type: str, cause: str) -> InputError:
     """The error for a model that the blocks cannot describe."""
     return InputError(
         f"icmodel cannot represent this {shown(model_type)} model: {cause}. "
-        "Describe the nearest decoder with Transformer(...)."
+        "Describe the nearest decoder with Transformer(...).",
+        "not-modelled",
     )

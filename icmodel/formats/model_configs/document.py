@@ -68,7 +68,8 @@ def _check_depth(settings: Settings, what: str) -> None:
         containers = [item for items in contents for item in items if isinstance(item, dict | list)]
     if containers:
         raise InputError(
-            f"The {what} is nested over {_DEEPEST} deep. Give the file as it was published."
+            f"The {what} is nested over {_DEEPEST} deep. Give the file as it was published.",
+            "too-deep",
         )
 
 

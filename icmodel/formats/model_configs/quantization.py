@@ -8,7 +8,7 @@ import re
 from dataclasses import dataclass, replace
 from typing import Any
 
-from icmodel.core.errors import InputError, shown
+from icmodel.core.errors import InputError, Note, shown
 from icmodel.formats.model_configs.config import Fields
 from icmodel.formats.model_configs.document import Settings
 
@@ -85,7 +85,10 @@ def _weights(settings: Settings, model: Fields) -> Quantization:
 
 
 def _at_16_bits(cause: str) -> Quantization:
-    caveat = f"{cause}, so all weights are counted at 16 bits unless you give a precision."
+    caveat = Note(
+        f"{cause}, so all weights are counted at 16 bits unless you give a precision.",
+        "counted-at-16-bits",
+    )
     return Quantization(caveats=(caveat,))
 
 

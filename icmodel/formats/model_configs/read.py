@@ -1,7 +1,7 @@
 """The steps from a config.json to the keywords of `Transformer`."""
 
 from icmodel.core import files
-from icmodel.core.errors import InputError, flag, shown
+from icmodel.core.errors import InputError, Note, flag, shown
 from icmodel.formats.model_configs import document, patterns, unknown, unread
 from icmodel.formats.model_configs.config import Config, Fields, refusal
 from icmodel.formats.model_configs.document import Settings, innermost
@@ -106,13 +106,26 @@ def _assumptions(config: Config, levels: list[Settings]) -> list[str]:
     if config.assumed:
         taken = ", ".join(f"{key}={value}" for key, value in config.assumed.items())
         caveats.append(
-            f"Taken from {config.model_type}'s defaults, as the file omits them: {taken}."
+            Note(
+                f"Taken from {config.model_type}'s defaults, as the file omits them: {taken}.",
+                "defaults-taken",
+            )
         )
     if len(_stated_tying(levels)) > 1:
-        caveats.append("The file gives tie_word_embeddings as true and as false. True was taken.")
+        caveats.append(
+            Note(
+                "The file gives tie_word_embeddings as true and as false. True was taken.",
+                "keys-disagree",
+            )
+        )
     is_multimodal = len(levels) > 1 or bool(innermost(levels, "vision_config", "audio_config"))
     if is_multimodal:
-        caveats.append("Only the text model is counted, without any vision or audio encoder.")
+        caveats.append(
+            Note(
+                "Only the text model is counted, without any vision or audio encoder.",
+                "text-model-only",
+            )
+        )
     return caveats
 
 

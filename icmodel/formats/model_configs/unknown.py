@@ -1,6 +1,6 @@
 """A `model_type` of no known family, which is read only if it looks like a plain decoder."""
 
-from icmodel.core.errors import shown
+from icmodel.core.errors import Note, shown
 from icmodel.formats.model_configs import feed_forward, unread
 from icmodel.formats.model_configs.config import Config, refusal
 from icmodel.formats.model_configs.family import Family
@@ -64,7 +64,8 @@ def _check_activation(config: Config) -> None:
 def caveat(model_type: str, *, states_tying: bool) -> str:
     """What was assumed of such a model."""
     assumed = "gated feed-forwards" if states_tying else "gated feed-forwards and untied embeddings"
-    return (
+    return Note(
         f"model_type {shown(model_type)} is unknown, so it was read as a plain decoder with "
-        f"{assumed}. Check its parameters against the published count."
+        f"{assumed}. Check its parameters against the published count.",
+        "read-as-plain-decoder",
     )

@@ -231,7 +231,8 @@ def _job(
     if tuple(given) != _OF_SERVING:
         raise InputError(
             "Give seq_len, global_batch and tokens to compare a training run, or else input_len "
-            f"and output_len to compare serving. You gave {', '.join(given) or 'none of them'}."
+            f"and output_len to compare serving. You gave {', '.join(given) or 'none of them'}.",
+            "job-unclear",
         )
     settings = {
         choice(name, serving_option.SETTINGS, "Argument for serving"): value

@@ -84,7 +84,9 @@ class ServingJob:
         """The candidate with its best deployment."""
         if terms.salary not in (0, Terms.salary):
             raise InputError(
-                "salary: a comparison for serving counts no staff. Leave it out.", field="salary"
+                "salary: a comparison for serving counts no staff. Leave it out.",
+                "not-for-serving",
+                field="salary",
             )
         if candidate.staff:
             raise InputError(

@@ -212,7 +212,7 @@ def max_oversubscription(
     space = Space(model, seq_len, global_batch, options)
     target = units.share(target, "target", positive=True)
     if slowdown is not None and target != USUAL_TARGET:
-        raise InputError("Give target or slowdown, not both.")
+        raise InputError("Give target or slowdown, not both.", "one-or-the-other")
     if slowdown is not None:
         slowdown = units.share(slowdown, "slowdown", positive=True)
     at_full = training_step(space.model, non_blocking, fastest_plan(space, non_blocking))

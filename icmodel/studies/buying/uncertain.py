@@ -132,15 +132,16 @@ def kind_of_ends(key: str) -> str:
 def checked_ends(key: str, ends: object, name: str) -> tuple[float, float]:
     """A user's own range for the input or item `key`, which an error calls `name`."""
     if not (isinstance(ends, list | tuple) and len(ends) == 2):
-        raise InputError(f"{name} must be a low and a high value, such as (0.5, 2).")
+        raise InputError(f"{name} must be a low and a high value, such as (0.5, 2).", "not-a-range")
     low, high = (units.amount(end, name) for end in ends)
     if low > high:
-        raise InputError(f"{name}: give the low value first, not {show(low)}.")
+        raise InputError(f"{name}: give the low value first, not {show(low)}.", "range-reversed")
     listed = tables.rows("uncertain").get(key)
     if listed and not listed["least"] <= low <= high <= listed["most"]:
         raise InputError(
             f"{name} is a {listed['kind']} from {listed['least']:g} to {listed['most']:g}, such as "
-            f"({listed['low']:g}, {listed['high']:g})."
+            f"({listed['low']:g}, {listed['high']:g}).",
+            "out-of-range",
         )
     return low, high
 
@@ -446,7 +447,8 @@ def _ends(paid: _Paid, ranges: Ranges) -> tuple[float, float]:
     if usd and (high < usd / _FAR or low > usd * _FAR):
         raise InputError(
             f"ranges[{paid.item!r}] is far from {paid.name}, which is {show(usd, 'money')}. "
-            "Give an item's range in USD, and not as factors."
+            "Give an item's range in USD, and not as factors.",
+            "price-far-off",
         )
     return low, high
 

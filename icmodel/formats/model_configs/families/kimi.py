@@ -31,7 +31,8 @@ def _numbered_layers(config: Config) -> list[str]:
         full = set(layers[4::4]) if linear is None else set(layers) - linear
     if linear is not None and linear != set(layers) - full:
         raise InputError(
-            f"{_SECTION} must have each layer in one of full_attn_layers and kda_layers."
+            f"{_SECTION} must have each layer in one of full_attn_layers and kda_layers.",
+            "layers-not-covered",
         )
     return ["full" if layer in full else "linear" for layer in layers]
 
