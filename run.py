@@ -110,6 +110,8 @@ def main(arguments: list[str]) -> int:
         return 0
     command = [program(VENV, "python"), "-m", *TASKS[task], *rest]
     os.chdir(ROOT)
+    if task == "test":  # or else each notebook's kernel compiles icmodel anew
+        os.environ.pop("PYTHONDONTWRITEBYTECODE", None)
     if os.name == "posix":
         os.execv(command[0], command)
     return subprocess.call(command)

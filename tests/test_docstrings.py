@@ -1,24 +1,13 @@
-"""Every public name says what it takes, in which unit, and what it gives back."""
+"""What ruff's D and DOC rules cannot see in the docstrings of the public names.
+
+Ruff checks the sections that a function's docstring has. It cannot tell which names are exported,
+and so must have those sections, and it does not read the fields of a dataclass.
+"""
 
 import inspect
 import re
 
-import pytest
-
 from tools import public_names
-
-PUBLIC = {
-    f"{module}.{name}": thing
-    for module in (*public_names.MODULES, "icmodel.formulas")
-    for name, thing in public_names.exported(module)
-}
-MEMBERS = {
-    f"{path}.{name}": member
-    for path, thing in PUBLIC.items()
-    if inspect.isclass(thing)
-    for name, member in public_names.members(thing).items()
-    if member is not None
-}
 
 
 def documented(section):
@@ -27,43 +16,47 @@ def documented(section):
     return {name.strip("*\\ ") for head in heads for name in head.split(",")}
 
 
-def assert_takes_what_it_says(function):
+def gaps_in_types(function):
+    if re.search(r"\b(Any|Values)\b", str(inspect.signature(function))):
+        yield "types that a user can read"
+
+
+def gaps_in_call(function):
     sections = public_names.sections(function)
     names = {each.name for each in public_names.parameters(function)}
-    assert documented(sections.get("Parameters", "")) == names
-    assert not re.search(r"\b(Any|Values)\b", str(inspect.signature(function)))
+    if documented(sections.get("Parameters", "")) != names:
+        yield "Parameters"
+    has_result = inspect.signature(function).return_annotation is not None
+    if has_result and not inspect.isclass(function) and "Returns" not in sections:
+        yield "Returns"
+    yield from gaps_in_types(function)
 
 
-def assert_is_a_documented_call(function):
-    sections = public_names.sections(function)
-    assert_takes_what_it_says(function)
-    assert "Returns" in sections or inspect.signature(function).return_annotation is None
-    assert ">>>" in sections.get("Examples", "")
-
-
-@pytest.mark.parametrize("path", PUBLIC)
-def test_public_name(path):
-    thing = PUBLIC[path]
-    if not inspect.isclass(thing):
-        assert_is_a_documented_call(thing)
-        return
+def gaps(thing):
     sections = public_names.sections(thing)
-    assert ">>>" in sections.get("Examples", "")
-    if public_names.is_built_by_users(thing):
-        assert_takes_what_it_says(thing)
+    if ">>>" not in sections.get("Examples", ""):
+        yield "Examples"
+    if not inspect.isclass(thing) or public_names.is_built_by_users(thing):
+        yield from gaps_in_call(thing)
     else:
         fields = {name for name, member in public_names.members(thing).items() if member is None}
-        assert fields <= documented(sections.get("Attributes", ""))
+        if fields - documented(sections.get("Attributes", "")):
+            yield "Attributes"
+    for name, member in public_names.members(thing).items() if inspect.isclass(thing) else ():
+        if callable(member):
+            yield from (f"{name}: {gap}" for gap in gaps(member))
+        elif member is not None:
+            getter = getattr(member, "fget", None) or member.func
+            yield from (f"{name}: {gap}" for gap in gaps_in_types(getter))
+            if not member.__doc__:  # ruff passes over a private module's classes
+                yield f"{name}: a docstring"
 
 
-@pytest.mark.parametrize("path", MEMBERS)
-def test_member(path):
-    member = MEMBERS[path]
-    if callable(member):
-        assert_is_a_documented_call(member)
-    else:
-        assert member.__doc__
-        assert not re.search(
-            r"\b(Any|Values)\b",
-            str(inspect.signature(getattr(member, "fget", None) or member.func)),
-        )
+def test_every_public_name_has_its_sections_and_an_example():
+    found = {
+        f"{module}.{name}": list(gaps(thing))
+        for module in (*public_names.MODULES, "icmodel.formulas")
+        for name, thing in public_names.exported(module)
+    }
+    assert "icmodel.all_reduce" in found
+    assert {path: lacking for path, lacking in found.items() if lacking} == {}

@@ -8,6 +8,7 @@ import numpy as np
 import pytest
 
 import icmodel as ic
+from tests.depth import thorough
 from tests.notes import refused
 
 MACHINE = "GPU0 GPU1\nGPU0 X NV4\nGPU1 NV4 X"
@@ -85,6 +86,7 @@ def test_a_name_cannot_end_the_script_of_a_charts_page(name, tmp_path):
         assert name in page.replace("\\u2060", "")
 
 
+@thorough
 @pytest.mark.skipif(sys.platform != "linux", reason="Only Linux enforces the limit")
 def test_a_limited_address_space_costs_only_the_pictures(tmp_path):
     program = f"""

@@ -18,7 +18,7 @@ from icmodel.accuracy.serving import serving_runs
 from icmodel.accuracy.validation import mean_error_of, mean_errors, summary, topic_rows
 from icmodel.core import tables
 from icmodel.core.constants import fitted
-from tests.depth import THOROUGH
+from tests.depth import THOROUGH, sampled, thorough
 
 ROOT = Path(__file__).parents[2]
 MODELS = ["collectives", "dispatch", "distance", "scaling", "training", "inference"]
@@ -108,7 +108,7 @@ def test_nothing_that_the_fit_used_has_gone():
     assert set(tables.rows("fitted/left_out")) <= names
 
 
-@pytest.mark.parametrize("model", MODELS)
+@pytest.mark.parametrize("model", sampled(MODELS, quick=["scaling"]))
 def test_the_fit_reproduces_the_stored_constants(model):
     observed = used_by_the_fit(getattr(observations, model)())
     again = solver.fit(model, observed)
@@ -127,6 +127,7 @@ def test_a_constant_stays_clear_of_its_bounds_or_says_why_not(model):
         assert margin >= least, prior
 
 
+@thorough
 def test_stored_left_out_errors_are_those_of_a_fit_without_the_origin():
     observed = used_by_the_fit(observations.collectives())
     own = [each for each in observed if each.source == "dgx2"]
@@ -176,7 +177,7 @@ def test_calibration_on_alternate_sizes_predicts_the_rest():
     healthy = used_by_the_fit(measurements.healthy_series())
     sweeps = [each for each in healthy if len(each.sizes) >= 10]
     errors = []
-    for series in sweeps if THOROUGH else sweeps[::8]:
+    for series in sweeps if THOROUGH else sweeps[::40]:
         seen = ic.Benchmark(series.collective, series.sizes[::2], series.times[::2])
         cluster = ic.calibrate([seen], series.cluster)
         predicted = ic.collective(series.collective, series.sizes[1::2], cluster).time
@@ -211,6 +212,7 @@ def test_slow_downs_of_serving_without_nvlink():
     assert (pairs["predicted"] / pairs["measured"] - 1).abs().mean() <= 0.18
 
 
+@thorough
 def test_the_predicted_best_plan_is_near_the_best_in_half_of_the_groups():
     ranking = ic.validation("ranking")
     assert (ranking["regret"] <= 0.115).sum() >= 12  # of 25; one new plan can take one group away

@@ -8,6 +8,7 @@ from playwright.sync_api import expect
 
 from tests.browser.explorers import control, enter, first, hidden_parts, message
 from tests.browser.servers import running_app
+from tests.depth import thorough
 
 
 @pytest.fixture(scope="module")
@@ -16,6 +17,7 @@ def app(tmp_path_factory):
         yield running
 
 
+@thorough
 def test_the_pages_link_to_each_other_and_take_a_job(app):
     with app.visit(app.link.removeprefix(f"{app.url}/")) as page:
         expect(page.locator("h1")).to_have_text(re.compile("^icmodel"), timeout=60_000)
@@ -65,6 +67,7 @@ def test_nothing_is_served_without_the_token(app, path):
     connection.close()
 
 
+@thorough
 def test_the_address_keeps_the_settings_and_shares_them(app):
     with app.visit(app.link.removeprefix(f"{app.url}/")) as page:
         page.get_by_role("link", name="Acceleration ratio", exact=True).click()
@@ -85,6 +88,7 @@ def test_the_address_keeps_the_settings_and_shares_them(app):
         expect(message(page).first).to_contain_text("On 32 GPUs", timeout=60_000)
 
 
+@thorough
 def test_a_page_says_to_reload_when_its_widgets_fail_or_its_server_stops(app):
     with app.visit(app.link.removeprefix(f"{app.url}/")) as page:
         first(page)

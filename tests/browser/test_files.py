@@ -7,8 +7,11 @@ from playwright.sync_api import expect
 
 import icmodel as ic
 from tests.browser.explorers import control, enter, first, message, press, settle, upload
+from tests.depth import thorough
 from tests.formats.logs import TIMES_US, nccl_log
 from tests.models.test_transformer import LLAMA
+
+pytestmark = thorough
 
 # Llama 3 8B, whose model card gives 8.03 billion parameters.
 CONFIG = LLAMA | {"_name_or_path": "ours/<b>small</b>"}

@@ -13,6 +13,9 @@ from playwright.sync_api import expect
 import icmodel as ic
 from tests.browser.explorers import control, download, enter, first, message, press
 from tests.browser.servers import restart, run_all, save
+from tests.depth import thorough
+
+pytestmark = thorough
 
 NOTEBOOK = "03_acceleration_ratio.ipynb"
 PNG = b"\x89PNG"

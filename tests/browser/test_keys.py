@@ -5,6 +5,9 @@ import pytest
 from playwright.sync_api import expect
 
 from tests.browser.explorers import control, first, message, press, settle, slider
+from tests.depth import thorough
+
+pytestmark = thorough
 
 CELLS = [
     "import icmodel as ic\nic.widgets.training_plan(model='gpt2', nodes=2)",

@@ -6,7 +6,7 @@ import pytest
 from playwright.sync_api import expect
 
 from tests.browser.explorers import drawing, enter, first, hidden_parts, wait_for_change
-from tests.depth import THOROUGH
+from tests.depth import sampled, thorough
 
 # For each notebook, a control of its first explorer and what to enter there.
 ENTRIES = {
@@ -29,7 +29,6 @@ ENTRIES = {
     "16_faster_link": ("Measured step", "2 s"),
     "17_two_sites": ("Fibre between sites", "700 km"),
 }
-SAMPLE = ["00_start", "04_spine_leaf", "11_which_cluster"]  # other modules run 02, 03 and 05
 CLIPPED_LABELS = """[...document.querySelectorAll('.ic-front .widget-label')]
     .filter((label) => label.scrollWidth > label.clientWidth + 1)
     .map((label) => label.textContent)"""
@@ -40,13 +39,14 @@ def test_every_notebook_is_covered():
     assert sorted(path.stem for path in notebooks) == list(ENTRIES)
 
 
+@thorough
 def test_lab_opens_on_the_index_with_its_saved_chart(lab):
     with lab.page() as page:
         expect(page.get_by_role("link", name="Validation")).to_be_in_viewport(timeout=30_000)
         page.locator(".jp-OutputArea img").wait_for(state="attached")
 
 
-@pytest.mark.parametrize("name", list(ENTRIES) if THOROUGH else SAMPLE)
+@pytest.mark.parametrize("name", sampled(ENTRIES, quick=["03_acceleration_ratio"]))
 def test_the_first_explorer_is_in_view_and_follows_what_is_typed(lab, name):
     with lab.notebook(f"{name}.ipynb") as page:
         explorer = first(page)

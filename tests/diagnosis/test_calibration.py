@@ -8,6 +8,7 @@ import pytest
 import icmodel as ic
 from icmodel.accuracy import measurements
 from icmodel.clusters.storage import as_toml
+from tests.depth import sampled
 from tests.notes import refused
 
 NODE = ic.Cluster("dgx-h100")
@@ -48,7 +49,10 @@ def series_named(name):
     return next(each for each in measurements.collective_series() if each.name == name)
 
 
-@pytest.mark.parametrize("number", ["01", "02", "03", "08", "09", "10", "11", "15", "20", "30"])
+@pytest.mark.parametrize(
+    "number",
+    sampled(["01", "02", "03", "08", "09", "10", "11", "15", "20", "30"], quick=["01", "20"]),
+)
 def test_a_healthy_sample_moves_a_larger_job_no_more_than_it_differs(shared, shared_rows, number):
     index = shared_rows("samples/benchmarks/index.csv")
     row = next(each for each in index if each["file"].startswith(number))
@@ -61,7 +65,11 @@ def test_a_healthy_sample_moves_a_larger_job_no_more_than_it_differs(shared, sha
 
 
 @pytest.mark.parametrize(
-    "name", ["sophia-a100-2x8-a2a", "aws-p5-2x8-ar", "xxrjun-h100-10x8-rs", "aic-a100-1x2-ag"]
+    "name",
+    sampled(
+        ["sophia-a100-2x8-a2a", "aws-p5-2x8-ar", "xxrjun-h100-10x8-rs", "aic-a100-1x2-ag"],
+        quick=["aws-p5-2x8-ar"],
+    ),
 )
 def test_so_does_a_published_series(name):
     series = series_named(name)

@@ -12,6 +12,7 @@ from hypothesis import strategies as st
 import icmodel as ic
 from icmodel.formats.logs.read import read_log
 from icmodel.widgets._examples import small_fabric
+from tests.depth import examples
 from tests.formats.logs import nccl_log
 from tests.formats.test_copy_matrices import NVBANDWIDTH, P2P
 from tests.models.test_transformer import DEEPSEEK
@@ -116,7 +117,7 @@ ODD = [
 
 
 @pytest.mark.parametrize("case", CASES)
-@settings(max_examples=120)
+@settings(max_examples=examples(120))
 @given(st.data())
 def test_only_input_error_escapes(case, data):
     read, text = CASES[case]

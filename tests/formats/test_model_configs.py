@@ -10,6 +10,7 @@ from hypothesis import strategies as st
 import icmodel as ic
 from icmodel.formats.model_configs.families import MODEL_TYPES
 from icmodel.models.layers import ffn_pattern, layer_pattern
+from tests.depth import examples
 from tests.notes import noted, refused
 
 SMALL = {
@@ -366,7 +367,7 @@ VALUES = st.recursive(
 )
 
 
-@settings(max_examples=600)
+@settings(max_examples=examples(600))
 @given(st.data())
 def test_any_value_gives_a_model_or_an_input_error(data):
     model_type = data.draw(st.sampled_from([*MODEL_TYPES, "ours"]))

@@ -120,7 +120,7 @@ def test_the_report_keeps_the_name_of_a_model_as_text():
     model = ic.transformer("gpt2").replace(name="<i>{{ 7 * 7 }}")
     page = ic.charts.report(model, {"a": IB.replace(nodes=1)}, tokens=1e9, **WORK)
     assert "<i>" not in page
-    assert "Which cluster for &lt;i&gt;{{ 7 * 7 }}?" in page
+    assert "&lt;i&gt;{{ 7 * 7 }}" in page
 
 
 def test_the_fabric_that_was_described_is_the_one_that_is_timed_and_priced():

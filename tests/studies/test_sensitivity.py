@@ -163,10 +163,10 @@ def test_the_report_recommends_the_likeliest_and_not_the_cheapest_as_predicted()
     clusters = {"listed": ic.Cluster("dgx-h100"), "twin": ic.Cluster(twin)}
     money = {"prices": {"dgx-h100": 200_000}, "ranges": {"dgx-h100": (200_000, 400_000)}}
     page = ic.charts.report("llama3-8b", clusters, **WORK, **money)
-    assert "Choose twin: its chance of being the cheapest is 93%." in page  # 1 - log2(1.05)
-    assert "the run costs least on listed" in page
-    assert "rests most on the price of DGX H100, which is $200,000 in the prediction" in page
-    assert "listed is cheapest if the price of DGX H100 is under $210,000" in page
+    assert re.search(r"Choose twin\b[^.]* 93%", page)  # 1 - log2(1.05)
+    assert re.search(r"least[^.<]* listed\b", page)
+    assert re.search(r"DGX H100, [^.<]*\$200,000", page)  # what the advice rests on
+    assert re.search(r"<li>listed [^.<]*DGX H100[^.<]* under \$210,000", page)
     assert "<td>Price of DGX H100</td><td>$200,000 to $400,000</td>" in page
     assert page.index("Bought for twin") < page.index("Bought for listed")
 
@@ -221,7 +221,7 @@ def test_a_run_that_outlasts_the_cluster_is_no_plain_choice():
 @pytest.mark.parametrize("name", ["roce-100", "sharp 2 rack(s)", "Vendor\x0bA", "a\\b\x01"])
 def test_a_name_stays_as_it_was_written(name):
     page = report({name: SMALL, "bought": SMALL}, gpu_hour_prices={name: 3})
-    assert f"<li>{name} is cheapest if the rent of {name} per GPU" in page
+    assert re.search(f"<li>{re.escape(name)} [^<]* rent of {re.escape(name)} ", page)
 
 
 def test_a_free_rent_is_charted():

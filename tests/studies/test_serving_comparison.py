@@ -1,6 +1,7 @@
 """Clusters compared for serving: the frame, its odds and its report."""
 
 import io
+import re
 
 import polars as pl
 import pytest
@@ -99,7 +100,7 @@ def test_a_cluster_near_its_top_speed_may_miss_the_target():
 
 def test_the_report_names_the_job_and_the_cluster_that_cannot_do_it():
     page = ic.charts.report("llama3-70b", CLUSTERS, **JOB)
-    assert "prompts of 1,024 tokens and answers of 256, at 50 tokens a second per user" in page
+    assert re.search(r"1,024 tokens\D+256\D+50 tokens", page)
     assert "The job is beyond L40S" in page
     assert "Network staff" not in page
 

@@ -12,6 +12,7 @@ import icmodel as ic
 from icmodel.collectives import predict
 from icmodel.core.operations import COLLECTIVES
 from icmodel.formulas.closed_form import Formula
+from tests.depth import sampled
 from tests.notes import refused
 from tests.training.test_search import CLUSTER, TINY, WORK
 
@@ -71,7 +72,7 @@ def assert_equals_one_by_one(function, **arguments):
     )
 
 
-@pytest.mark.parametrize("seed", range(20))
+@pytest.mark.parametrize("seed", sampled(range(20), quick=range(6)))
 def test_arrays_give_what_single_calls_give(seed):
     random = np.random.default_rng(seed)
     sizes = [*(2 ** random.uniform(0, 35, 3)), int(random.integers(10**9)), 0, "1 GiB", -1, "junk"]

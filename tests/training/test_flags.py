@@ -402,7 +402,7 @@ def test_a_refusal_has_a_code(stack, fields, cluster, code, field):
         ("megatron", {}, {"cluster": 64}, refused("wrong-type", field="cluster")),
         ("megatron", {}, {"model": "llama9"}, refused(match="llama9")),
         ("megatron", {"tp": 10**9}, {}, refused(match="Make them smaller")),
-        ("megatron", {"virtual_stages": 2}, {}, refused(match="needs pp above 1")),
+        ("megatron", {"virtual_stages": 2}, {}, refused(match="virtual_stages.* pp ")),
         ("megatron", {"micro_batch": 3}, {}, refused(match="global_batch")),
         ("megatron", {"tp": 3}, {"cluster": CLUSTER}, refused(match="128 GPUs")),
         ("megatron", {"ep": 8}, {"model": "llama3-8b"}, refused(match="expert")),

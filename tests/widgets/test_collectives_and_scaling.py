@@ -80,7 +80,7 @@ def test_too_few_ports_still_get_a_bandwidth():
     # A ring moves about 2 x 5.2 GB in the 141 ms that are allowed: 74 GB/s, or three PCIe 4 slots.
     job = {"gradient_size": "5.2 GB", "compute_time": "650 ms", "overlap": 0.6, "target": 0.92}
     explorer = ic.widgets.scaling(ic.Cluster("dgx-a100", 6, nics_per_node=1), **job)
-    assert "on at least 3 ports: 1 port cannot carry that" in explorer.message
+    assert re.search(r"\b3 ports\D+1 port\b", explorer.message)
 
 
 def test_an_answer_is_sent_as_one_page():

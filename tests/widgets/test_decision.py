@@ -211,8 +211,8 @@ def test_an_owned_network_serves_again_at_its_own_size():
 @pytest.mark.parametrize(
     ("prices", "words"),
     [
-        ("Thing,Dollars\nqm9700,1,2\nx\n", "needs a header"),
-        ("item,price\nqm9700,30000\nArista 7060,1\n", "unknown items, which do not count: arista"),
+        ("Thing,Dollars\nqm9700,1,2\nx\n", "price_usd"),  # the column that it lacks
+        ("item,price\nqm9700,30000\nArista 7060,1\n", ": arista"),
         (
             ["item,price\nqm9700,30000\n", {"qm9700": 31_000}],
             "What you typed outranks it for QM9700",

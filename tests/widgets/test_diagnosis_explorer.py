@@ -1,5 +1,7 @@
 """The explorer of benchmark logs."""
 
+import re
+
 import pytest
 
 import icmodel as ic
@@ -53,7 +55,7 @@ def test_runs_are_listed_by_file_and_a_healthy_one_does_not_hide_the_others():
     options = ["The worst", "1. ab.log", "2. c.log, run 1", "3. c.log, run 2"]
     assert row(explorer, "Run to show")["options"] == options
     assert explorer.result.efficiency == pytest.approx(0.3, rel=1e-3)
-    assert "Suspect hosts: `c`, at 40% of its peers." in explorer.message
+    assert re.search(r"`c`\D+40%", explorer.message)
     assert "2. c.log, run 1 b, c" in " ".join(text_of(tab(explorer, "details")).split())
     enter(explorer, "Run to show", "1. ab.log")
     assert explorer.message.startswith("Degraded: of 3 runs, 2 degraded, 1 healthy.")

@@ -1,5 +1,6 @@
 """What holds of all explorers."""
 
+import functools
 import inspect
 import json
 import random
@@ -12,7 +13,7 @@ import icmodel as ic
 from icmodel.charts import names
 from icmodel.costs.ownership import Terms
 from icmodel.widgets._kit.explorer import Explorer
-from tests.depth import THOROUGH
+from tests.depth import THOROUGH, sampled
 from tests.widgets.driving import (
     download,
     enter_in,
@@ -36,16 +37,24 @@ ARGUMENTS = {
     "two_sites": {"model": "gpt2", "seq_len": 1024, "nodes": 4},
     "training_scale": {"model": "gpt2", "nodes": 2},
 }
-SLOW = ("expert_parallel", "training_plan", "ownership")
-EVERY = pytest.mark.parametrize(
-    "name", sorted(set(ic.widgets.__all__) - {"show", "table", "example_traces"})
+# In the default run only, where its notebook still shows it at full size.
+SMALLER = {"expert_parallel": {"model": "gpt-oss-20b", "nodes": 4, "global_batch": 64, "tp": 1}}
+NAMES = sorted(set(ic.widgets.__all__) - {"show", "table", "example_traces"})
+EVERY = pytest.mark.parametrize("name", NAMES)
+# For tests that make many edits. The quick ones have a search, files and linked controls.
+EVERY_IF_THOROUGH = pytest.mark.parametrize(
+    "name", sampled(NAMES, quick=["best_plans", "collectives", "diagnosis", "spine_leaf"])
 )
 WORKING_NOTES = r"the usual|not opened|uncited|\((?:e?s)\)|\b[a-z_]+=|\b[a-z]+_[a-z]+\b"
 BAD_NUMBERS = r"\bnan\b|\binf\b|\de[-+]\d|\bNone\b"
 
 
 def build(name):
-    return getattr(ic.widgets, name)(**ARGUMENTS.get(name, {}))
+    arguments = ARGUMENTS if THOROUGH else ARGUMENTS | SMALLER
+    return getattr(ic.widgets, name)(**arguments.get(name, {}))
+
+
+untouched = functools.cache(build)  # for tests that only read it: its widgets are closed
 
 
 def assert_same(first, second):
@@ -77,7 +86,7 @@ def assert_reads_well(text):
 
 @EVERY
 def test_the_python_tab_gives_the_same_answer(name):
-    explorer = build(name)
+    explorer = untouched(name)
     assert explorer.view, explorer.message
     rebuilt = evaluate(explorer.code)
     assert (rebuilt.message, rebuilt.code) == (explorer.message, explorer.code)
@@ -88,7 +97,7 @@ def test_the_python_tab_gives_the_same_answer(name):
 @EVERY
 def test_every_control_is_a_keyword(name):
     keywords = set(inspect.signature(getattr(ic.widgets, name)).parameters) - {"cluster_fields"}
-    form = build(name)._state.form
+    form = untouched(name)._state.form
     assert set(form.fields) | set(form.arguments) == keywords
 
 
@@ -116,13 +125,12 @@ def entries_for(row):
     return ["nonsense"] if row["type"] == "text" else []
 
 
-@EVERY
+@EVERY_IF_THOROUGH
 def test_both_ends_of_every_control_give_a_chart_or_a_message(name):
     explorer = build(name)
     first = explorer.message
     rows = page(explorer)["rows"]
-    is_sampled = name in ARGUMENTS or (name in SLOW and not THOROUGH)
-    for row in rows[::4] if is_sampled else rows:
+    for row in rows[::4] if name in ARGUMENTS else rows:
         for entry in entries_for(row):
             enter_in(explorer, row, entry)
             shown = page(explorer)
@@ -164,8 +172,8 @@ def assert_one_answer(explorer):
             assert tables[0] == tables[1]
 
 
-@EVERY
-@pytest.mark.parametrize("seed", range(4 if THOROUGH else 1))
+@EVERY_IF_THOROUGH
+@pytest.mark.parametrize("seed", sampled(range(4), quick=[0]))
 def test_one_question_has_one_answer_after_any_edits(name, seed):
     chance = random.Random(f"{name} {seed}")
     explorer = build(name)
@@ -186,7 +194,7 @@ def test_one_question_has_one_answer_after_any_edits(name, seed):
 @EVERY
 def test_an_explorer_has_the_defaults_of_its_function(name):
     """Where the function has no default, or None, an explorer may start from an example."""
-    called = re.match(r"\[?\s*([\w.]+)", build(name).view.call)[1]
+    called = re.match(r"\[?\s*([\w.]+)", untouched(name).view.call)[1]
     defaults = {
         key: each.default
         for owner in (ic.Plan, ic.Deployment, Terms, evaluate(called))

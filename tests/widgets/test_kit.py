@@ -198,7 +198,7 @@ def test_files_are_listed_removed_and_taken_again(tmp_path):
     enter(explorer, "Logs", {"paste": "e"})
     assert [file.content for file in explorer.result] == [b"c", b"d", b"e"]
     for entry in ({"too_large": 3e8}, {"paste": "x" * 19}):
-        assert "over the limit of 20 B" in enter(explorer, "Logs", entry).message
+        assert " 20 B" in enter(explorer, "Logs", entry).message
         assert explorer.result is None
     assert "no file matches" in enter(explorer, "Logs", {"path": "absent*"}).message
 

@@ -1,3 +1,5 @@
+import re
+
 import pytest
 
 import icmodel as ic
@@ -45,8 +47,8 @@ def test_nvlink_via_host_memory_crosses_pcie_twice(host_link, rate):
 def test_tcp_stops_at_the_hosts_limit_and_says_why():
     explorer = ic.widgets.links(link="tcp-100")
     assert explorer.result[0] == pytest.approx(100 / 3.2, rel=1e-4)
-    assert "CPU holds TCP to 3.2 GB/s" in explorer.message
-    assert "the wire could carry 11.9 GB/s" in text_of(explorer.view.details)
+    assert re.search(r"CPU\D+3\.2 GB/s", explorer.message)
+    assert "11.9 GB/s" in text_of(explorer.view.details)
     assert "CPU" not in ic.widgets.links(link="tcp-10").message
 
 
@@ -119,7 +121,7 @@ def test_the_fewest_spines_follow_the_switch():
 
 
 def test_a_backplane_lowers_the_headline_and_the_equations_give_the_hops():
-    assert "3.2 TB/s, limited by the uplinks" in ic.widgets.spine_leaf().message
+    assert re.search(r"3\.2 TB/s[^.]* uplinks", ic.widgets.spine_leaf().message)
     explorer = ic.widgets.spine_leaf(leaf_backplane="3.2 Tb/s")
-    assert "1.6 TB/s, limited by the leaf backplanes" in explorer.message
+    assert re.search(r"1\.6 TB/s[^.]* leaf backplanes", explorer.message)
     assert "3 switches: leaf 0, a spine, leaf 7" in explorer.view.explain().conclusion

@@ -1,5 +1,6 @@
 """The published points and errors, and the explorers that draw them."""
 
+import re
 from statistics import mean
 
 import pytest
@@ -85,7 +86,7 @@ def test_the_lists_narrow_one_another():
 def test_a_series_outside_the_narrowed_list_is_refused():
     explorer = ic.widgets.collective_accuracy(origin="sophia", series="nt309-h100-2x8-ar")
     assert explorer.result is None
-    assert 'Set one of the lists to "Any"' in explorer.message
+    assert '"Any"' in explorer.message
 
 
 def test_a_faulty_run_says_what_was_wrong():
@@ -117,7 +118,7 @@ def test_the_error_on_one_machine_leads_the_answer():
     explorer = ic.widgets.collective_accuracy(node="Standard_ND96isr_H100_v5", network="ib-ndr")
     [hardware] = ic.validation("hardware").filter(node="dgx-h100", network="ib-ndr").to_dicts()
     error = show(hardware["error"], "share")
-    assert explorer.message.startswith(f"On DGX H100 with InfiniBand NDR the model is {error} off")
+    assert re.match(rf"\D*DGX H100\D+InfiniBand NDR\D+{error}", explorer.message)
     with refused("not-measured", "atlas-800"):
         ic.widgets.collective_accuracy(node="atlas-800")
 

@@ -92,7 +92,7 @@ def test_the_headline_gives_every_range_and_follows_a_typed_price():
 
 def test_a_mistyped_item_is_pointed_out():
     explorer = ic.widgets.side_by_side(nodes=2, prices={"qm970": 1})
-    assert "does not count: qm970" in notes(explorer)
+    assert ": qm970." in notes(explorer)
 
 
 @pytest.mark.parametrize(

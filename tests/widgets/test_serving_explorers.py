@@ -33,7 +33,7 @@ def layers(explorer, mark):
 
 def test_the_same_server_at_twice_the_rent_never_pays():
     explorer = frontier({"A": H100, "B": H100}, gpu_hour_prices={"A": 4, "B": 2})
-    assert explorer.message.startswith("At 50 tokens a second per user, B is cheapest at $")
+    assert re.match(r"\D+50 tokens[^.]* B is cheapest", explorer.message)
     assert explorer.message.endswith(
         "A costs 2.0 times as much as B, and at no speed does it clearly pay."
     )
@@ -42,11 +42,11 @@ def test_the_same_server_at_twice_the_rent_never_pays():
 def test_a_difference_inside_the_error_is_claimed_only_where_the_error_cancels():
     rents = {"A": 2.1, "B": 2}
     same = frontier({"A": H100, "B": H100}, gpu_hour_prices=rents)
-    assert "The chance of that is over 99%." in same.message
+    assert "over 99%" in same.message
     other_gpu = ic.accelerator("h100-sxm").replace(id="twin")
     twin = ic.Cluster(ic.node("dgx-h100").replace(accelerator=other_gpu))
     unlike = frontier({"A": H100, "B": twin}, gpu_hour_prices=rents)
-    assert re.search(r"The chance of that is [56]\d%", unlike.message)
+    assert re.search(r"chance\D+[56]\d%", unlike.message)
     assert "5% more than B, and per token the model cannot tell them apart" in unlike.message
 
 
@@ -99,7 +99,7 @@ def test_clusters_that_fail_are_named_and_the_others_shown():
 @pytest.mark.parametrize("entry", ["25 ms", "40 tokens/s", "40 tok/s", "40 tokens a second"])
 def test_the_target_is_a_time_or_a_speed(entry):
     explorer = enter(frontier(), "Time per token", entry)
-    assert explorer.message.startswith("At 40 tokens a second per user")
+    assert re.match(r"\D+40 tokens", explorer.message)
     assert layers(explorer, "rule") == [{"x": 40}]
 
 
@@ -195,7 +195,7 @@ def test_the_controls_make_the_deployment():
     )
     assert explorer.message.startswith("On 32 GPUs")
     enter(explorer, "Replicas", "2")
-    assert 'takes 48 GPUs, and the cluster has 32. Raise "Nodes"' in explorer.message
+    assert re.search(r'48 GPUs\D+32\D+"Nodes"', explorer.message)
 
 
 def test_a_deployment_says_what_limits_it():

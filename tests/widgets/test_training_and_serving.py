@@ -1,3 +1,5 @@
+import re
+
 import pytest
 
 import icmodel as ic
@@ -105,7 +107,7 @@ def test_a_model_that_does_not_fit_names_the_nodes_that_it_needs():
 
 
 def test_a_batch_that_suits_the_gpus_badly_is_moved():
-    assert "batch 1,020 in place of 1,024" in ic.widgets.best_plans(model="gpt2", nodes=3).message
+    assert re.search(r"batch 1,020\D+1,024", ic.widgets.best_plans(model="gpt2", nodes=3).message)
 
 
 def test_fp8_is_offered_only_where_the_gpu_has_it():

@@ -220,7 +220,7 @@ def reading_notes(
     collective: str | None, *, ranks: int | None, wrong: int, skipped: Sequence[int]
 ) -> list[str]:
     """The caveats of a log in any format: what it does not tell, and what went wrong in it."""
-    notes = []
+    notes: list[str] = []
     if collective is None:
         notes.append(
             Note(

@@ -101,7 +101,7 @@ def _stated_tying(levels: list[Settings]) -> set[bool]:
     return {flag(level[key], key) for level in levels if level.get(key) is not None}
 
 
-def _assumptions(config: Config, levels: list[Settings]) -> list[str]:
+def _assumptions(config: Config, levels: list[Settings]) -> list[Note]:
     caveats = []
     if config.assumed:
         taken = ", ".join(f"{key}={value}" for key, value in config.assumed.items())
