@@ -147,6 +147,21 @@ def large_fabric(leaves):
     )
 
 
+def large_machine(devices):
+    """Bridged pairs under PCIe switches, as `nvidia-smi topo -m` would print them."""
+    nearest = {1: "X", 2: "NV4", 4: "PIX", 16: "PXB", 128: "NODE", devices: "SYS"}
+
+    def row(a):
+        cells = (
+            next(word for span, word in nearest.items() if a // span == b // span)
+            for b in range(devices)
+        )
+        return "\t".join([f"GPU{a}", *cells])
+
+    header = "".join(f"\tGPU{b}" for b in range(devices))
+    return "\n".join([header, *map(row, range(devices))]) + "\n"
+
+
 def main():
     ib, sizes = ic.Cluster("dgx-h100", 128), np.geomspace(8, 2**34, 10**6)
     rivals = [
@@ -191,6 +206,8 @@ def main():
     )
     print(f"Their odds: {seconds(lambda: ic.sensitivity('llama3-70b', five, **work)):.2f} s")
     serving_odds()
+    many = ic.read_topology(large_machine(512))
+    print(f"Placing 16 of 512 devices: {seconds(lambda: many.place(16)):.2f} s")
     print(f"Placing 8 of 16 NPUs: {seconds(lambda: machine.place(8)):.2f} s")
     print(
         "A fabric for a million endpoints: "

@@ -35,13 +35,17 @@ class Routing:
 
     def reached(self, places: Values) -> Values:
         """How many of the places that share out the experts a token goes to, on average."""
-        open_places = _reached(np.minimum(places, self.groups), self.groups, self.top_groups)
-        open_places = open_places * np.maximum(places / self.groups, 1)
+        distinct, positions = np.unique(places, return_inverse=True)
+        each = np.array([self._reached_of(count) for count in distinct.tolist()])
+        return each[positions].reshape(np.shape(places))
+
+    def _reached_of(self, places: float) -> float:
+        open_places = _reached(min(places, self.groups), self.groups, self.top_groups)
+        open_places *= max(places / self.groups, 1)
         open_experts = max(self.experts * self.top_groups / self.groups, self.top_k)
         return _reached(open_places, open_experts, self.top_k)
 
 
-@np.vectorize
 def _reached(places: float, choices: float, picks: int) -> float:
     """The mean number of places that hold one of `picks` distinct ones of the `choices`."""
     elsewhere = choices - choices / places

@@ -519,9 +519,11 @@ class Collective(Drawable):
         return np.argmin(times, axis=0)
 
     def _of_winner(self, figure: Callable[[Curve], Values]) -> Values:
-        shape = np.shape(self._winner)
-        of_each = np.stack([np.broadcast_to(figure(curve), shape) for curve in self._curves])
-        return np.take_along_axis(of_each, np.expand_dims(self._winner, 0), axis=0)[0]
+        figures = [np.asarray(figure(curve)) for curve in self._curves]
+        found = np.empty(np.shape(self._winner), np.result_type(*figures))
+        for number, each in enumerate(figures):
+            np.copyto(found, each, where=self._winner == number)
+        return found
 
     def _slowest_link(self, curve: Curve) -> Values:
         rates = self._rates

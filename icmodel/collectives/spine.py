@@ -161,16 +161,15 @@ def crossing(
 
 def _imbalance(tier: Tier, flows: Values) -> Values:
     """The flows that ECMP puts on the busiest uplink over those on the average one."""
-    flows, uplinks, groups = np.broadcast_arrays(
-        np.maximum(np.rint(flows), 1), tier.uplinks, tier.groups
-    )
-    busiest = np.empty(flows.shape)
-    for count, links in set(zip(flows.ravel().tolist(), uplinks.ravel().tolist(), strict=True)):
-        where = (flows == count) & (uplinks == links)
-        distinct, positions = np.unique(groups[where], return_inverse=True)
-        on_each = np.broadcast_to(_busiest(int(count), links, distinct), distinct.shape)
-        busiest[where] = on_each[positions]
-    return busiest * uplinks / flows
+    flows = np.maximum(np.rint(flows), 1)
+    shape = np.broadcast_shapes(np.shape(flows), np.shape(tier.uplinks), np.shape(tier.groups))
+    # Many groups and sizes are alike, so each pair of flows and uplinks is worked out once.
+    pairs, pair = np.unique(flows + 1j * tier.uplinks + np.zeros(shape), return_inverse=True)
+    groups, group = np.unique(tier.groups, return_inverse=True)
+    busiest = np.empty((len(pairs), len(groups)))
+    for row, each in zip(busiest, pairs.tolist(), strict=True):
+        row[:] = _busiest(int(each.real), each.imag, groups)
+    return busiest[pair.reshape(shape), group.reshape(np.shape(tier.groups))] * tier.uplinks / flows
 
 
 def _busiest(flows: int, uplinks: float, groups: Values) -> Values:

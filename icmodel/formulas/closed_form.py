@@ -20,7 +20,10 @@ _ROUNDING_ERROR = 1e-12  # relative
 
 def is_symbolic(*values: Values) -> bool:
     """Whether any of the values is a SymPy expression."""
-    return any(hasattr(value, "free_symbols") for value in values)
+    for value in values:  # noqa: SIM110, since a generator takes thrice as long in every formula
+        if hasattr(value, "free_symbols"):
+            return True
+    return False
 
 
 def _on_numbers_or_symbols(
@@ -77,8 +80,11 @@ def log2(value: Values) -> Values:
 
 def norm(first: Values, second: Values, power: Values) -> Values:
     """`(first**power + second**power) ** (1 / power)`, without underflow for tiny times."""
-    scale = 1 if is_symbolic(first, second, power) else np.maximum(np.maximum(first, second), _TINY)
-    return scale * ((first / scale) ** power + (second / scale) ** power) ** (1 / power)
+    if is_symbolic(first, second, power):
+        return (first**power + second**power) ** (1 / power)
+    larger = np.maximum(first, second)
+    ratio = np.minimum(first, second) / np.maximum(larger, _TINY)
+    return larger * (1 + ratio**power) ** (1 / power)
 
 
 def typeset(expression: Any) -> str:

@@ -17,41 +17,43 @@ from icmodel.models.shape import Shape
 
 @dataclass(frozen=True, eq=False)
 class Layers:
-    """So many layers, and how often each block occurs in them."""
+    """So many layers, and how often each block occurs in them. Arrays stand for several runs."""
 
-    count: int
-    blocks: tuple[tuple[Block, int], ...]
+    count: Values
+    blocks: tuple[tuple[Block, Values], ...]
 
     def total(self, of: Callable[[Block], Values]) -> Values:
         """The sum of something over all blocks."""
         return sum(times * of(block) for block, times in self.blocks)
 
     @functools.cached_property
-    def weights(self) -> int:
+    def weights(self) -> Values:
         """The weights that every token passes through."""
-        return int(self.total(lambda block: block.weights))
+        return self.total(lambda block: block.weights)
 
     @functools.cached_property
-    def expert_weights(self) -> int:
+    def expert_weights(self) -> Values:
         """The weights of all routed experts."""
-        return int(self.total(lambda block: block.expert_weights))
+        return self.total(lambda block: block.expert_weights)
 
     @functools.cached_property
-    def active_expert_weights(self) -> int:
+    def active_expert_weights(self) -> Values:
         """The weights of the routed experts that one token passes through."""
-        return int(self.total(lambda block: block.active_expert_weights))
+        return self.total(lambda block: block.active_expert_weights)
 
     @functools.cached_property
-    def block_count(self) -> int:
+    def block_count(self) -> Values:
         """Blocks of any kind: two to a layer, unless it lacks one."""
         return sum(times for _, times in self.blocks)
 
     @functools.cached_property
-    def expert_blocks(self) -> int:
+    def expert_blocks(self) -> Values:
         """Blocks that route tokens to experts."""
         return sum(times for block, times in self.blocks if block.expert_weights)
 
     def __str__(self) -> str:
+        if np.ndim(self.count):
+            return "each run of layers"
         return ", ".join(f"{times} x {block.title}" for block, times in self.blocks)
 
 
@@ -115,6 +117,23 @@ def fullest_stage(model: Shape, stages: int, length: float = 1) -> Layers:
     count = math.ceil(model.layers / stages)
     start = int(np.argmax(np.round(totals[count:] - totals[:-count], 9)))
     return _tally(layers[start : start + count])
+
+
+def fullest_stages(model: Shape, stages: Values, length: float) -> Layers:
+    """The `fullest_stage` for one number of stages, or for each of an array of them."""
+    if not np.ndim(stages):
+        return fullest_stage(model, int(stages), length)
+    positions = stages.astype(np.intp)
+    blocks = [block for block, _ in all_layers(model).blocks]
+    times = np.zeros((len(blocks), positions.max() + 1))
+    for count in np.flatnonzero(np.bincount(positions.ravel())).tolist():
+        for block, own in fullest_stage(model, count, length).blocks:
+            times[blocks.index(block), count] = own
+    found = zip(blocks, times, strict=True)
+    return Layers(
+        np.ceil(model.layers / stages),
+        tuple((block, own[positions]) for block, own in found if own.any()),
+    )
 
 
 def embedding_weights(model: Shape) -> int:

@@ -173,13 +173,13 @@ class Transformer(Shape):
     def parameters(self) -> int:
         """The number of weights in all."""
         layers = all_layers(self)
-        return layers.weights + layers.expert_weights + embedding_weights(self)
+        return int(layers.weights + layers.expert_weights + embedding_weights(self))
 
     @property
     def active_parameters(self) -> int:
         """The number of weights that one token passes through, embeddings included."""
         layers = all_layers(self)
-        return layers.weights + layers.active_expert_weights + embedding_weights(self)
+        return int(layers.weights + layers.active_expert_weights + embedding_weights(self))
 
 
 def _texts(value: object, name: str) -> tuple[str, ...]:

@@ -10,7 +10,7 @@ import numpy as np
 
 from icmodel.core.errors import InputError, callback, flag
 from icmodel.core.types import Values
-from icmodel.studies.sweep_columns import BREAKDOWN, Columns, Row, joined, labels_of
+from icmodel.studies.sweep_columns import BREAKDOWN, Columns, Row, cells_of, joined, labels_of
 from icmodel.studies.swept_function import Refusal, SweptFunction
 
 if TYPE_CHECKING:
@@ -106,6 +106,7 @@ class _Grid:
         self.shape = [len(values) for values in self.axes.values()]
         self.size = math.prod(self.shape)
         self.cells = {key: labels_of(values) for key, values in self.axes.items()}
+        self.labels = {key: cells_of(cells) for key, cells in self.cells.items()}
         self.arrays = swept.as_arrays(self.axes)
 
     def outcomes(self) -> Iterator[_Outcome]:
@@ -124,8 +125,11 @@ class _Grid:
         call = self.arguments | {key: self.axes[key][at[0]] for key, at in places.items()}
         is_one = len(batch) == 1
         varying = [key for key in self.arrays if np.ptp(places[key])]
-        call |= {key: self.arrays[key][places[key]] for key in varying}
-        columns = self.swept.columns(call, breakdown=self.breakdown, count=len(batch))
+        # A batch is a box of the grid, so each argument goes along an axis of its own.
+        edges = np.ix_(*(np.flatnonzero(np.bincount(places[key])) for key in varying))
+        call |= {key: self.arrays[key][edge] for key, edge in zip(varying, edges, strict=True)}
+        shape = tuple(edge.size for edge in edges)
+        columns = self.swept.columns(call, breakdown=self.breakdown, shape=shape)
         refusal = columns if isinstance(columns, Refusal) else None
         if refusal and not is_one and not self._holds_for_any_values(refusal, call, varying):
             # A refusal of some nodes holds for all sizes, so those are split first.
@@ -134,16 +138,14 @@ class _Grid:
             yield from self._outcomes_of(batch[is_lower])
             yield from self._outcomes_of(batch[~is_lower])
             return
-        labels = {
-            key: [self.cells[key][place] for place in at.tolist()] for key, at in places.items()
-        }
+        labels = {key: self.labels[key][at] for key, at in places.items()}
         results = {} if isinstance(columns, Refusal) else columns
         yield _Outcome(batch, joined(labels, results), refusal)
 
     def _holds_for_any_values(self, refusal: Refusal, call: Row, varying: list[str]) -> bool:
         """Whether the call is refused in the same words with nothing in its arrays."""
         emptied = call | {key: np.empty(0) for key in varying}
-        return self.swept.columns(emptied, breakdown=self.breakdown, count=0) == refusal
+        return self.swept.columns(emptied, breakdown=self.breakdown, shape=(0,)) == refusal
 
 
 def _frame(
@@ -157,12 +159,14 @@ def _frame(
     reported_percent = 0
     for numbers, columns, refusal in grid.outcomes():
         if refusal and not keep_going:
-            first = {name: cells[0] for name, cells in columns.items()}
+            first = {name: cells[:1].tolist()[0] for name, cells in columns.items()}
             raise InputError(f"At {first}: {refusal.reason}")
         if refusal:
             reasons |= dict.fromkeys(numbers.tolist(), refusal.reason)
         for name, cells in columns.items():
-            table[name][numbers] = np.array(cells, dtype=object)
+            if len(numbers) == grid.size and not refusal:
+                table[name] = np.empty_like(cells)
+            table[name][numbers] = cells
         done += len(numbers)
         percent = 100 * done // grid.size
         if progress and percent > reported_percent:
@@ -170,7 +174,10 @@ def _frame(
             reported_percent = percent
     if reasons:
         _match_valid_rows(grid, table, reasons)
-    frame = pl.DataFrame({name: cells.tolist() for name, cells in table.items()}, strict=False)
+    series = {
+        name: cells.tolist() if cells.dtype.kind in "OU" else cells for name, cells in table.items()
+    }
+    frame = pl.DataFrame(series, strict=False)
     if grid.breakdown:
         is_valid = pl.Series([number not in reasons for number in range(grid.size)])
         parts = [name for name in frame.columns if name.startswith(BREAKDOWN)]

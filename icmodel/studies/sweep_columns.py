@@ -1,6 +1,7 @@
 """A model's result as the cells of a sweep."""
 
 import dataclasses
+import math
 import re
 from collections.abc import Mapping, Sequence
 
@@ -15,7 +16,8 @@ from icmodel.core.types import Values
 from icmodel.training.memory import Memory
 
 Row = dict[str, object]
-Columns = dict[str, list[object]]
+Columns = dict[str, Values]  # flat arrays
+Shape = tuple[int, ...]  # of the combinations of one call; empty for one
 
 BREAKDOWN = "breakdown_"  # starts the name of each column that is a part of the time
 
@@ -32,9 +34,9 @@ _NO_COLUMN = (
 _SCALARS = (bool, int, float, str, type(None), np.generic)
 
 
-def check_result(result: object, function_name: str, *, breakdown: bool, count: int) -> None:
+def check_result(result: object, function_name: str, *, breakdown: bool, shape: Shape) -> None:
     """Refuse a function whose results do not make rows, or lack the breakdown that is asked for."""
-    is_batch = count != 1 and isinstance(result, np.ndarray) and result.dtype != object
+    is_batch = bool(shape) and isinstance(result, np.ndarray) and result.dtype != object
     if not (is_batch or isinstance(result, (*_SCALARS, Result, Input))):
         raise InputError(
             f"function: {function_name} returns a {type(result).__name__}, "
@@ -47,8 +49,8 @@ def check_result(result: object, function_name: str, *, breakdown: bool, count: 
         )
 
 
-def columns_of(result: object, function_name: str, *, breakdown: bool, count: int) -> Columns:
-    """A result's public numbers and labels, with a cell for each of `count` combinations."""
+def columns_of(result: object, function_name: str, *, breakdown: bool, shape: Shape) -> Columns:
+    """A result's public numbers and labels, with a cell for each combination."""
     values: Row = {function_name: result}
     if isinstance(result, Result | Input):
         values = {name: getattr(result, name) for name in _public_attributes(result)}
@@ -59,9 +61,9 @@ def columns_of(result: object, function_name: str, *, breakdown: bool, count: in
     for name, value in values.items():
         figure = value.total if isinstance(value, Memory) else value
         if isinstance(figure, _SCALARS):
-            columns[name] = [cell(figure)] * count
-        elif count != 1 and isinstance(figure, np.ndarray):
-            columns[name] = np.broadcast_to(figure, count).tolist()
+            columns[name] = cells_of([cell(figure)]).repeat(math.prod(shape))
+        elif shape and isinstance(figure, np.ndarray):
+            columns[name] = np.broadcast_to(figure, shape).ravel()
     return columns
 
 
@@ -70,11 +72,23 @@ def joined(labels: Columns, results: Columns) -> Columns:
     columns = labels | results
     # What was asked for stays, unless the result holds it as a number: "1 GiB" becomes bytes.
     for key in labels.keys() & results.keys():
-        columns[key] = [
-            found if isinstance(label, str) and isinstance(found, float) else label
-            for label, found in zip(labels[key], results[key], strict=True)
-        ]
+        columns[key] = labels[key]
+        if labels[key].dtype == object:
+            pairs = zip(labels[key].tolist(), results[key].tolist(), strict=True)
+            columns[key] = cells_of(
+                [
+                    found if isinstance(label, str) and isinstance(found, float) else label
+                    for label, found in pairs
+                ]
+            )
     return columns
+
+
+def cells_of(values: Sequence[object]) -> Values:
+    """Cells as an array: of their own type if all are floats, or all small whole numbers."""
+    is_floats = all(type(each) is float for each in values)
+    is_counts = all(type(each) is int and abs(each) < 2**63 for each in values)
+    return np.array(values, dtype=None if is_floats or is_counts else object)
 
 
 def cell(value: object) -> object:

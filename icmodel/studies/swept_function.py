@@ -16,7 +16,7 @@ from icmodel.core.types import Values
 from icmodel.formulas.closed_form import Formula
 from icmodel.hardware.links import transfer_time
 from icmodel.jobs.data_parallel import data_parallel, required_bandwidth
-from icmodel.studies.sweep_columns import Columns, check_result, columns_of
+from icmodel.studies.sweep_columns import Columns, Shape, check_result, columns_of
 from icmodel.training.plan import Plan
 
 # The arguments whose own fields can be swept too.
@@ -88,8 +88,8 @@ class SweptFunction:
                 raise InputError(f"{key} holds lists or arrays. Give one flat list of its values.")
         return {}
 
-    def columns(self, given: dict[str, Any], *, breakdown: bool, count: int) -> Columns | Refusal:
-        """The cells of a call on `count` combinations. A fault of the sweep itself is raised."""
+    def columns(self, given: dict[str, Any], *, breakdown: bool, shape: Shape) -> Columns | Refusal:
+        """The cells of a call on some combinations. A fault of the sweep itself is raised."""
         try:
             call = self._with_holders_built(given)
             self.signature.bind(**call)
@@ -101,9 +101,9 @@ class SweptFunction:
             result = self.function(**call)
         except InputError as error:
             return Refusal(str(error))
-        check_result(result, self.name, breakdown=breakdown, count=count)
+        check_result(result, self.name, breakdown=breakdown, shape=shape)
         try:
-            return columns_of(result, self.name, breakdown=breakdown, count=count)
+            return columns_of(result, self.name, breakdown=breakdown, shape=shape)
         except InputError as error:
             return Refusal(str(error))
 

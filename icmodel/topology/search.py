@@ -2,8 +2,12 @@
 
 import functools
 import itertools
+from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from typing import TYPE_CHECKING, NamedTuple
+
+import networkx as nx
+import numpy as np
 
 from icmodel.clusters.cluster import Cluster
 from icmodel.collectives.predict import Collective, all_reduce
@@ -58,18 +62,6 @@ class _Cost(NamedTuple):
     time: float
 
 
-class _Bond(NamedTuple):
-    """What joins one device to another, or to several in sum."""
-
-    links: int
-    distance: int
-
-    @property
-    def looseness(self) -> tuple[int, int]:
-        """A key that sorts the most links first, and among equals the nearest."""
-        return -self.links, self.distance
-
-
 class Chooser:
     """Scores and chooses sets of a machine's devices."""
 
@@ -78,11 +70,12 @@ class Chooser:
         self._surroundings = surroundings
         self._islands = [frozenset(island) for island in wiring.islands]
         self._predict = functools.cache(self._all_reduce_of)
-        # By distance, the farthest first: for each device, those at least so far from it.
-        self._beyond = {
-            distance: {device: self._at_least(distance, device) for device in wiring.graph}
-            for distance in range(ACROSS_SOCKETS, 0, -1)
-        }
+        # By two devices' places in the graph: their links, and their distance on PCIe.
+        self._place = {device: place for place, device in enumerate(wiring.graph)}
+        self._links = nx.to_numpy_array(wiring.graph, dtype=np.dtype(np.int64))
+        self._distances = np.array(
+            [[wiring.distance.get((a, b), 0) for b in self._place] for a in self._place]
+        )
 
     def all_reduce(self, devices: Devices) -> Collective:
         """The all-reduce of `SIZE` bytes on these devices."""
@@ -103,11 +96,6 @@ class Chooser:
         worst = max(costs, key=lambda choice: _badness(costs[choice]))
         return Outcome(best, worst, is_exact)
 
-    def _at_least(self, distance: int, device: int) -> frozenset[int]:
-        """The devices that are at least so far from one on PCIe."""
-        others = (other for other in self._wiring.graph if other != device)
-        return frozenset(each for each in others if self._wiring.distance[device, each] >= distance)
-
     def _shape(self, devices: Devices) -> _Shape:
         """The shape of a choice. Its PCIe distance counts only between several pieces."""
         chosen = frozenset(devices)
@@ -119,10 +107,8 @@ class Chooser:
 
     def _farthest(self, chosen: frozenset[int]) -> int:
         """The greatest PCIe distance between two of these devices."""
-        for distance, beyond in self._beyond.items():
-            if any(not beyond[device].isdisjoint(chosen) for device in chosen):
-                return distance
-        return 0
+        places = [self._place[device] for device in chosen]
+        return int(self._distances[places][:, places].max())
 
     def _all_reduce_of(self, shape: _Shape) -> Collective:
         """The all-reduce on a node of this shape."""
@@ -171,32 +157,27 @@ class Chooser:
                 return True
         return False
 
-    def _bond(self, a: int, b: int) -> _Bond:
-        """What joins two devices."""
-        return _Bond(self._wiring.links(a, b), self._wiring.distance[a, b])
-
-    def _are_twins(self, a: int, b: int) -> bool:
-        """Whether two devices can be swapped in any choice without changing its rank."""
-        active_links = self._wiring.active_links
-        staged = self._wiring.staged
-        others = [other for other in self._wiring.graph if other not in (a, b)]
-        return (
-            self._surroundings[a] == self._surroundings[b]
-            and active_links.get(a) == active_links.get(b)
-            and all(self._bond(a, other) == self._bond(b, other) for other in others)
-            and all(((a, other) in staged) == ((b, other) in staged) for other in others)
-        )
-
     def _interchangeable(self, free: Sequence[int]) -> list[list[int]]:
-        """The free devices in classes of twins."""
-        classes: list[list[int]] = []
+        """The free devices, in classes whose members can be swapped in any choice."""
+        is_staged = np.zeros(self._links.shape, dtype=bool)
+        for a, b in self._wiring.staged:
+            is_staged[self._place[a], self._place[b]] = True
+        bonds = (self._links * (ACROSS_SOCKETS + 1) + self._distances) * 2 + is_staged
+        bonds = bonds.astype(np.int16)
+        classes: dict[int, list[int]] = {}  # by the place of the first member
+        firsts_of: dict[object, list[int]] = defaultdict(list)
         for device in free:
-            twins = next((each for each in classes if self._are_twins(device, each[0])), None)
-            if twins is None:
-                classes.append([device])
+            place = self._place[device]
+            firsts = firsts_of[self._surroundings[device], self._wiring.active_links.get(device)]
+            differs = bonds[firsts] != bonds[place]
+            differs[:, place] = differs[range(len(firsts)), firsts] = False
+            twins = np.flatnonzero(~differs.any(axis=1))
+            if len(twins):
+                classes[firsts[twins[0]]].append(device)
             else:
-                twins.append(device)
-        return classes
+                classes[place] = [device]
+                firsts.append(place)
+        return list(classes.values())
 
     def _greedy_choices(
         self, classes: list[list[int]], free: Sequence[int], n: int
@@ -209,16 +190,17 @@ class Chooser:
 
     def _grow(self, seed: int, free: Sequence[int], n: int, *, tightest: bool) -> Devices:
         """Keep adding the device that is most, or least, tightly joined to those chosen."""
-        pick = min if tightest else max
+        places = [self._place[device] for device in free]
+        # The most links come first, and among equals the least distance.
+        looseness = np.zeros(len(free))
+        one_link = n * (ACROSS_SOCKETS + 1)
         chosen = [seed]
-        bonds = {device: _Bond(links=0, distance=0) for device in free if device != seed}
         while len(chosen) < n:
-            for device, so_far in bonds.items():
-                added = self._bond(device, chosen[-1])
-                bonds[device] = _Bond(so_far.links + added.links, so_far.distance + added.distance)
-            picked = pick(bonds, key=lambda device: bonds[device].looseness)
-            chosen.append(picked)
-            del bonds[picked]
+            last = self._place[chosen[-1]]
+            added = self._distances[last, places] - one_link * self._links[last, places]
+            looseness += added if tightest else -added
+            looseness[free.index(chosen[-1])] = np.inf
+            chosen.append(free[int(np.argmin(looseness))])
         return tuple(sorted(chosen))
 
 

@@ -69,8 +69,8 @@ class Compute:
         trace = self.grid.trace
         stage = self.grid.stage
 
-        def launches(what: str, constant: str, count: float) -> Values:
-            if not count:
+        def launches(what: str, constant: str, count: Values) -> Values:
+            if not np.any(count):
                 return 0.0
             seconds = self.device.constant(constant) * 1e-3
             each = trace.given(seconds, f"launching one of the {what}, fitted", f"T_{what}", "time")
@@ -142,7 +142,7 @@ class Compute:
         if read_bytes < VALUE_BYTES:  # they are written out in 16 bits, and read again
             read_bytes += 2 * VALUE_BYTES
         weights = stage.weights / grid.tp
-        if stage.expert_weights:
+        if grid.has_experts:
             weights = weights + stage.expert_weights / grid.expert_ranks
         return Pass(
             layers=stage,

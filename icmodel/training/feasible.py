@@ -35,7 +35,7 @@ def runs(grid: Grid, usable: float) -> Values:
     # The two sides have few axes each, so that only the answer has them all.
     room = usable - (memory.weights + memory.gradients + memory.optimizer)
     fits = np.broadcast_to(memory.activations <= room, shape_of(grid))
-    return _accepted(grid, fits) if fits.any() else fits
+    return accepted(grid, fits) if fits.any() else fits
 
 
 def fewest_gpus(space: Space, cluster: Cluster) -> float:
@@ -44,7 +44,8 @@ def fewest_gpus(space: Space, cluster: Cluster) -> float:
     return least_size / usable_memory(cluster.gpu)
 
 
-def _accepted(grid: Grid, among: Values) -> Values:
+def accepted(grid: Grid, among: Values) -> Values:
+    """Whether each plan is `among` some, and its stack accepts it."""
     # Smallest first, so that most are joined before they have all axes.
     masks = sorted((refusal.where for refusal in refusals(grid)), key=np.size)
     return among & np.logical_not(functools.reduce(np.logical_or, masks, np.False_))
@@ -91,8 +92,8 @@ def _held_splits(space: Space) -> str:
 
 def _least_memory(grid: Grid) -> float:
     """The bytes of the smallest plan that the stack accepts."""
-    accepted = _accepted(grid, np.ones(shape_of(grid), dtype=bool))
-    return float(np.where(accepted, training_memory(grid).total, math.inf).min())
+    is_accepted = accepted(grid, np.ones(shape_of(grid), dtype=bool))
+    return float(np.where(is_accepted, training_memory(grid).total, math.inf).min())
 
 
 def _commonest_refusal(grids: Iterable[Grid]) -> str:

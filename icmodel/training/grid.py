@@ -8,7 +8,7 @@ import numpy as np
 from icmodel.core.types import Values
 from icmodel.formulas import workloads
 from icmodel.formulas.trace import SILENT, Trace
-from icmodel.models.layers import Layers, fullest_stage
+from icmodel.models.layers import Layers, fullest_stages
 from icmodel.models.transformer import Transformer
 from icmodel.training.plan_fields import RECOMPUTE, SPLITS, PlanFields
 from icmodel.training.stack import Stack, stack_of
@@ -22,8 +22,8 @@ class Grid:
     base: PlanFields
     gpus: Values
     global_batch: Values
-    tp: float
-    pp: float
+    tp: Values
+    pp: Values
     cp: Values
     ep: Values
     expert_tp: Values
@@ -57,20 +57,27 @@ class Grid:
     @functools.cached_property
     def stage(self) -> Layers:
         """The layers of the fullest pipeline stage."""
-        return fullest_stage(self.model, int(self.pp), self.base.seq_len)
+        return fullest_stages(self.model, self.pp, self.base.seq_len)
 
-    @property
-    def spare_layers(self) -> float:
+    @functools.cached_property
+    def spare_layers(self) -> Values:
         """Stages that have one layer fewer than the fullest."""
         return self.stage.count * self.pp - self.model.layers
 
-    @property
-    def with_mtp(self) -> float:
+    @functools.cached_property
+    def with_mtp(self) -> Values:
         """Layers with the multi-token prediction ones, which take any spare place, over without."""
-        extra = max(self.model.mtp_layers - min(self.spare_layers, 1), 0)
+        if not self.model.mtp_layers:
+            return 1.0
+        extra = np.maximum(self.model.mtp_layers - np.minimum(self.spare_layers, 1), 0)
         return 1 + extra / self.stage.count
 
-    @property
+    @functools.cached_property
+    def has_experts(self) -> bool:
+        """Whether the fullest stage routes tokens. Plans of one grid must agree in that."""
+        return any(block.expert_weights for block, _ in self.stage.blocks)
+
+    @functools.cached_property
     def replicas(self) -> Values:
         """Ranks that hold the same weights, routed experts apart: data times context."""
         return self.gpus / (self.tp * self.pp)
@@ -97,7 +104,7 @@ class Grid:
         )
 
     @property
-    def sequence_shards(self) -> float:
+    def sequence_shards(self) -> Values:
         """Ways in which the activations between the matrix products are split."""
         return self.tp if self.base.sequence_parallel else 1.0
 

@@ -7,6 +7,7 @@ import numpy as np
 
 from icmodel.core.types import Values
 from icmodel.formulas import workloads
+from icmodel.formulas.trace import select
 from icmodel.models.layers import embedding_weights
 from icmodel.models.precision import VALUE_BYTES
 from icmodel.training.grid import Grid
@@ -41,7 +42,7 @@ def holdings(grid: Grid) -> list[Holding]:
     """The weights that every data rank holds and, for a mixture of experts, the routed ones."""
     stage = grid.stage
     embeddings = _embeddings(grid)
-    adapters = 0
+    adapters: Values = 0
     in_layers = stage.weights * grid.with_mtp
     in_experts = stage.expert_weights * grid.with_mtp
     trained = in_layers + embeddings
@@ -63,7 +64,7 @@ def holdings(grid: Grid) -> list[Holding]:
         shards=shards,
         stride=grid.tp,
     )
-    if not stage.expert_weights:
+    if not grid.has_experts:
         return [common]
 
     # Of the GPUs that shard the other weights, those that hold the same experts shard these.
@@ -81,20 +82,18 @@ def holdings(grid: Grid) -> list[Holding]:
     return [common, experts]
 
 
-def _embeddings(grid: Grid) -> int:
+def _embeddings(grid: Grid) -> Values:
     """The weights outside its layers that the fullest stage holds."""
     model = grid.model
-    if grid.pp == 1:
-        return embedding_weights(model)
     table = model.hidden * model.vocab
-    if grid.spare_layers < 2:
-        return table
-    # The first stage and the last each take their table in place of a layer.
-    return max(table - grid.stage.weights // grid.stage.count, 0)
+    # With two places to spare, the first stage and the last take their table in place of a layer.
+    beyond_a_layer = np.maximum(table - grid.stage.weights // grid.stage.count, 0)
+    in_pipeline = select(grid.spare_layers < 2, table, beyond_a_layer)
+    return select(grid.pp == 1, embedding_weights(model), in_pipeline)
 
 
-def _size(grid: Grid, what: str, weights: float, value_bytes: float, ranks: Values) -> Values:
-    if not weights:
+def _size(grid: Grid, what: str, weights: Values, value_bytes: float, ranks: Values) -> Values:
+    if not np.any(weights):
         return 0.0
     return grid.trace(
         f"Bytes of {what} on one rank",

@@ -128,7 +128,7 @@ def _activations(grid: Grid) -> Values:
     model = grid.model
     count = grid.stage.count
     inner, outer = _token_bytes(grid)
-    scores = 0.0
+    scores: Values = 0.0
     if not grid.base.flash_attention:
         heads = grid.stage.total(lambda block: block.score_heads)
         scores = _SCORE_BYTES * heads * grid.base.seq_len
@@ -163,7 +163,7 @@ def _activations(grid: Grid) -> Values:
     return trace.step("Memory for all activations", "M_activations", "size", peak + rebuilt)
 
 
-def _token_bytes(grid: Grid) -> tuple[float, float]:
+def _token_bytes(grid: Grid) -> tuple[Values, Values]:
     """What a token leaves for the backward pass inside the stage's blocks, and between them."""
     stage = grid.stage
     block_inputs = stage.block_count * grid.model.hidden
@@ -171,7 +171,7 @@ def _token_bytes(grid: Grid) -> tuple[float, float]:
     inner = VALUE_BYTES * stage.total(lambda block: block.inner_width)
     outer = VALUE_BYTES * (2 * block_inputs + routed)  # before and after each block's norm
     if not grid.base.flash_attention:  # Megatron's layer of 2022 also keeps dropout masks
-        outer += block_inputs
+        outer = outer + block_inputs
     saved = VALUE_BYTES - BYTES[grid.base.precision]  # the products' inputs are kept as they ran
     inner -= saved * stage.total(lambda block: block.product_width)
     outer -= saved * (block_inputs + routed)

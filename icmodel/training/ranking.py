@@ -86,7 +86,7 @@ class _Candidate:
 def least_time(rates: Rates, grid: Grid, sent: Traffic, synced: Sync) -> Values:
     """The seconds for the requested batch that no sharding beats, with at least this traffic."""
     parts = timeline(rates.cluster, _most_sharded(grid), sent, synced, fitted("training"))
-    return _for_requested_batch(parts.total(), grid)
+    return for_requested_batch(parts.total(), grid)
 
 
 def may_fit(rates: Rates, grid: Grid) -> Values:
@@ -95,7 +95,8 @@ def may_fit(rates: Rates, grid: Grid) -> Values:
     return training_memory(_most_sharded(grid)).total <= usable
 
 
-def _for_requested_batch(seconds: Values, grid: Grid) -> Values:
+def for_requested_batch(seconds: Values, grid: Grid) -> Values:
+    """A step's seconds, scaled to the batch that was asked for."""
     return seconds * (grid.base.global_batch / grid.global_batch)
 
 
@@ -167,7 +168,7 @@ def _timed(rates: Rates, grid: Grid, cutoff: float) -> Columns:
         rates.cluster, grid, traffic(rates, grid), sync(rates, grid), fitted("training")
     )
     running = runs(grid, usable_memory(rates.cluster.gpu))
-    time = np.broadcast_to(_for_requested_batch(parts.total(), grid), running.shape)
+    time = np.broadcast_to(for_requested_batch(parts.total(), grid), running.shape)
     is_kept = running & (time <= cutoff)
     columns: Columns = {name: np.asarray(getattr(grid, name), dtype=np.int32) for name in IN_GRID}
     columns |= {

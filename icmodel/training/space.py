@@ -98,18 +98,18 @@ class Space:
         exact.batch_tolerance = 0
         return exact
 
-    def batch_for(self, data_ranks: Values, pp: int) -> Values:
+    def batch_for(self, data_ranks: Values, pp: Values) -> Values:
         """The nearest batch that divides among so many ranks; zero if it is too far off.
 
         It is not moved for an unusual pipeline: one that was not asked for, and whose stages
         neither number a power of two nor divide the layers, with or without the output layer.
         """
         divides_layers = -self.model.layers % pp <= 1
-        is_usual = "pp" in self.held or divides_layers or pp.bit_count() == 1
+        is_usual = ("pp" in self.held) | divides_layers | (pp & (pp - 1) == 0)
         wanted = self.base.global_batch
-        leeway = self.batch_tolerance * wanted if is_usual else 0
         nearest = np.ceil(wanted / data_ranks - 0.5) * data_ranks
-        return np.where(abs(nearest - wanted) <= leeway, nearest, 0)
+        is_near = abs(nearest - wanted) <= self.batch_tolerance * wanted * is_usual
+        return np.where(is_near, nearest, 0)
 
     def pipelines(self) -> list[tuple[int, int]]:
         """Every (tp, pp) that divides the model."""
@@ -118,6 +118,14 @@ class Space:
             for tp in self.allowed("tp", divisors(self.model.heads))
             for pp in self.allowed("pp", range(1, self.model.layers + 1))
         ]
+
+    def chunk_counts(self, pp: int) -> list[int]:
+        """Each number of virtual stages."""
+        return self.allowed("virtual_stages", range(1, most_chunks(self.model, pp) + 1))
+
+    def recomputes(self) -> list[int]:
+        """Each way to recompute, as its place in `RECOMPUTE`."""
+        return [RECOMPUTE.index(name) for name in self.allowed("recompute", RECOMPUTE)]
 
     def grids(self, gpus: int, cluster: Cluster | None = None) -> list[Grid]:
         """The plans that divide the job: a grid for each tp, pp and rack fill."""
@@ -152,34 +160,36 @@ class Space:
             for cp in self.allowed("cp", divisors(math.gcd(together, self.base.seq_len)))
             for row in self.batches(cp, replicas // cp, int(self.batch_for(replicas // cp, pp)))
         ]
-        shardings = self._shardings(together)
+        shardings = self.shardings(together)
         for fill, experts in self._by_fill(cluster, self.experts(tp, together * tp)).items():
             if batches and experts and shardings:
                 base = usual.replace(domain_gpus=fill) if fill else usual
-                yield from self.grid(base, tp, pp, gpus, batches, experts, shardings)
+                yield from self._grid(base, tp, pp, gpus, batches, experts, shardings)
 
-    def grid(
+    def _grid(
         self,
         base: Plan,
         tp: int,
         pp: int,
-        gpus: Values,
+        gpus: int,
         batches: Rows,
         experts: Rows,
         shardings: Rows,
     ) -> Iterator[Grid]:
         """The grid with these axes and each interleaving and recomputation, unless it is empty."""
-        counts = self.allowed("virtual_stages", range(1, most_chunks(self.model, pp) + 1))
-        recomputes = [(RECOMPUTE.index(name),) for name in self.allowed("recompute", RECOMPUTE)]
-        axes = (batches, [(count,) for count in counts], experts, shardings, recomputes)
+        counts = [(count,) for count in self.chunk_counts(pp)]
+        axes = (batches, counts, experts, shardings, [(way,) for way in self.recomputes()])
         if all(axes):
             fields = _fields_along(axes)
             yield Grid(model=self.model, base=base, gpus=gpus, tp=float(tp), pp=float(pp), **fields)
 
     def batches(self, cp: int, data_ranks: int, batch: int) -> list[tuple[int, int, int]]:
         """Each (cp, global_batch, micro_batch) for a batch; none if that is zero."""
-        sizes = self.allowed("micro_batch", divisors(batch // data_ranks))
-        return [(cp, batch, size) for size in sizes]
+        return [(cp, batch, size) for size in self.micro_batches(batch // data_ranks)]
+
+    def micro_batches(self, sequences: int) -> list[int]:
+        """Each size of a micro-batch for a rank that has so many sequences."""
+        return self.allowed("micro_batch", divisors(sequences))
 
     def _allows(self, name: str, value: object) -> bool:
         return name not in self.held or value in self.held[name]
@@ -188,7 +198,7 @@ class Space:
         """The values of a field that the user has not ruled out."""
         return [value for value in values if self._allows(name, value)]
 
-    def _shardings(self, replicas: int) -> list[tuple[int, int]]:
+    def shardings(self, replicas: int) -> list[tuple[int, int]]:
         """Each (zero, shard_group). Without ZeRO, and where it is left out, a group is all."""
         groups = [size for size in divisors(replicas) if self._allows("shard_group", size)]
         if replicas not in groups and self._allows("shard_group", None):
@@ -280,6 +290,4 @@ def _taken(grid: Grid, axis: int, positions: Values) -> Grid:
     fields: dict[str, Any] = {
         name: getattr(grid, name).take(positions, axis) for name in _AXES[axis]
     }
-    if np.ndim(grid.gpus) and axis == 0:
-        fields["gpus"] = grid.gpus.take(positions, axis)
     return dataclasses.replace(grid, **fields)

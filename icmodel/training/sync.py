@@ -27,7 +27,7 @@ class Sync(NamedTuple):
 
 def sync(rates: Rates, grid: Grid) -> Sync:
     """The traffic of all kinds of weight together."""
-    if np.all(grid.replicas == 1) and not grid.stage.expert_weights:
+    if np.all(grid.replicas == 1) and not grid.has_experts:
         return Sync()
     kinds = [_Replicas(rates, grid, held).sync() for held in holdings(grid)]
     return Sync(*(sum(of_each_kind) for of_each_kind in zip(*kinds, strict=True)))

@@ -108,10 +108,8 @@ def _exposed(trace: Trace, what: str, seconds: Values, cover: Values, overlap: V
 def collective_launches(grid: Grid, traffic: Traffic, constants: Constants) -> Values:
     """The host's seconds for the collectives inside the layers."""
     stage = grid.stage
-    milliseconds: Values = 0.0
-    if grid.tp > 1:
-        milliseconds = stage.block_count / 2 * constants("tensor_launch_ms")
-    if stage.expert_blocks and traffic.network_families:
+    milliseconds = select(grid.tp > 1, stage.block_count / 2 * constants("tensor_launch_ms"), 0.0)
+    if grid.has_experts and traffic.network_families:
         for_network = constants("dispatch_launch_ms", *traffic.network_families)
         crossing_blocks = select(traffic.experts_cross_network, stage.expert_blocks, 0)
         milliseconds = milliseconds + crossing_blocks * for_network
@@ -131,7 +129,7 @@ def _with_output(work: Compute, layers: Values) -> Values:
         output_time=work.output_layer(),
         layer_time=one_layer,
         mtp_layers=model.mtp_layers,
-        spared_layers=min(grid.spare_layers, 1),
+        spared_layers=np.minimum(grid.spare_layers, 1),
     )
     return trace.step("One micro-batch on the slowest stage", "T_stage", "time", layers + extra)
 
@@ -154,7 +152,7 @@ def _sync_window(grid: Grid, compute: Values) -> Values:
 
     Interleaving draws these out over more micro-batches.
     """
-    if grid.pp == 1:
+    if np.all(grid.pp == 1):
         return compute
     others = np.minimum(grid.pp, grid.micro_batches) - 1
     batches = 1 + others * (1 - 1 / grid.virtual_stages)
@@ -163,12 +161,12 @@ def _sync_window(grid: Grid, compute: Values) -> Values:
 
 def _bubble(grid: Grid, busy: Values, sends: Values) -> Values:
     """Filling and draining the pipeline passes through the other stages' largest chunks."""
-    if grid.pp == 1:
+    if np.all(grid.pp == 1):
         return 0.0
     trace = grid.trace
     count = grid.stage.count
     chunks = grid.virtual_stages
-    mean_of_others = (grid.model.layers - count) / (grid.pp - 1)
+    mean_of_others = (grid.model.layers - count) / np.maximum(grid.pp - 1, 1)
     passed = np.where(grid.is_interleaved, np.ceil(count / chunks) * chunks, mean_of_others)
     meaning = "another stage's layers, in whole chunks, over the fullest stage's"
     in_layers = busy * trace.factor(passed / count, meaning, "k_other")

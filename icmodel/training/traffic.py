@@ -41,7 +41,7 @@ def traffic(rates: Rates, grid: Grid) -> Traffic:
 def least_traffic(rates: Rates, grid: Grid) -> Traffic:
     """The traffic that is quick to time, since all plans of a grid have the same groups."""
     slowest = mean = _pipeline(rates, grid)
-    if grid.pp > 1 and grid.base.across_sites == "pipeline" and rates.cluster.site_count > 1:
+    if grid.base.across_sites == "pipeline" and rates.cluster.site_count > 1 and grid.pp > 1:
         far = grid.trace.given(
             (rates.cluster.site_count - 1) / (grid.pp - 1), "pairs at different sites", "s_far"
         )
@@ -93,7 +93,7 @@ def _size(
 
 def _tensor(rates: Rates, grid: Grid) -> Values:
     """Each block gathers its input and scatters its output, or else all-reduces the output."""
-    if grid.tp == 1:
+    if np.all(grid.tp == 1):
         return 0.0
     trace = grid.trace
     size = _size(grid, "the activations", grid.model.hidden, 1.0)
@@ -119,7 +119,7 @@ def _context(rates: Rates, grid: Grid) -> Values:
 def _recurrent_inputs(rates: Rates, grid: Grid) -> Values:
     """A state runs through the whole sequence, so ranks trade their tokens for heads, and back."""
     blocks = grid.stage.total(lambda block: block.traded_width > 0)
-    if not blocks:
+    if not np.any(blocks):
         return 0.0
     trace = grid.trace
     mean_width = grid.stage.total(lambda block: block.traded_width) / (2 * blocks)
@@ -133,12 +133,12 @@ def _recurrent_inputs(rates: Rates, grid: Grid) -> Values:
 def _keys_and_values(rates: Rates, grid: Grid) -> Values:
     """Each pass gathers all keys and values, and the backward one also returns their gradients."""
     attending = grid.stage.total(lambda block: block.kv_width > 0)
-    if not attending:
+    if not np.any(attending):
         return 0.0
     trace = grid.trace
     mean_width = grid.stage.total(lambda block: block.kv_width) / attending
     width = trace.given(grid.cp * mean_width, "keys and values of a token, on all context ranks")
-    kv_shards = min(grid.tp, grid.model.kv_heads or grid.model.heads)
+    kv_shards = np.minimum(grid.tp, grid.model.kv_heads or grid.model.heads)
     size = _size(grid, "the keys and values", width, kv_shards)
     group = within_stage(rates, grid, grid.cp, grid.tp)
     one = collective_time(group, "all_gather", size, of="keys and values")
@@ -149,7 +149,7 @@ def _keys_and_values(rates: Rates, grid: Grid) -> Values:
 def _expert(rates: Rates, grid: Grid) -> Values:
     """Each pass sends the tokens to their experts and back."""
     blocks = grid.stage.expert_blocks
-    if not blocks:
+    if not grid.has_experts:
         return 0.0
     trace = grid.trace
     dispatch_bytes = SENT_BYTES["bf16" if grid.base.precision in ("bf16", "fp16") else "fp8"]
@@ -163,9 +163,9 @@ def _expert(rates: Rates, grid: Grid) -> Values:
     return trace.step("Expert traffic of a micro-batch", "T_ep", "time", passes * one_pass)
 
 
-def _routed_width(grid: Grid) -> float:
+def _routed_width(grid: Grid) -> Values:
     """The values of all copies of one token that go to its experts."""
-    return float(grid.stage.total(lambda block: block.routed_width) / grid.stage.expert_blocks)
+    return grid.stage.total(lambda block: block.routed_width) / grid.stage.expert_blocks
 
 
 def _exchange(rates: Rates, grid: Grid, what: str, value_bytes: float) -> Values:
@@ -201,7 +201,7 @@ def _expert_tensor(rates: Rates, grid: Grid) -> Values:
 
 def _pipeline(rates: Rates, grid: Grid, *, in_one_site: bool = False) -> Values:
     """Each chunk sends its activations on, and their gradients back."""
-    if grid.pp == 1:
+    if np.all(grid.pp == 1):
         return 0.0
     trace = grid.trace
     size = _size(grid, "a rank's activations", grid.model.hidden, grid.tp)

@@ -5,6 +5,8 @@ import math
 
 from icmodel.core.display import counted
 from icmodel.core.errors import InputError
+from icmodel.core.types import Values
+from icmodel.formulas.trace import select
 from icmodel.models.transformer import Transformer
 from icmodel.training.plan_fields import PlanFields
 
@@ -42,9 +44,9 @@ def can_fold(model: Transformer, plan: PlanFields) -> bool:
     return model.experts > 1 and plan.sequence_parallel
 
 
-def most_chunks(model: Transformer, pp: int) -> int:
+def most_chunks(model: Transformer, pp: Values) -> Values:
     """The most virtual stages. The embedding and the output layer may each fill a chunk."""
-    return max((model.layers + 2) // pp, 1) if pp > 1 else 1
+    return select(pp > 1, (model.layers + 2) // pp, 1)
 
 
 def _fault(model: Transformer, gpus: int, plan: PlanFields) -> str | None:

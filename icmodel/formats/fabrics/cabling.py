@@ -21,7 +21,7 @@ ROUTER = "R"
 LONGEST_LINE = 500  # characters; the rest of a line is not read
 ACTIVE = "Active"  # the state of a port that carries traffic
 
-_WITHOUT_DIGITS = str.maketrans("", "", "0123456789")
+_DIGITS = re.compile(r"\d+")
 _MANAGED_SWITCH = re.compile(r"^MF0;(?P<name>[^:]*):.*", re.IGNORECASE)
 _DEFAULT_NAME = re.compile(
     r"mt\d+|mellanox|localhost|ubuntu|\(none\)|nvidia|hca-\d+|mlx\d_\w+|h-.*", re.IGNORECASE
@@ -43,11 +43,7 @@ class Rate(NamedTuple):
         return f"ib-{self.generation.lower()}"
 
 
-class Address(NamedTuple):
-    """A port of a node."""
-
-    node: str
-    port: int
+Address = tuple[str, int]  # a node and its port; a plain tuple, since a dump has very many
 
 
 class End(NamedTuple):
@@ -69,11 +65,10 @@ class Cabling:
 
     def add(self, address: Address, end: End) -> None:
         """Take in a port's line, which must be its first."""
-        if address in self.ends:
+        if self.ends.setdefault(address, end) is not end:
             raise InputError(
-                f"Line {end.line}: port {address.port} is listed twice. Give the output of one run."
+                f"Line {end.line}: port {address[1]} is listed twice. Give the output of one run."
             )
-        self.ends[address] = end
 
     def one_sided(self) -> list[End]:
         """The lines of the links that are not listed at their other end."""
@@ -83,8 +78,10 @@ class Cabling:
 class _Cable(NamedTuple):
     """A link from an adapter or switch to a switch, with the rates that its two ends state."""
 
-    near: Address
-    far: Address
+    near: str
+    near_port: int
+    far: str
+    far_port: int
     slower: Rate
     faster: Rate
     could_be: Rate
@@ -121,21 +118,19 @@ def survey_of(cabling: Cabling) -> Survey:
     }
     names = switches | adapters
     cables = [
-        cable
-        for cable in _cables(cabling.ends)
-        if cable.near.node in names and cable.far.node in switches
+        cable for cable in _cables(cabling.ends) if cable.near in names and cable.far in switches
     ]
     ports: dict[str, list[float | None]] = defaultdict(list)
     trunks = []
     for cable in cables:
-        if cable.near.node in adapters:
-            ports[cable.far.node].append(_bandwidth(cable.slower))
-        elif cable.near.node != cable.far.node:
-            trunks.append(Trunk(cable.near.node, cable.far.node, _bandwidth(cable.slower)))
+        if cable.near in adapters:
+            ports[cable.far].append(_bandwidth(cable.slower))
+        elif cable.near != cable.far:
+            trunks.append(Trunk(cable.near, cable.far, _bandwidth(cable.slower)))
     usual = _usual_rates(cables)
     hosts = _host_names(adapters.values())
     degraded = dict(_degraded(cables, usual, names))
-    slowed = {end.node for cable in degraded for end in (cable.near, cable.far)}
+    slowed = {node for cable in degraded for node in (cable.near, cable.far)}
     survey = Survey(
         names=switches,
         ports=dict(ports),
@@ -150,7 +145,7 @@ def survey_of(cabling: Cabling) -> Survey:
         survey.link = rate.link
         survey.width = rate.width
     # A list of the switches' ports alone has every link; one that omits a switch's does not.
-    if loose := [end for end in cabling.one_sided() if _kind(end.peer.node) == SWITCH]:
+    if loose := [end for end in cabling.one_sided() if _kind(end.peer[0]) == SWITCH]:
         survey.is_partial = True
         survey.caveats.append(
             f"The dump is of a part of the fabric: it omits the switch port at the far end of "
@@ -186,25 +181,24 @@ def _cables(ends: dict[Address, End]) -> Iterator[_Cable]:
             )
         if other_end and end.peer < address:
             continue
-        both = (end, other_end or end)
-        near, far = sorted((address, end.peer))  # adapters' keys sort before those of switches
-        rates = [each.rate for each in both]
-        supported = [each.could_be for each in both if each.could_be]
-        yield _Cable(
-            near,
-            far,
-            slower=min(rates, key=_bandwidth),
-            faster=max(rates, key=_bandwidth),
-            could_be=max(rates + supported, key=_bandwidth),
-            state=next((each.state for each in both if each.state != ACTIVE), ACTIVE),
-        )
+        other_end = other_end or end
+        # Adapters' keys sort before those of switches.
+        near, far = (address, end.peer) if address < end.peer else (end.peer, address)
+        slower = faster = could_be = end.rate
+        if other_end.rate != end.rate:
+            slower, faster = sorted((end.rate, other_end.rate), key=_bandwidth)
+            could_be = faster
+        if end.could_be or other_end.could_be:
+            could_be = max(filter(None, (faster, end.could_be, other_end.could_be)), key=_bandwidth)
+        state = other_end.state if end.state == ACTIVE else end.state
+        yield _Cable(*near, *far, slower, faster, could_be, state)
 
 
 def _usual_rates(cables: list[_Cable]) -> dict[str, Rate]:
     """The commonest rate of the links from adapters, and of those between switches."""
     seen: dict[str, Counter[Rate]] = defaultdict(Counter)
     for cable in cables:
-        seen[_kind(cable.near.node)][cable.faster] += 1
+        seen[_kind(cable.near)][cable.faster] += 1
     return {kind: _commonest(counts) for kind, counts in seen.items()}
 
 
@@ -221,25 +215,25 @@ def _degraded(
     However many are slow, they are held to the fastest link between devices that are named alike.
     Links between switches are held to the hosts' rate too.
     """
-    roles = {node: name.translate(_WITHOUT_DIGITS) for node, name in names.items()}
-    peers = [frozenset((roles[cable.near.node], roles[cable.far.node])) for cable in cables]
-    fastest: dict[frozenset[str], Rate] = {}
-    for alike, rate in set(zip(peers, (cable.faster for cable in cables), strict=True)):
-        fastest[alike] = max(fastest.get(alike, rate), rate, key=_rank)
-    least = dict(usual)
-    if SWITCH in usual:
-        least[SWITCH] = max(usual[SWITCH], usual.get(ADAPTER, usual[SWITCH]), key=_bandwidth)
-    for cable, alike in zip(cables, peers, strict=True):
-        expected = max(
-            least[_kind(cable.near.node)], fastest[alike], cable.could_be, key=_bandwidth
-        )
-        if expected.width == 1:  # no fabric is built so
-            expected = expected._replace(width=4)
-        is_active = cable.state == ACTIVE
-        if _bandwidth(cable.slower) < _bandwidth(expected) or not is_active:
+    roles = {node: _DIGITS.sub("", name) for node, name in names.items()}
+    alike = defaultdict(list)
+    for cable in cables:
+        alike[_kind(cable.near), frozenset((roles[cable.near], roles[cable.far]))].append(cable)
+    for (kind, _), peers in alike.items():
+        rates = {usual[kind], usual.get(ADAPTER, usual[kind]), *{cable.faster for cable in peers}}
+        of_peers = max(rates, key=_rank)
+        if of_peers.width == 1:  # no fabric is built so
+            of_peers = of_peers._replace(width=4)
+        for cable in peers:
+            is_active = cable.state == ACTIVE
+            if is_active and cable.slower == cable.could_be == of_peers:
+                continue
+            expected = max(of_peers, cable.could_be, key=_bandwidth)
+            if is_active and _bandwidth(cable.slower) >= _bandwidth(expected):
+                continue
             link = DegradedLink(
-                a=f"{names[cable.near.node]} port {cable.near.port}",
-                b=f"{names[cable.far.node]} port {cable.far.port}",
+                a=f"{names[cable.near]} port {cable.near_port}",
+                b=f"{names[cable.far]} port {cable.far_port}",
                 rate=str(cable.slower) if is_active else f"state {cable.state}",
                 usual=str(expected),
             )

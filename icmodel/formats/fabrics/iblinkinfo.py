@@ -8,7 +8,7 @@ from typing import NamedTuple
 
 from icmodel.core.errors import InputError
 from icmodel.formats.fabrics import cabling
-from icmodel.formats.fabrics.cabling import Address, Cabling, End, Rate
+from icmodel.formats.fabrics.cabling import Cabling, End, Rate
 from icmodel.formats.fabrics.survey import Survey
 
 _KINDS = {"switch": cabling.SWITCH, "ca": cabling.ADAPTER, "router": cabling.ROUTER}
@@ -80,11 +80,9 @@ def read(text: str) -> Survey:
     kinds = _kinds(lines)
     found = Cabling()
     for line in lines:
-        near, far = (
-            Address(kinds[end.node] + end.node, end.number) for end in (line.near, line.far)
-        )
-        found.descriptions[near.node] = line.near.name
-        found.descriptions.setdefault(far.node, line.far.name)
+        near, far = ((kinds[end.node] + end.node, end.number) for end in (line.near, line.far))
+        found.descriptions[near[0]] = line.near.name
+        found.descriptions.setdefault(far[0], line.far.name)
         found.add(near, End(far, line.rate, line.number, line.could_be, line.state))
     survey = cabling.survey_of(found)
     if found.one_sided():

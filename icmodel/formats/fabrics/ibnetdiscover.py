@@ -5,21 +5,20 @@ import re
 
 from icmodel.core.errors import InputError
 from icmodel.formats.fabrics import cabling
-from icmodel.formats.fabrics.cabling import Address, Cabling, End
+from icmodel.formats.fabrics.cabling import Cabling, End
 from icmodel.formats.fabrics.survey import Survey
 
 _NODE_ID = re.compile(r'"[SH]-[0-9a-f]{1,16}"', re.IGNORECASE)
 _NODE = re.compile(
     r"[\s>]{0,80}(?:Switch|Ca|Hca|Rt)\s{1,80}\d{1,4}\s{1,80}"
-    r'"(?P<id>[SHR]-[0-9a-f]{1,16})"(?:[^"]*"(?P<description>.*)")?',
+    r'"(?P<id>(?P<kind>[SHR])-0*(?P<guid>[0-9a-f]{1,16}))"(?:[^"]*"(?P<description>.*)")?',
     re.IGNORECASE,
 )
 _PORT = re.compile(
-    r'[\s>]*\[(?P<port>\d{1,4})\][^"]*"(?P<peer>[SHR]-[0-9a-f]{1,16})"\[(?P<peer_port>\d{1,4})\]',
+    r'[\s>]*\[(?P<port>\d{1,4})\][^"]*"(?P<kind>[SHR])-0*(?P<guid>[0-9a-f]{1,16})"'
+    r"\[(?P<peer_port>\d{1,4})\]"
+    r'(?:(?:.*")?[^"]*?\s(?P<width>1|2|4|8|12)x(?P<generation>[a-z]{3}(?:10)?)\b[^"]*$)?',
     re.IGNORECASE,
-)
-_RATE = re.compile(
-    r'\s(?P<width>1|2|4|8|12)x(?P<generation>[a-z]{3}(?:10)?)\b[^"]*$', re.IGNORECASE
 )
 
 
@@ -39,33 +38,22 @@ def read(text: str) -> Survey:
     return cabling.survey_of(found)
 
 
-def _key(node_id: str) -> str:
-    """A node's id in one spelling.
-
-    >>> _key("s-00A1")
-    'Sa1'
-    """
-    kind, _, guid = node_id.partition("-")
-    return kind.upper() + guid.lower().lstrip("0")
-
-
 def _records(text: str) -> Cabling:
     """Each node's description, and each port's line."""
     found = Cabling()
     node = None
     for number, whole in enumerate(io.StringIO(text), 1):
         line = whole[: cabling.LONGEST_LINE]
-        if line.lstrip(" \t>").startswith("["):
-            port = _PORT.match(line)
-            printed = _RATE.search(line)
-            rate = cabling.known_rate(printed["width"], printed["generation"]) if printed else None
-            if node is None and not port:
-                continue  # a prompt above the dump
-            if not (node and port and rate):
+        if node and (port := _PORT.match(line)):
+            own_port, kind, guid, peer_port, width, generation = port.groups()
+            rate = cabling.known_rate(width, generation) if width else None
+            if rate is None:
                 raise cabling.broken_line(number, line)
-            peer = Address(_key(port["peer"]), int(port["peer_port"]))
-            found.add(Address(node, int(port["port"])), End(peer, rate, number))
+            peer = kind.upper() + guid.lower(), int(peer_port)
+            found.add((node, int(own_port)), End(peer, rate, number))
         elif heading := _NODE.match(line):
-            node = _key(heading["id"])
+            node = heading["kind"].upper() + heading["guid"].lower()
             found.descriptions[node] = (heading["description"] or "").strip() or heading["id"]
+        elif line.lstrip(" \t>").startswith("[") and (node or _PORT.match(line)):
+            raise cabling.broken_line(number, line)  # above the first node it may be a prompt
     return found

@@ -41,8 +41,8 @@ def read(text: str) -> Survey:
             raise cabling.broken_line(number, line)
         address = _address(near)
         peer = _address(far)
-        found.descriptions[address.node] = names["near"].strip()
-        found.descriptions[peer.node] = names["far"].strip()
+        found.descriptions[address[0]] = names["near"].strip()
+        found.descriptions[peer[0]] = names["far"].strip()
         found.add(address, End(peer, rate, number))
     return cabling.survey_of(found)
 
@@ -50,4 +50,4 @@ def read(text: str) -> Survey:
 def _address(port: re.Match[str]) -> Address:
     """A printed port. Each of an adapter's ports has its own GUID, and so counts as a node."""
     key = _KINDS[port["kind"].upper()] + port["guid"].lower().lstrip("0")
-    return Address(key, int(port["port"]))
+    return (key, int(port["port"]))
