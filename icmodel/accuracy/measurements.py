@@ -16,7 +16,7 @@ from icmodel.core import tables
 from icmodel.core.inputs import Input
 from icmodel.core.types import Values
 from icmodel.formats.nccl_variables import read_variables
-from icmodel.hardware.parts import has_coherent_host
+from icmodel.hardware.parts import has_coherent_host, node
 from icmodel.models.catalog import transformer
 from icmodel.models.transformer import Transformer
 from icmodel.training.plan import Plan
@@ -98,10 +98,10 @@ def mean_by_source(errors: Iterable[tuple[str, float]]) -> float:
 def _settings_of(row: Mapping[str, Any]) -> dict[str, str]:
     """A series' variables. Before 2.27, NCCL had no LL128 to a NIC behind a Grace CPU."""
     settings = read_variables(f"{row['settings'] or ''}\n").values
-    cluster = cluster_of(row)
+    server = node(row["node"])
     version = re.match(r"NCCL 2\.(\d+)", row["library"] or "")
-    is_behind_grace = cluster.server.nic_via_cpu and has_coherent_host(cluster.gpu)
-    if is_behind_grace and cluster.domains > 1 and version and int(version[1]) < 27:
+    is_behind_grace = server.nic_via_cpu and has_coherent_host(server.accelerator)
+    if is_behind_grace and row["nodes"] > 1 and version and int(version[1]) < 27:
         return {"NCCL_PROTO": "^LL128"} | settings
     return settings
 
