@@ -68,8 +68,9 @@ _MEASURES = {
     ),
     "All-reduce over distance": _Measure(topic="distance", only={"collective": "all_reduce"}),
     "Training step": _Measure(topic="training"),
-    "Training step, first set": _Measure(topic="training", only={"set": "first"}),
-    "Training step, current models": _Measure(topic="training", only={"set": "current"}),
+    "Training step, dense models": _Measure(topic="training", only={"kind": "dense"}),
+    "Training step, mixtures of experts": _Measure(topic="training", only={"kind": "experts"}),
+    "Training step, fine-tunes": _Measure(topic="training", only={"kind": "fine-tune"}),
     "Training step, Megatron 2022": _Measure(topic="training", only={"family": "megatron-2022"}),
     "Layer forward and backward": _Measure(topic="layers"),
     "Expert dispatch and combine": _Measure(topic="dispatch"),
@@ -219,6 +220,13 @@ def _run_row(name: str, family: str, *, measured: float, predicted: float) -> Ro
     }
 
 
+def _kind_of(run: Run) -> str:
+    """Whether a run is a fine-tune, or pre-trains a dense model or a mixture of experts."""
+    if run.plan.finetune:
+        return "fine-tune"
+    return "experts" if run.model.experts > 1 else "dense"
+
+
 def _training_rows() -> list[Row]:
     """Each published run, with the errors of the other tools that can express it."""
     peer_times = {
@@ -235,6 +243,7 @@ def _training_rows() -> list[Row]:
             row[column] = None if peer_time is None else mean_error(peer_time, run.time)
         row["source"] = run.source
         row["publisher"] = run.publisher
+        row["kind"] = _kind_of(run)
         row["set"] = tables.rows("measurements/training_runs")[run.name]["set"]
         rows.append(row)
     return rows
