@@ -18,7 +18,7 @@ from icmodel.accuracy.serving import serving_runs
 from icmodel.accuracy.validation import mean_error_of, mean_errors, summary, topic_rows
 from icmodel.core import tables
 from icmodel.core.constants import fitted
-from tests.depth import THOROUGH, sampled, thorough
+from tests.depth import sampled, thorough
 
 ROOT = Path(__file__).parents[2]
 MODELS = ["collectives", "dispatch", "distance", "scaling", "training", "inference"]
@@ -174,16 +174,27 @@ def test_faulty_series_are_called_degraded():
     assert verdicts["degraded"] + verdicts["inconclusive"] >= 20
 
 
-def test_calibration_on_alternate_sizes_predicts_the_rest():
+def errors_on_unseen_sizes(*, every):
+    """Of each sweep, without and with a calibration on its other sizes."""
     healthy = used_by_the_fit(measurements.healthy_series())
-    sweeps = [each for each in healthy if len(each.sizes) >= 10]
-    errors = []
-    for series in sweeps if THOROUGH else sweeps[::40]:
+    for series in [each for each in healthy if len(each.sizes) >= 10][::every]:
         seen = ic.Benchmark(series.collective, series.sizes[::2], series.times[::2])
-        cluster = ic.calibrate([seen], series.cluster)
-        predicted = ic.collective(series.collective, series.sizes[1::2], cluster).time
-        errors.append(np.abs(predicted / series.times[1::2] - 1).mean())
-    assert np.median(errors) <= 0.07
+        predicted = [
+            ic.collective(series.collective, series.sizes[1::2], cluster).time
+            for cluster in (series.cluster, ic.calibrate([seen], series.cluster))
+        ]
+        yield np.abs(np.array(predicted) / series.times[1::2] - 1).mean(axis=1)
+
+
+@thorough
+def test_calibration_on_alternate_sizes_predicts_the_rest():
+    _, calibrated = np.median(list(errors_on_unseen_sizes(every=1)), axis=0)
+    assert calibrated <= 0.07
+
+
+def test_calibration_on_alternate_sizes_improves_a_sample_of_the_rest():
+    plain, calibrated = np.mean(list(errors_on_unseen_sizes(every=40)), axis=0)
+    assert calibrated < plain
 
 
 def test_published_runs_fit_in_memory():

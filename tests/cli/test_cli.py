@@ -61,7 +61,7 @@ def test_diagnose_json_names_suspects(run, tmp_path):
 def test_the_first_line_has_the_verdict_and_both_figures_without_a_node(run):
     outcome = run(nccl_log(SLOW), "diagnose")
     assert re.match(r"DEGRADED: 11\d GB/s against 4\d\d GB/s expected\n", outcome.out)
-    assert "2 x dgx-h100" in outcome.out
+    assert re.search("assumed.*2 x dgx-h100", outcome.out)
 
 
 def test_an_empty_log_is_named_beside_the_others(run, tmp_path):
@@ -114,5 +114,5 @@ def test_a_folder_of_logs_is_told_in_brief(run, tmp_path, pattern):
         (tmp_path / f"{''.join(hosts)}.log").write_text(nccl_log(times, hosts))
     outcome = run("", "diagnose", str(tmp_path / pattern))
     assert outcome.out.splitlines()[0].endswith(f"Degraded: {tmp_path}/ab.log. Suspect hosts: none")
-    assert outcome.out.count("2 x dgx-h100") == 1
+    assert len(re.findall("assumed.*2 x dgx-h100", outcome.out)) == 1
     assert outcome.out.count("(c, d): healthy: ") == 1

@@ -8,7 +8,7 @@ import pytest
 import icmodel as ic
 from icmodel.accuracy import measurements
 from icmodel.clusters.storage import as_toml
-from tests.depth import sampled
+from tests.depth import sampled, thorough
 from tests.notes import refused
 
 NODE = ic.Cluster("dgx-h100")
@@ -91,7 +91,11 @@ def test_small_sizes_leave_the_bandwidths_alone():
 
 @pytest.mark.parametrize(
     "factors",
-    [{"network_bandwidth": 0.5}, {"network_bandwidth": 0.01}, {"network_latency": 30}],
+    [
+        {"network_bandwidth": 0.5},
+        pytest.param({"network_bandwidth": 0.01}, marks=thorough),
+        pytest.param({"network_latency": 30}, marks=thorough),
+    ],
     ids=str,
 )
 def test_a_slow_network_reaches_a_larger_job_in_full(factors):

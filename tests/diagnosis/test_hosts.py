@@ -6,6 +6,7 @@ import numpy as np
 import pytest
 
 import icmodel as ic
+from tests.depth import thorough
 from tests.formats.logs import SIZES, nccl_log
 
 PAIR = ic.Cluster("dgx-h100", 2)
@@ -28,7 +29,9 @@ def suspects(logs):
     return ic.rank_hosts(logs, PAIR).filter("suspect")["host"].to_list()
 
 
-@pytest.mark.parametrize("pairs", [RING, list(itertools.combinations(HOSTS, 2))])
+@pytest.mark.parametrize(
+    "pairs", [RING, pytest.param(list(itertools.combinations(HOSTS, 2)), marks=thorough)]
+)
 @pytest.mark.parametrize(("others", "slow"), [(0.96, 0.71), (1.0, 0.85), (1.15, 0.97), (0.6, 0.5)])
 def test_a_host_slower_than_its_peers_is_found(pairs, others, slow):
     assert suspects(runs(pairs, {"n3": slow}, others=others, scatter=0.01)) == ["n3"]

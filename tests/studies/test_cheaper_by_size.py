@@ -3,6 +3,7 @@
 import pytest
 
 import icmodel as ic
+from tests.depth import thorough
 from tests.notes import refused
 
 
@@ -20,9 +21,11 @@ def direct(first, second, endpoints, kind, staff, prices):
     ("first", "second", "kind", "staff", "prices", "flips"),
     [
         ("ib-xdr", "roce-800", "rail-optimized", (1, 2), None, 2),
-        ("ib-ndr", "roce-400", "fat-tree", (1, 1), {"sn5600": 70_000}, 2),
-        ("ib-ndr", "roce-400", "rail-only", (1, 1.1), None, 1),
-        ("iwarp-400", "roce-400", "rail-optimized", (2, 2), None, 0),
+        pytest.param(
+            "ib-ndr", "roce-400", "fat-tree", (1, 1), {"sn5600": 70_000}, 2, marks=thorough
+        ),
+        pytest.param("ib-ndr", "roce-400", "rail-only", (1, 1.1), None, 1, marks=thorough),
+        pytest.param("iwarp-400", "roce-400", "rail-optimized", (2, 2), None, 0, marks=thorough),
     ],
 )
 def test_every_size_agrees_with_direct_evaluation(first, second, kind, staff, prices, flips):

@@ -41,7 +41,7 @@ ARGUMENTS = {
 SMALLER = {"expert_parallel": {"model": "gpt-oss-20b", "nodes": 4, "global_batch": 64, "tp": 1}}
 NAMES = sorted(set(ic.widgets.__all__) - {"show", "table", "example_traces"})
 EVERY = pytest.mark.parametrize("name", NAMES)
-# For tests that make many edits. The quick ones have a search, files and linked controls.
+# For tests that need many answers. The quick ones have a search, files and linked controls.
 EVERY_IF_THOROUGH = pytest.mark.parametrize(
     "name", sampled(NAMES, quick=["best_plans", "collectives", "diagnosis", "spine_leaf"])
 )
@@ -219,7 +219,7 @@ def test_every_keyword_is_a_trait_that_takes_its_own_value_back(name):
     assert explorer.code == code
 
 
-@EVERY
+@EVERY_IF_THOROUGH
 def test_its_code_is_read_back_without_being_run(name):
     explorer = build(name).pin()
     restored = build(name)

@@ -8,6 +8,7 @@ import pytest
 import icmodel as ic
 from icmodel.core.files import NO_PATHS
 from icmodel.widgets._examples import slow_log, small_fabric, two_board_matrix
+from tests.depth import thorough
 from tests.widgets.driving import (
     download,
     enter,
@@ -47,7 +48,7 @@ def all_that_leaves(explorer):
         ("site_fabric", "Fabric dump", {"net.txt": NOISE + small_fabric()}),
         ("site_fabric", "Fabric dump", {"topology.conf": SLURM}),
         ("fabric_designer", "Your price list", {"quote.csv": QUOTE}),
-        ("ownership", "Your price list", {"quote.csv": QUOTE}),
+        pytest.param("ownership", "Your price list", {"quote.csv": QUOTE}, marks=thorough),
     ],
 )
 def test_the_answer_is_rebuilt_without_the_rest_of_the_files(name, label, files):
