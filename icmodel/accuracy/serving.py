@@ -60,7 +60,7 @@ class ServingRun:
 
 @functools.cache
 def serving_runs() -> tuple[ServingRun, ...]:
-    """The runs of current models and engines. Those with speculation give no acceptance."""
+    """The runs of serving engines. Those with speculation give no acceptance."""
     rows = tables.read("measurements/serving_runs").filter(speculative="none")
     return tuple(_serving_run(row) for row in rows.iter_rows(named=True))
 

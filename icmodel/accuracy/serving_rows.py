@@ -16,7 +16,7 @@ def first_rows() -> list[Row]:
 
 
 def token_rows() -> list[Row]:
-    """The time per token of the current runs, with the error of aiconfigurator where it has one."""
+    """The time per token of the engines' runs, with aiconfigurator's error where it has one."""
     runs = [run for run in serving_runs() if run.load == "closed-loop"]
     rows = _rows(runs, "time_per_token")
     for row, run in zip(rows, runs, strict=True):

@@ -75,7 +75,7 @@ _MEASURES = {
     "Layer forward and backward": _Measure(topic="layers"),
     "Expert dispatch and combine": _Measure(topic="dispatch"),
     "Inference time per token": _Measure(topic="inference"),
-    "Serving time per token, current models": _Measure(topic="serving"),
+    "Serving time per token": _Measure(topic="serving"),
     "Serving time to first token": _Measure(topic="first_token"),
     "Serving throughput at saturation": _Measure(topic="saturation"),
 }
@@ -108,7 +108,7 @@ def validation(topic: str = "summary") -> "pl.DataFrame":
           speed against one site;
         - "training", "layers" or "dispatch": the runs, measured and predicted;
         - "inference" and "serving": the same for the time per token, of Llama 3 inside a node and
-          of current models; "first_token" for the time to it; and "saturation" for tokens per
+          of serving engines; "first_token" for the time to it; and "saturation" for tokens per
           second where more requests were sent than could run;
         - "ranking": groups of plans, how much slower than the best ran the predicted best and the
           fastest of the predicted best three, and the median of measured over predicted time;

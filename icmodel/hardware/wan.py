@@ -22,7 +22,7 @@ class Wan(Input):
     latency : float or str, optional
         Seconds one way, which is half of what ping prints.
     window : float or str, optional
-        The bytes that one connection has in flight. By default 13 MB, as NCCL had between
+        The bytes that one connection has in flight. By default about 11 MB, as NCCL had between
         cloud regions. Larger buffers, in NCCL and in the hosts, raise it.
 
     Examples

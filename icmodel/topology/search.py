@@ -6,7 +6,6 @@ from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from typing import TYPE_CHECKING, NamedTuple
 
-import networkx as nx
 import numpy as np
 
 from icmodel.clusters.cluster import Cluster
@@ -72,7 +71,10 @@ class Chooser:
         self._predict = functools.cache(self._all_reduce_of)
         # By two devices' places in the graph: their links, and their distance on PCIe.
         self._place = {device: place for place, device in enumerate(wiring.graph)}
-        self._links = nx.to_numpy_array(wiring.graph, dtype=np.dtype(np.int64))
+        self._links = np.zeros((len(self._place),) * 2, dtype=np.int64)
+        for a, b in wiring.graph.edges:
+            first, second = self._place[a], self._place[b]
+            self._links[first, second] = self._links[second, first] = wiring.links(a, b)
         self._distances = np.array(
             [[wiring.distance.get((a, b), 0) for b in self._place] for a in self._place]
         )

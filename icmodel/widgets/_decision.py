@@ -212,6 +212,7 @@ def _decided(
         plots=[],
         data=frame.drop("caveats", *PLAN_COLUMNS),
         details=_details(decided),
+        slow_details=lambda: html_list(list(break_evens(decided))),
         caveats=page.decision_caveats(decided),
         downloads=[_odds.report_download(decided)],
         own_names=list(clusters),
@@ -257,5 +258,5 @@ def _details(decided: Decision) -> str:
         )
         + html_table(*page.summary_table(decided))
         + html_table(apart.header, apart.rows)
-        + html_list([*apart.common, *break_evens(decided)])
+        + html_list(apart.common)
     )

@@ -20,7 +20,7 @@ _TOPICS = {
     "One layer on an H100": "layers",
     "Expert dispatch and combine": "dispatch",
     "Time per token, Llama 3 in a node": "inference",
-    "Time per token, current models": "serving",
+    "Time per token, serving engines": "serving",
     "Time to first token": "first_token",
 }
 _ERRORS = {

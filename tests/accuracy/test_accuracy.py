@@ -36,7 +36,7 @@ BOUNDS = {  # fitted, and left out
     "Training step, Megatron 2022": (0.045, 0.05),
     "Layer forward and backward": (0.055, 0.08),
     "Inference time per token": (0.06, 0.09),
-    "Serving time per token, current models": (0.13, 0.17),
+    "Serving time per token": (0.13, 0.17),
     "Serving time to first token": (0.45, 0.55),
     "Serving throughput at saturation": (0.15, 0.24),
 }

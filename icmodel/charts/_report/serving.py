@@ -121,7 +121,7 @@ def chart(decision: Decision) -> Figure:
 def method(decision: Decision) -> list[str]:
     """What the figures assume, and how far off they have been."""
     years = show(decision.options[0].terms.years)
-    measure = "Serving time per token, current models"
+    measure = "Serving time per token"
     accuracy = validation().filter(measure=measure).row(0, named=True)
     return [
         "Each candidate gets the deployment that serves most tokens within the targets. That is "
@@ -131,7 +131,7 @@ def method(decision: Decision) -> list[str]:
         "The chances come from 10,000 draws of prices, the speeds of GPUs and networks, and the "
         "model's own constants, each drawn once for all candidates.",
         f"Predicted times per token are off by {show(accuracy['error'], 'share')} on average over "
-        "the published runs of current models, and by "
+        "the published runs of serving engines, and by "
         f"{show(accuracy['left_out_error'], 'share')} for a family of them left out of the fit. "
         "Near a cluster's top speed, that moves its cost by far more.",
     ]

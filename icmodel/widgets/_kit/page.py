@@ -132,7 +132,7 @@ class Page:
         elif tab == "caveats":
             markup = self._caveat_list()
         elif tab == "details" and view:
-            markup = view.details + _sources(view.sources)
+            markup = view.all_details + _sources(view.sources)
         elif tab == "equations" and view:
             markup = self._equations(view)
         return markup.replace("<pre", f"{_COPY}<pre")
@@ -186,7 +186,7 @@ class Page:
             id=identity,
             picture=picture,
             decisive=self.decisive,
-            details=view and view.details + self._caveat_list(),
+            details=view and view.all_details + self._caveat_list(),
         )
         text = "\n".join([message, digest(self.figure)]) if self.figure else message
         return {"text/html": markup, "text/plain": text} | (
@@ -201,7 +201,7 @@ class Page:
             name=self.name.replace("_", " "),
             chart=base64.b64encode(svg.encode()).decode(),
             sections={
-                "Details": view.details + _sources(view.sources),
+                "Details": view.all_details + _sources(view.sources),
                 "Caveats": html_list(self._caveats),
                 "Equations": self._equations(view) if view.explain else "",
             },

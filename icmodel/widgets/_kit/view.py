@@ -1,5 +1,6 @@
 """What an explorer shows for one set of settings."""
 
+import functools
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import NamedTuple
@@ -32,6 +33,7 @@ class View:
     plots: Sequence[Plot]
     data: pl.DataFrame  # what is plotted, in base units
     details: str = ""  # HTML whose text is already escaped
+    slow_details: Callable[[], str] = str  # more of it, which the answer does not wait for
     explain: Callable[[], Explanation] | None = None
     caveats: Sequence[str] = ()
     sources: Mapping[str, str] = field(default_factory=dict)  # citations, by what they are for
@@ -40,6 +42,11 @@ class View:
     # Values of fields that the answer settled for itself, which the controls then show.
     settled: Mapping[str, object] = field(default_factory=dict)
     alarming: bool = False  # the answer is a warning, such as a degraded cluster
+
+    @functools.cached_property
+    def all_details(self) -> str:
+        """The details, with those that are slow to work out."""
+        return self.details + self.slow_details()
 
     @property
     def chart(self) -> Spec | None:
