@@ -446,7 +446,7 @@ class Cluster(Input):
                 following["nics_per_node"] = None
         if new != old and self.domain_gpus:
             ranks = units.count(changes.get("gpus_per_node", ranks) or new.gpus, "gpus_per_node")
-            was_whole = self.domain_gpus == _most_nodes(old) * self.ranks_per_node
+            was_whole = self.domain_gpus == rack_nodes(old) * self.ranks_per_node
             if was_whole or not _fills_nodes(self.domain_gpus, ranks, new):
                 following["domain_gpus"] = None
 
@@ -458,7 +458,7 @@ class Cluster(Input):
             following |= dict.fromkeys(("network", "nics_per_node"))
             network = changes.get("network")
         elif network is None and new.network is None and "network" not in changes:
-            needs_one = units.count(changes.get("nodes", self.nodes), "nodes") > _most_nodes(new)
+            needs_one = units.count(changes.get("nodes", self.nodes), "nodes") > rack_nodes(new)
             following["network"] = network = id_or_object(self.link) if needs_one else None
         link = new.network if network is None else as_network(network, "network")
         if self.switch and link and not switches.carries(switches.switch(self.switch), link):
@@ -487,7 +487,7 @@ class Cluster(Input):
                 "gpus_per_node",
             )
         if self.domain_gpus and not _fills_nodes(self.domain_gpus, ranks, node):
-            most = _most_nodes(node)
+            most = rack_nodes(node)
             raise InputError(
                 f"domain_gpus: a domain of {node.id} holds up to {counted(most, 'node')} of "
                 f"{ranks} ranks, so give a multiple of {ranks} up to {most * ranks}, not "
@@ -615,7 +615,7 @@ def nodes_per_domain(cluster: Cluster, nodes: Values) -> Values:
         nodes = np.ceil(nodes / np.minimum(cluster.site_count, nodes))
     if cluster.domain_gpus:
         return np.minimum(cluster.domain_gpus // cluster.ranks_per_node, nodes)
-    fewest_domains = np.ceil(nodes / _most_nodes(cluster.server))
+    fewest_domains = np.ceil(nodes / rack_nodes(cluster.server))
     return np.ceil(nodes / fewest_domains)
 
 
@@ -682,14 +682,14 @@ def _within_its_switch(cluster: _Cluster, *, but: Container[str]) -> _Cluster:
     return cluster
 
 
-def _most_nodes(node: Node) -> int:
+def rack_nodes(node: Node) -> int:
     """The nodes that one scale-up domain can hold."""
     return (node.domain_gpus or node.gpus) // node.gpus
 
 
 def _fills_nodes(domain_gpus: int, ranks_per_node: int, node: Node) -> bool:
     nodes, left_over = divmod(domain_gpus, ranks_per_node)
-    return not left_over and nodes <= _most_nodes(node)
+    return not left_over and nodes <= rack_nodes(node)
 
 
 def _usual_ports(node: Node, link: Link | None) -> int:

@@ -74,15 +74,17 @@ class FusedDispatcher:
         trace = self.trace
         inside = size * self.inside_copies / self.inside_bandwidth
         inside = trace.step(f"Time of {what} inside a domain", "W_inside", "time", inside)
-        between = size * self.network_copies / self.network_bandwidth
-        between = trace.step(f"Time of {what} on the network", "W_net", "time", between)
-        both = trace.inline(
-            formulas.overlapped_stages,
-            local_time=inside,
-            network_time=between,
-            sharpness=self.sharpness,
-        )
-        wire = select(self.spans_domains, both, inside)
+        wire = inside
+        if np.any(self.spans_domains):
+            between = size * self.network_copies / self.network_bandwidth
+            between = trace.step(f"Time of {what} on the network", "W_net", "time", between)
+            both = trace.inline(
+                formulas.overlapped_stages,
+                local_time=inside,
+                network_time=between,
+                sharpness=self.sharpness,
+            )
+            wire = select(self.spans_domains, both, inside)
         return trace.step(f"Time of {what}", f"T_{what}", "time", self.latency + wire)
 
 

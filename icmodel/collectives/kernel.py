@@ -31,15 +31,18 @@ def curve_of(algorithm: str, schedule: Schedule, rates: Rates, title: str) -> "C
 
     launch_time = select(rates.group.ranks > 1, rates.launch_time(schedule.protocol), 0.0)
     latency = inside.latency + between.latency
-    overlapped = trace.inline(
-        formulas.overlapped_stages,
-        local_time=inside.byte_time,
-        network_time=between.byte_time,
-        sharpness=schedule.sharpness,
-    )
+    byte_time = inside.byte_time + between.byte_time
     has_both = rates.shares_domain & rates.spans_domains
+    if has_both.any():
+        overlapped = trace.inline(
+            formulas.overlapped_stages,
+            local_time=inside.byte_time,
+            network_time=between.byte_time,
+            sharpness=schedule.sharpness,
+        )
+        byte_time = select(has_both, overlapped, byte_time)
     with np.errstate(divide="ignore"):  # one rank sends nothing
-        bandwidth = 1 / select(has_both, overlapped, inside.byte_time + between.byte_time)
+        bandwidth = 1 / byte_time
     return Curve(
         algorithm=algorithm,
         schedule=schedule,

@@ -129,6 +129,8 @@ def crossing(
         if cluster.placement == "scattered":
             together = 1.0
         spans = tier.exists & (group.domains > together)
+        if not np.any(spans):
+            continue
         leaving = pattern(group.domains, together)
         senders = tier.senders(leaving.ports)
         imbalance: Values = 1.0

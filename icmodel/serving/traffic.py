@@ -6,7 +6,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from icmodel.clusters.cluster import Cluster
+from icmodel.clusters.cluster import Cluster, rack_nodes
 from icmodel.collectives import kernel
 from icmodel.collectives.dispatch import FusedDispatcher, fused_dispatcher
 from icmodel.collectives.group import Group
@@ -25,10 +25,10 @@ from icmodel.training.traffic import neighbours, routing_of
 
 def with_full_racks(cluster: Cluster) -> Cluster:
     """The cluster with its racks filled one after another, unless it states its fill."""
-    rack_nodes = (cluster.server.domain_gpus or 0) // cluster.server.gpus
-    if cluster.domain_gpus is not None or not 1 < rack_nodes < cluster.nodes:
+    per_rack = rack_nodes(cluster.server)
+    if cluster.domain_gpus is not None or not 1 < per_rack < cluster.nodes:
         return cluster
-    return cluster.replace(domain_gpus=rack_nodes * cluster.ranks_per_node)
+    return cluster.replace(domain_gpus=per_rack * cluster.ranks_per_node)
 
 
 @dataclass(frozen=True, eq=False)
@@ -163,10 +163,10 @@ class Traffic:
 
     def _curves(self, collective: str, group: Rates) -> list[Curve]:
         """The library's choices, and the engines' own of few steps, which stays in a domain."""
-        own = kernel.curves(group, collective, "halving-doubling")
-        curves = kernel.curves(group, collective) + [
-            curve.only_where(~group.spans_domains) for curve in own
-        ]
+        curves = list(kernel.curves(group, collective))
+        if not np.all(group.spans_domains):
+            own = kernel.curves(group, collective, "halving-doubling")
+            curves += [curve.only_where(~group.spans_domains) for curve in own]
         return [curve.without_launch() for curve in curves]
 
     def _group(self, ranks: Values, stride: Values = 1.0) -> Rates:
