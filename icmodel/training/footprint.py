@@ -2,8 +2,9 @@
 
 import math
 
-from icmodel.clusters.cluster import Cluster
+from icmodel.clusters.cluster import Cluster, rack_nodes
 from icmodel.core.errors import InputError
+from icmodel.core.types import Values
 from icmodel.training.plan_fields import PlanFields
 
 
@@ -27,8 +28,13 @@ def first_gpus(cluster: Cluster, gpus: int | None) -> Cluster:
     nodes = gpus // per_node
     if cluster.wan is None:
         return cluster.replace(nodes=nodes)
-    per_site = math.ceil(cluster.nodes / cluster.site_count)
-    return cluster.replace(nodes=nodes, sites=math.ceil(nodes / per_site))
+    return cluster.replace(nodes=nodes, sites=sites_used(cluster, gpus))
+
+
+def sites_used(cluster: Cluster, gpus: Values) -> Values:
+    """The fewest of a cluster's sites that hold so many GPUs."""
+    site_gpus = math.ceil(cluster.nodes / cluster.site_count) * cluster.ranks_per_node
+    return (gpus + site_gpus - 1) // site_gpus
 
 
 def filled(cluster: Cluster, domain_gpus: int | None) -> Cluster:
@@ -51,6 +57,5 @@ def aligned_fill(cluster: Cluster, group_gpus: int) -> int | None:
     is_free = cluster.domain_gpus is None and cluster.domains > 1
     if not is_free or cluster.ranks_per_domain % group_gpus == 0:
         return None
-    rack_nodes = (cluster.server.domain_gpus or cluster.server.gpus) // cluster.server.gpus
-    fills = (nodes * cluster.ranks_per_node for nodes in range(rack_nodes, 0, -1))
+    fills = (nodes * cluster.ranks_per_node for nodes in range(rack_nodes(cluster.server), 0, -1))
     return next((fill for fill in fills if fill % group_gpus == 0), None)

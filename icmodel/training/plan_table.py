@@ -1,4 +1,4 @@
-"""Plans as the rows of a table, which a search widens field by field and thins out in between."""
+"""Plans as the rows of a table, to which a search adds one field at a time."""
 
 from collections.abc import Callable, Iterator, Sequence
 from typing import Any
@@ -7,11 +7,12 @@ import numpy as np
 
 from icmodel.core.types import Values
 
-_ROWS_AT_ONCE = 100_000
+_GROWTH = 8  # from one chunk of rows to the next
+_LARGEST_CHUNK = 10_000  # rows
 
 
 class PlanTable:
-    """Columns of one length. The fields of plans are whole numbers."""
+    """Named arrays of one length. The columns that hold fields of `Plan` are integers."""
 
     def __init__(self, **columns: Values) -> None:
         self.columns = columns
@@ -23,57 +24,77 @@ class PlanTable:
         return self.columns[name]
 
     def with_columns(self, **columns: Values) -> "PlanTable":
-        """The table with further columns. One value stands for all rows."""
-        whole = {name: np.broadcast_to(each, len(self)) for name, each in columns.items()}
-        return PlanTable(**self.columns | whole)
+        """The table with columns added or replaced. A scalar fills its whole column."""
+        filled = {name: np.broadcast_to(values, len(self)) for name, values in columns.items()}
+        return PlanTable(**self.columns | filled)
 
-    def take(self, positions: Values) -> "PlanTable":
-        """The rows at these positions."""
-        return PlanTable(**{name: each[positions] for name, each in self.columns.items()})
+    def take(self, rows: Values) -> "PlanTable":
+        """The rows at these indices."""
+        return PlanTable(**{name: values[rows] for name, values in self.columns.items()})
 
-    def where(self, wanted: Values) -> "PlanTable":
-        """The rows that are wanted."""
-        return self.take(np.flatnonzero(wanted))
+    def where(self, mask: Values) -> "PlanTable":
+        """The rows for which `mask` is true."""
+        return self if mask.all() else self.take(np.flatnonzero(mask))
 
     def distinct(self, *names: str) -> tuple["PlanTable", Values]:
-        """A row for each combination of these fields, and each row's position among those."""
+        """The distinct combinations of some columns, and each row's index among them."""
         fields = [self[name] for name in names]
-        keys = np.ravel_multi_index(fields, [each.max(initial=0) + 1 for each in fields])
-        _, first, positions = np.unique(keys, return_index=True, return_inverse=True)
-        return PlanTable(**{name: self[name][first] for name in names}), positions
+        keys = np.ravel_multi_index(fields, [values.max(initial=0) + 1 for values in fields])
+        _, first, indices = np.unique(keys, return_index=True, return_inverse=True)
+        return PlanTable(**{name: self[name][first] for name in names}), indices
 
-    def widened(
-        self, added: Sequence[str], options: Callable[..., Sequence[Any]], *given: str
+    def expand(
+        self, added: Sequence[str], options: Callable[..., Sequence[Any]], *, given: Sequence[str]
     ) -> "PlanTable":
-        """Each row once for each of the `options` that its `given` fields leave for others."""
-        distinct, positions = self.distinct(*given)
+        """Repeat each row once for each option for the `added` columns.
+
+        `options` lists them for a row's values in the `given` columns.
+
+        >>> table = PlanTable(tp=np.array([1, 2])).expand(["ep"], lambda tp: {tp, 2}, given=["tp"])
+        >>> table["tp"].tolist(), table["ep"].tolist()
+        ([1, 1, 2], [1, 2, 2])
+        """
+        distinct, indices = self.distinct(*given)
         lists = list(map(options, *(distinct[name].tolist() for name in given)))
-        values = np.array([option for own in lists for option in own], dtype=np.int64)
-        counts = np.array([len(own) for own in lists], dtype=np.int64)
-        rows, chosen = ranges((np.cumsum(counts) - counts)[positions], counts[positions])
+        values = np.array([option for each in lists for option in each], dtype=np.int64)
+        counts = np.array([len(each) for each in lists], dtype=np.int64)
+        rows, chosen = join_groups(indices, counts)
         columns = values.reshape(-1, len(added)).T[:, chosen]
         return self.take(rows).with_columns(**dict(zip(added, columns, strict=True)))
 
-    def best_first(self, first: int, cutoff: Callable[[], float]) -> Iterator["PlanTable"]:
-        """The rows whose `bound` is within the cutoff, the lowest first, in growing pieces.
+    def lowest_bounds_first(self, size: int, cutoff: Callable[[], float]) -> Iterator["PlanTable"]:
+        """The rows whose `bound` is within the cutoff, in chunks that grow from `size` rows.
 
-        The cutoff is asked anew for each piece, since the one before may have lowered it.
+        The cutoff is read again before each chunk, since searching the last may have lowered it.
         """
         order = np.argsort(self["bound"])
         bounds = self["bound"][order]
         start = 0
         while start < (end := int(np.searchsorted(bounds, cutoff(), side="right"))):
-            stop = min(start + first, end)
+            stop = min(start + size, end)
             yield self.take(order[start:stop])
             start = stop
-            first = max(min(8 * first, _ROWS_AT_ONCE // 10), first)
+            size = min(_GROWTH * size, _LARGEST_CHUNK)
 
 
-def ranges(starts: Values, counts: Values) -> tuple[Values, Values]:
-    """Ranges of whole numbers, one after another: which range each is of, and the numbers.
+def join_groups(groups: Values, counts: Values) -> tuple[Values, Values]:
+    """Row indices for both sides of a join that pairs each left row with a group of right rows.
 
-    >>> [each.tolist() for each in ranges(np.array([5, 0]), np.array([2, 3]))]
-    [[0, 0, 1, 1, 1], [5, 6, 0, 1, 2]]
+    `groups` names the group of each left row. The right rows are in order of group, with `counts`
+    rows in each.
+
+    >>> [side.tolist() for side in join_groups(np.array([1, 0]), np.array([3, 2]))]
+    [[0, 0, 1, 1, 1], [3, 4, 0, 1, 2]]
     """
-    owners = np.repeat(np.arange(len(counts)), counts)
-    return owners, np.arange(len(owners)) + (starts - np.cumsum(counts) + counts)[owners]
+    left, offsets = join_prefixes(counts[groups])
+    return left, (np.cumsum(counts) - counts)[groups][left] + offsets
+
+
+def join_prefixes(counts: Values) -> tuple[Values, Values]:
+    """The row indices on both sides of a join of left row i with the first `counts[i]` right rows.
+
+    >>> [side.tolist() for side in join_prefixes(np.array([2, 3]))]
+    [[0, 0, 1, 1, 1], [0, 1, 0, 1, 2]]
+    """
+    left = np.repeat(np.arange(len(counts)), counts)
+    return left, np.arange(len(left)) - (np.cumsum(counts) - counts)[left]

@@ -1,29 +1,34 @@
-"""The plans of every layout and number of GPUs, timed together to find the few that can win.
+"""Branch and bound over the plans for every number of GPUs, to find the few that can be fastest.
 
-A layout is a tp, a pp, a cp and a number of GPUs. Its other fields are added one at a time. After
-each, the plans are timed with the open fields at their kindest, which bounds them from below, and
-those that are slower than the best plan so far are dropped.
+The search starts from layouts: a tp, a pp, a cp and a number of GPUs. It then adds the other fields
+of a plan in three rounds. After each round it times the plans with the most favourable values of
+the fields that are still open, which gives a lower bound, and drops those whose bound exceeds the
+best time so far. The plans that remain are timed exactly by the caller.
+
+All times are seconds for the batch that was asked for.
 """
 
 import heapq
 import math
 from collections.abc import Callable, Iterator
+from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
 
 from icmodel import formulas
-from icmodel.clusters.cluster import Cluster
+from icmodel.clusters.cluster import Cluster, rack_nodes
 from icmodel.collectives.rates import Rates
 from icmodel.core.constants import fitted
 from icmodel.core.types import Values
 from icmodel.hardware.parts import usable_memory
 from icmodel.models.layers import fullest_stage
 from icmodel.training.feasible import accepted, fewest_gpus
+from icmodel.training.footprint import sites_used
 from icmodel.training.grid import Grid
 from icmodel.training.memory import training_memory
 from icmodel.training.plan_fields import RECOMPUTE
-from icmodel.training.plan_table import PlanTable, ranges
+from icmodel.training.plan_table import PlanTable, join_groups, join_prefixes
 from icmodel.training.ranking import for_requested_batch
 from icmodel.training.space import IN_GRID, Space
 from icmodel.training.stack import on_cluster
@@ -32,251 +37,309 @@ from icmodel.training.timeline import timeline
 from icmodel.training.traffic import Traffic, traffic
 from icmodel.training.validity import divisors, most_chunks
 
-# Confirms the plans of a tp, a pp and a number of GPUs, and returns the best seconds so far.
-Confirm = Callable[[int, int, int], float]
+# Times exactly all plans with a tp, a pp and a number of GPUs, and returns the best time so far.
+TimeExactly = Callable[[int, int, int], float]
 
-_MANY = 1e6  # sequences, at which no fixed time is left
-_FIELDS = (*IN_GRID, "gpus", "global_batch")
-_TINY = 1e-12
-_PLAIN: dict[str, Any] = {"cp": 1, "ep": 1, "virtual_stages": 1, "zero": 3, "recompute": 0}
-_SENT = ("tensor", "context", "expert", "pipeline", "experts_cross_network")
-_SYNCING = ("tp", "pp", "gpus", "ep", "expert_tp")  # all that the sync depends on, and its sharding
-# The rows that are timed first at each stage, to give the others a time to beat.
+_HUGE_MICRO_BATCH = 1e6  # sequences, beside which latencies and launch times vanish
+_GRID_COLUMNS = (*IN_GRID, "gpus", "global_batch")
+_TRAFFIC_COLUMNS = ("tensor", "context", "expert", "pipeline", "experts_cross_network")
+_LEAST_MEMORY: dict[str, Any] = {
+    "global_batch": 1,
+    "micro_batch": 1,
+    "cp": 1,
+    "virtual_stages": 1,
+    "zero": 3,
+    "recompute": RECOMPUTE.index("full"),
+}
+# Each round starts with this many rows, so that the others soon have a time to beat.
 _FIRST_LAYOUTS = 1000
-_FIRST_BATCHES = 400
-_FIRST_PIPELINES = 200
+_FIRST_MICRO_BATCHES = 400
+_FIRST_INTERLEAVINGS = 200
 
 
 class Screening:
-    """A search of a cluster: on its own network, or on a flattering one."""
+    """One search of a cluster, for a plan that takes less than `best_time`.
+
+    With `on_ideal_network`, traffic is bounded on `_ideal(cluster)` and not on the cluster itself.
+    """
 
     def __init__(
         self,
         space: Space,
         cluster: Cluster,
         *,
-        is_flattered: bool,
-        confirm: Confirm,
-        seconds: float,
+        on_ideal_network: bool,
+        time_exactly: TimeExactly,
+        best_time: float,
     ) -> None:
         self._space = space
         self._cluster = cluster
-        self._is_flattered = is_flattered
-        self._flattering = Rates(_flattered(cluster), packs_groups=True)
-        self._confirm = confirm
-        self._seconds = seconds  # to beat, for the requested batch
+        self._on_ideal_network = on_ideal_network
+        self._ideal_rates = Rates(_ideal(cluster), packs_groups=True)
+        self._time_exactly = time_exactly
+        self._best_time = best_time
         self._base = on_cluster(space.base, cluster)
-        self._usable = usable_memory(cluster.gpu)
+        self._layers_alone = space.model.replace(vocab=1, mtp_layers=0)
 
     def search(self, most_gpus: int) -> None:
-        """Confirm every tp, pp and number of GPUs that may hold the fastest plan."""
+        """Have every tp, pp and number of GPUs timed exactly that may hold the fastest plan."""
         layouts = self._layouts(most_gpus)
         per_node = self._cluster.ranks_per_node
-        for piece in layouts.where(layouts["gpus"] % per_node == 0).best_first(
-            _FIRST_LAYOUTS, self._cutoff
-        ):
-            for alike in self._by_kind_of_stage(piece):
-                self._search_layouts(alike)
-        if (
-            "domain_gpus" not in self._space.held
-        ):  # part of a node is not screened: its links differ
-            for bound, (gpus, tp, pp), _ in _by_layout(layouts.where(layouts["gpus"] < per_node)):
-                if bound <= self._seconds:
-                    self._seconds = self._confirm(tp, pp, -gpus)
+        on_whole_nodes = layouts.where(layouts["gpus"] % per_node == 0)
+        for chunk in self._promising(on_whole_nodes, _FIRST_LAYOUTS):
+            for alike in self._split_by_collectives(chunk):
+                self._add_micro_batches(alike)
 
-    def _cutoff(self) -> float:
-        return self._seconds
+        if "domain_gpus" in self._space.held:
+            return
+        # Part of a node has other links than a whole one, so only the layouts' bounds hold for it.
+        for finalist in _finalists(layouts.where(layouts["gpus"] < per_node)):
+            if finalist.bound <= self._best_time:
+                self._best_time = self._time_exactly(finalist.tp, finalist.pp, finalist.gpus)
 
-    def _rates_on(self, gpus: Values) -> Rates:
-        if self._is_flattered:
-            return self._flattering
-        return Rates(self._cluster, nodes=gpus / self._cluster.ranks_per_node)
+    # The rounds, each of which calls the next.
 
     def _layouts(self, most_gpus: int) -> PlanTable:
-        """Those that a batch suits, bounded by the time that their layers take at the least."""
+        """The layouts that divide the batch and the sites, with the bound from their layers."""
         space = self._space
-        wanted = space.base.global_batch
-        data_ranks = np.arange(1, min(most_gpus, 2 * wanted) + 1)
+        data_ranks = np.arange(1, min(most_gpus, 2 * space.base.global_batch) + 1)
         data_ranks = data_ranks[space.batch_for(data_ranks, pp=1) > 0]
         cp, data_ranks = np.meshgrid(space.allowed("cp", divisors(space.base.seq_len)), data_ranks)
         splits = PlanTable(cp=cp.ravel().astype(np.int64), data_ranks=data_ranks.ravel())
-        splits = splits.take(np.argsort(splits["cp"] * splits["data_ranks"]))
-        replicas = splits["cp"] * splits["data_ranks"]
+        splits = splits.with_columns(replicas=splits["cp"] * splits["data_ranks"])
+        splits = splits.take(np.argsort(splits["replicas"]))
 
+        # Each (tp, pp) goes with all the splits for whose replicas there are enough GPUs.
         tp, pp = np.array(space.pipelines(), dtype=np.int64).reshape(-1, 2).T
-        counts = np.searchsorted(replicas, most_gpus // (tp * pp), side="right")
-        pipeline, split = ranges(np.zeros_like(counts), counts)
-        gpus = (tp * pp)[pipeline] * replicas[split]
-        table = splits.take(split).with_columns(tp=tp[pipeline], pp=pp[pipeline], gpus=gpus)
-        batch = space.batch_for(table["data_ranks"], table["pp"]).astype(np.int64)
-        table = table.with_columns(global_batch=batch)
-        table = table.where((batch > 0) & (gpus >= fewest_gpus(space, self._cluster)))
+        counts = np.searchsorted(splits["replicas"], most_gpus // (tp * pp), side="right")
+        pipeline, split = join_prefixes(counts)
+        layouts = splits.take(split).with_columns(tp=tp[pipeline], pp=pp[pipeline])
 
-        return table.with_columns(bound=self._in_layers(table, "tp") / table["cp"])
-
-    def _in_layers(self, plans: PlanTable, *splits: str) -> Values:
-        """The seconds that layers take under some splits, in micro-batches too large to wait."""
-        if not len(plans):
-            return np.zeros(0)
-        model = self._space.model
-        distinct, positions = plans.distinct(*splits)
-        given: dict[str, Any] = {name: distinct[name].astype(np.float64) for name in splits}
-        fields: dict[str, Any] = _PLAIN | {"expert_tp": 1} | given
-        grid = Grid(
-            model=model.replace(vocab=1, mtp_layers=0),
-            base=self._base,
-            gpus=given["tp"] * given.get("cp", 1),
-            pp=1,
-            shard_group=1,
-            global_batch=_MANY * _MANY,
-            micro_batch=_MANY,
-            **fields,
+        gpus = layouts["tp"] * layouts["pp"] * layouts["replicas"]
+        batch = space.batch_for(layouts["data_ranks"], layouts["pp"]).astype(np.int64)
+        layouts = layouts.with_columns(gpus=gpus, global_batch=batch).where(
+            (batch > 0)
+            & (gpus >= fewest_gpus(space, self._cluster))
+            & (layouts["replicas"] % self._data_sites(gpus) == 0)
         )
-        sent = traffic(self._flattering, grid)
-        parts = timeline(self._cluster, grid, sent, Sync(), fitted("training"))
-        one_layer = parts.total() / grid.global_batch / model.layers
-        # A stage takes all sequences of its rank, and waits while one passes the other stages.
-        sequences = plans["global_batch"] / plans["data_ranks"]
-        passes = sequences * np.ceil(model.layers / plans["pp"]) + plans["pp"] - 1
-        return passes * one_layer[positions] * self._base.global_batch / plans["global_batch"]
+        return layouts.with_columns(bound=self._bound_from_layers(layouts, "tp") / layouts["cp"])
 
-    def _by_kind_of_stage(self, layouts: PlanTable) -> Iterator[PlanTable]:
-        """The layouts apart whose fullest stages send different kinds of traffic."""
-        pipelines, positions = layouts.distinct("pp")
-        kinds = np.array([self._kind_of_stage(pp) for pp in pipelines["pp"].tolist()])[positions]
-        for kind in np.unique(kinds):
-            yield layouts.where(kinds == kind)
-
-    def _kind_of_stage(self, pp: int) -> int:
-        blocks = [
-            each for each, _ in fullest_stage(self._space.model, pp, self._base.seq_len).blocks
-        ]
-        sends = ("expert_weights", "kv_width", "traded_width")
-        return sum(2**n for n, name in enumerate(sends) if any(getattr(x, name) for x in blocks))
-
-    def _search_layouts(self, layouts: PlanTable) -> None:
-        """Add the micro-batch, the experts and the recomputation, which settle the traffic."""
+    def _add_micro_batches(self, layouts: PlanTable) -> None:
+        """Add the experts' split, the micro-batch and the recomputation, which fix the traffic."""
         space = self._space
         plans = layouts.with_columns(
             sequences=layouts["global_batch"] // layouts["data_ranks"],
             stage_gpus=layouts["gpus"] // layouts["pp"],
         )
-        plans = plans.widened(["ep", "expert_tp"], space.experts, "tp", "stage_gpus")
-        if math.isfinite(self._seconds) and len(plans) > _FIRST_LAYOUTS:
-            seconds = self._in_layers(plans, "tp", "cp", "ep", "expert_tp")
-            plans = plans.where(seconds <= self._seconds)
-        plans = self._fitting(plans).widened(["micro_batch"], space.micro_batches, "sequences")
-        plans = self._fitting(plans).widened(["recompute"], lambda _: space.recomputes(), "pp")
+        plans = plans.expand(["ep", "expert_tp"], space.experts, given=["tp", "stage_gpus"])
+        if math.isfinite(self._best_time) and len(plans) > _FIRST_LAYOUTS:
+            bounds = self._bound_from_layers(plans, "tp", "cp", "ep", "expert_tp")
+            plans = plans.where(bounds <= self._best_time)
+        plans = self._fitting(plans)
+        plans = plans.expand(["micro_batch"], space.micro_batches, given=["sequences"])
+        plans = self._fitting(plans)
+        plans = plans.expand(["recompute"], lambda pp: space.recomputes(), given=["pp"])
         plans = self._fitting(plans)
         if not len(plans):
             return
-        sent = traffic(self._rates_on(plans["gpus"]), self._grid(plans))
-        plans = plans.with_columns(**{name: getattr(sent, name) for name in _SENT})
-        for piece in self._bounded(plans).best_first(_FIRST_BATCHES, self._cutoff):
-            self._search_pipelines(piece)
 
-    def _search_pipelines(self, plans: PlanTable) -> None:
-        """Add the least that a sync takes, and the interleaving."""
-        syncs, positions = plans.distinct(*_SYNCING)
-        syncs = syncs.with_columns(
-            replicas=syncs["gpus"] // (syncs["tp"] * syncs["pp"]), number=np.arange(len(syncs))
-        )
-        counts_of_all = len(syncs)
-        syncs = syncs.widened(["zero", "shard_group"], self._space.shardings, "replicas")
-        if not len(syncs):
+        site_gpus = plans["gpus"] / self._data_sites(plans["gpus"])  # which hold whole pipelines
+        sent = traffic(self._rates(plans["gpus"]), self._grid(plans, gpus=site_gpus))
+        plans = plans.with_columns(**{name: getattr(sent, name) for name in _TRAFFIC_COLUMNS})
+        for chunk in self._promising(self._bounded(plans), _FIRST_MICRO_BATCHES):
+            self._add_interleavings(chunk)
+
+    def _add_interleavings(self, plans: PlanTable) -> None:
+        """Add the virtual stages, with the least data-parallel traffic of any sharding."""
+        shardings, groups = self._shardings(plans)
+        if not len(shardings):
             return
-        seconds = sync(self._rates_on(syncs["gpus"]), self._grid(syncs))
-        syncs = syncs.with_columns(**seconds._asdict())
-        least = np.full(counts_of_all, math.inf)
-        np.minimum.at(
-            least, syncs["number"], np.maximum(syncs["each"], syncs["once"]) + syncs["blocking"]
-        )
-        counts = np.bincount(syncs["number"], minlength=counts_of_all)
+        # Traffic for each micro-batch costs at least as much as if it came once in a step.
+        sync_time = np.maximum(shardings["each"], shardings["once"]) + shardings["blocking"]
+        least = np.full(groups.max() + 1, math.inf)
+        np.minimum.at(least, shardings["group"], sync_time)
+        plans = plans.with_columns(group=groups, once=least[groups])
+        plans = self._bounded(plans.where(np.isfinite(plans["once"])))
 
-        plans = plans.with_columns(number=positions, once=least[positions])
-        plans = self._bounded(plans.where(counts[positions] > 0))
-        plans = self._fitting(plans.widened(["virtual_stages"], self._space.chunk_counts, "pp"))
-        for piece in self._bounded(plans).best_first(_FIRST_PIPELINES, self._cutoff):
-            number = piece["number"]
-            rows, chosen = ranges((np.cumsum(counts) - counts)[number], counts[number])
-            shardings = {
-                name: syncs[name][chosen] for name in ("zero", "shard_group", *Sync._fields)
-            }
-            whole = self._fitting(piece.take(rows).with_columns(**shardings))
-            self._confirm_accepted(self._bounded(whole))
+        plans = plans.expand(["virtual_stages"], self._space.chunk_counts, given=["pp"])
+        for chunk in self._promising(self._bounded(self._fitting(plans)), _FIRST_INTERLEAVINGS):
+            self._add_shardings(chunk, shardings)
 
-    def _confirm_accepted(self, plans: PlanTable) -> None:
-        """Confirm those that their stack accepts, the fastest first."""
-        queue = [(bound, False, key, own) for bound, key, own in _by_layout(plans)]
-        while queue and queue[0][0] <= self._seconds:
-            _, is_accepted, (gpus, tp, pp), own = heapq.heappop(queue)
-            if is_accepted:
-                self._seconds = self._confirm(tp, pp, -gpus)
+    def _add_shardings(self, plans: PlanTable, shardings: PlanTable) -> None:
+        """Add the ZeRO stage and its group, and have the fastest plans that run timed exactly."""
+        rows, chosen = join_groups(plans["group"], np.bincount(shardings["group"]))
+        added = {name: shardings[name][chosen] for name in ("zero", "shard_group", *Sync._fields)}
+        plans = self._bounded(self._fitting(plans.take(rows).with_columns(**added)))
+
+        # A stack's rules take one tp and pp at a time, so they are checked as late as possible.
+        queue = _finalists(plans)
+        while queue and queue[0].bound <= self._best_time:
+            finalist = heapq.heappop(queue)
+            tp, pp, gpus = finalist.tp, finalist.pp, finalist.gpus
+            if finalist.is_accepted:
+                self._best_time = self._time_exactly(tp, pp, gpus)
                 continue
-            rows = plans.take(own)
-            grid = self._grid(rows, tp=float(tp), pp=float(pp), gpus=-gpus)
-            bounds = rows["bound"][accepted(grid, np.ones(len(own), dtype=bool))]
+            own = plans.take(finalist.rows)
+            grid = self._grid(own, tp=float(tp), pp=float(pp), gpus=gpus)
+            bounds = own["bound"][accepted(grid, np.ones(len(own), dtype=bool))]
             if len(bounds):
-                heapq.heappush(queue, (bounds.min(), True, (gpus, tp, pp), own))
+                finalist.bound, finalist.is_accepted = bounds.min(), True
+                heapq.heappush(queue, finalist)
 
-    def _grid(self, plans: PlanTable, **fields: Values) -> Grid:
-        """The plans, with each field that is still open at what takes least memory."""
-        given = {
-            name: plans[name].astype(np.float64) for name in _FIELDS if name in plans.columns
-        } | fields
-        replicas = given["gpus"] / (given["tp"] * given["pp"])
-        open_fields = {"global_batch": 1, "micro_batch": 1, "recompute": RECOMPUTE.index("full")}
-        whole: dict[str, Any] = _PLAIN | open_fields | {"shard_group": replicas} | given
-        return Grid(model=self._space.model, base=self._base, **whole)
+    # Lower bounds.
 
-    def _fitting(self, plans: PlanTable) -> PlanTable:
+    def _bound_from_layers(self, plans: PlanTable, *splits: str) -> Values:
+        """The time of the layers alone under the named splits, at their best efficiency."""
         if not len(plans):
-            return plans
-        return plans.where(training_memory(self._grid(plans)).total <= self._usable)
+            return np.zeros(0)
+        model = self._layers_alone
+        distinct, indices = plans.distinct(*splits)
+        fields: dict[str, Any] = {"cp": 1, "ep": 1, "expert_tp": 1}
+        fields |= {name: distinct[name].astype(np.float64) for name in splits}
+        grid = Grid(
+            model=model,
+            base=self._base,
+            gpus=fields["tp"] * fields["cp"],
+            global_batch=_HUGE_MICRO_BATCH**2,  # beside which the optimizer's step vanishes too
+            micro_batch=_HUGE_MICRO_BATCH,
+            pp=1,
+            virtual_stages=1,
+            zero=3,
+            shard_group=1,
+            recompute=RECOMPUTE.index("none"),
+            **fields,
+        )
+        sent = traffic(self._ideal_rates, grid)
+        step_time = timeline(self._cluster, grid, sent, Sync(), fitted("training")).total()
+        layer_time = (step_time / grid.global_batch / model.layers)[indices]  # for one sequence
+        # A stage takes all of its rank's sequences, and waits while one passes the other stages.
+        sequences = plans["global_batch"] / plans["data_ranks"]
+        passes = sequences * np.ceil(model.layers / plans["pp"]) + plans["pp"] - 1
+        return passes * layer_time * self._base.global_batch / plans["global_batch"]
 
     def _bounded(self, plans: PlanTable) -> PlanTable:
-        """The plans that may still win, each with the seconds that it takes at the least."""
+        """The plans that may still be fastest, with a `bound` from all the traffic in the table."""
         if not len(plans):
             return plans
-        sent = {name: plans[name] for name in _SENT}
-        if "virtual_stages" in plans.columns:
+        sent = {name: plans[name] for name in _TRAFFIC_COLUMNS}
+        has_interleaving = "virtual_stages" in plans.columns
+        if has_interleaving:
             grid = self._grid(plans)
             sent["pipeline"] = sent["pipeline"] * grid.virtual_stages
-        else:  # the least bubble, with the least sends
+        else:  # the short bubble of the most chunks, with the few sends of one
             grid = self._grid(plans, virtual_stages=most_chunks(self._space.model, plans["pp"]))
-        families = self._flattering.fallback_families
+        families = self._ideal_rates.fallback_families
         within = Traffic(**sent, mean_pipeline=sent["pipeline"], network_families=families)
         between = Sync(*(plans.columns.get(name, 0.0) for name in Sync._fields))
         parts = timeline(self._cluster, grid, within, between, fitted("training"))
-        if "virtual_stages" not in plans.columns:  # nor does fewer chunks' bubble wait for a round
-            full = (grid.pp - 1) / grid.virtual_stages
-            starved = formulas.pipeline_bubble.unchecked(
-                1, grid.pp, grid.virtual_stages, grid.micro_batches
-            )
-            parts = parts._replace(bubble=parts.bubble * full / np.maximum(starved, full + _TINY))
-        seconds = for_requested_batch(parts.total(), grid)
-        return plans.with_columns(bound=seconds).where(seconds <= self._seconds)
+        if not has_interleaving:
+            parts = parts._replace(bubble=parts.bubble * _unstarved_share(grid))
+        bounds = for_requested_batch(parts.total(), grid)
+        return plans.with_columns(bound=bounds).where(bounds <= self._best_time)
+
+    def _fitting(self, plans: PlanTable) -> PlanTable:
+        """The plans that fit in memory for some values of their open fields."""
+        if not len(plans):
+            return plans
+        memory = training_memory(self._grid(plans)).total
+        return plans.where(memory <= usable_memory(self._cluster.gpu))
+
+    def _shardings(self, plans: PlanTable) -> tuple[PlanTable, Values]:
+        """The times of each `Sync` that the plans can have, by `group`, and each plan's group."""
+        if self._base.site_sync_every > 1:  # each site then shards and syncs on its own
+            plans = plans.with_columns(gpus=plans["gpus"] // self._data_sites(plans["gpus"]))
+        table, groups = plans.distinct("tp", "pp", "gpus", "ep", "expert_tp")
+        replicas = table["gpus"] // (table["tp"] * table["pp"])
+        table = table.with_columns(replicas=replicas, group=np.arange(len(table)))
+        table = table.expand(["zero", "shard_group"], self._space.shardings, given=["replicas"])
+        if len(table):
+            times = sync(self._rates(table["gpus"]), self._grid(table))
+            table = table.with_columns(**times._asdict())
+        return table, groups
+
+    # What the rounds share.
+
+    def _promising(self, plans: PlanTable, first_rows: int) -> Iterator[PlanTable]:
+        """Chunks of the plans, lowest bounds first, for as long as they may beat the best."""
+        return plans.lowest_bounds_first(first_rows, lambda: self._best_time)
+
+    def _split_by_collectives(self, layouts: PlanTable) -> Iterator[PlanTable]:
+        """Tables in each of which the fullest stages run the same collectives, as `Grid` needs."""
+        depths: dict[tuple[bool, ...], list[int]] = {}
+        for pp in np.unique(layouts["pp"]).tolist():
+            blocks = fullest_stage(self._space.model, pp, self._base.seq_len).blocks
+            routes_tokens = any(block.expert_weights for block, _ in blocks)
+            gathers_keys = any(block.kv_width for block, _ in blocks)
+            trades_states = any(block.traded_width for block, _ in blocks)
+            depths.setdefault((trades_states, gathers_keys, routes_tokens), []).append(pp)
+        for _, alike in sorted(depths.items()):
+            yield layouts.where(np.isin(layouts["pp"], alike))
+
+    def _grid(self, plans: PlanTable, **overrides: Values) -> Grid:
+        """The plans as a grid, with each open field at the value that takes least memory."""
+        known = (name for name in _GRID_COLUMNS if name in plans.columns)
+        fields: dict[str, Any] = {name: plans[name].astype(np.float64) for name in known}
+        fields = _LEAST_MEMORY | fields | overrides
+        fields.setdefault("shard_group", fields["gpus"] / (fields["tp"] * fields["pp"]))
+        return Grid(model=self._space.model, base=self._base, **fields)
+
+    def _rates(self, gpus: Values) -> Rates:
+        """The rates of jobs on so many GPUs."""
+        if self._on_ideal_network:
+            return self._ideal_rates
+        return Rates(self._cluster, nodes=gpus / self._cluster.ranks_per_node)
+
+    def _data_sites(self, gpus: Values) -> Values:
+        """The sites over which jobs on so many GPUs spread their replicas."""
+        return sites_used(self._cluster, gpus) if self._base.across_sites == "data" else 1
 
 
-def _by_layout(plans: PlanTable) -> list[tuple[float, tuple[int, int, int], Values]]:
-    """For each negated number of GPUs, tp and pp: its least bound and its rows, the least first."""
+@dataclass
+class _Finalist:
+    """The `rows` of a table that share a number of GPUs, a tp and a pp, and their lowest bound."""
+
+    bound: float
+    gpus: int
+    tp: int
+    pp: int
+    rows: Values
+    is_accepted: bool = False  # whether `bound` is that of a plan which the stack accepts
+
+    def __lt__(self, other: "_Finalist") -> bool:
+        """The lower bound comes first, and of two equal ones that with more GPUs."""
+        own = (self.bound, self.is_accepted, other.gpus, self.tp, self.pp)
+        return own < (other.bound, other.is_accepted, self.gpus, other.tp, other.pp)
+
+
+def _finalists(plans: PlanTable) -> list[_Finalist]:
+    """The plans grouped by number of GPUs, tp and pp, in rising order of their bounds."""
     if not len(plans):
         return []
-    layouts, positions = plans.distinct("gpus", "tp", "pp")
-    order = np.argsort(positions, stable=True)
-    starts = np.searchsorted(positions[order], np.arange(len(layouts)))
+    distinct, indices = plans.distinct("gpus", "tp", "pp")
+    order = np.argsort(indices, stable=True)
+    starts = np.searchsorted(indices[order], np.arange(len(distinct)))
     bounds = np.minimum.reduceat(plans["bound"][order], starts).tolist()
-    keys = zip(
-        (-layouts["gpus"]).tolist(), layouts["tp"].tolist(), layouts["pp"].tolist(), strict=True
+    gpus, tp, pp = (values.tolist() for values in distinct.columns.values())
+    return sorted(map(_Finalist, bounds, gpus, tp, pp, np.split(order, starts[1:])))
+
+
+def _unstarved_share(grid: Grid) -> Values:
+    """The share of the bubble that is left if no chunk waits for want of micro-batches.
+
+    Fewer chunks wait less, so a bound over all numbers of chunks must leave that wait out.
+    """
+    fed, starved = (
+        formulas.pipeline_bubble.unchecked(1, grid.pp, grid.virtual_stages, micro_batches)
+        for micro_batches in (grid.pp, grid.micro_batches)
     )
-    return sorted(zip(bounds, keys, np.split(order, starts[1:]), strict=True))
+    return fed / np.where(grid.pp > 1, starved, 1)
 
 
-def _flattered(cluster: Cluster) -> Cluster:
+def _ideal(cluster: Cluster) -> Cluster:
     """The cluster in full racks, at one site and on a fabric that never blocks."""
-    rack_nodes = (cluster.server.domain_gpus or cluster.server.gpus) // cluster.server.gpus
+    per_rack = rack_nodes(cluster.server)
     return cluster.replace(
-        nodes=math.ceil(cluster.nodes / rack_nodes) * rack_nodes,
+        nodes=math.ceil(cluster.nodes / per_rack) * per_rack,
         domain_gpus=None,
         oversubscription=1,
         core_oversubscription=1,

@@ -3,7 +3,7 @@
 The search takes the fastest plan on these GPUs or on fewer, so more of them are never slower.
 `screening` times the plans of all sizes together, and the few that may win are then ranked as any
 others. Racks and sites are filled in ways that differ with the size, so such a cluster is ranked in
-full at its own size, and screened at the others on a flattering network.
+full at its own size, and screened at the others on an ideal network.
 """
 
 import dataclasses
@@ -17,6 +17,7 @@ from icmodel.training.grid import Grid
 from icmodel.training.ranking import Columns, ranked
 from icmodel.training.screening import Screening
 from icmodel.training.space import Space
+from icmodel.training.stack import on_cluster
 
 
 @dataclasses.dataclass(frozen=True)
@@ -45,7 +46,7 @@ class _Search:
         self.cluster = cluster
         self.found: Sized | None = None
         self.seconds = math.inf  # of that plan, for the requested batch
-        self._confirmed: set[tuple[int, int, int]] = set()
+        self._timed: set[tuple[int, int, int]] = set()
 
     def best(self) -> Sized | None:
         """The fastest plan; None if none runs. A tie goes to the size that was tried first."""
@@ -54,27 +55,36 @@ class _Search:
         if held := space.held.get("used_gpus"):
             for gpus in sorted({each or cluster.gpus for each in held}, reverse=True):
                 self._try_all(gpus)
-        elif cluster.wan or cluster.server.domain_gpus:
+            return self.found
+
+        has_racks_or_sites = bool(cluster.wan or cluster.server.domain_gpus)
+        if has_racks_or_sites:
             self._try_all(cluster.gpus)
-            self._screen(cluster.gpus - 1, is_flattered=True)
+            self._screen(cluster, cluster.gpus - 1, on_ideal_network=True)
         else:
             if space.most_plans is not None:
-                space.grids(cluster.gpus, cluster)  # which refuses too many
-            self._screen(cluster.gpus, is_flattered=False)
+                space.grids(cluster.gpus, cluster)  # raises if there are too many
+            self._screen(cluster, cluster.gpus, on_ideal_network=False)
+
+        if space.model.experts > 1 and cluster.domains > 1:
+            # A fused dispatcher runs inside one domain even if the network has no RDMA.
+            domain = first_gpus(cluster, cluster.ranks_per_domain)
+            if on_cluster(space.base, domain) != on_cluster(space.base, cluster):
+                self._screen(domain, domain.gpus, on_ideal_network=has_racks_or_sites)
         return self.found
 
-    def _screen(self, most_gpus: int, *, is_flattered: bool) -> None:
+    def _screen(self, cluster: Cluster, most_gpus: int, *, on_ideal_network: bool) -> None:
         Screening(
             self.space,
-            self.cluster,
-            is_flattered=is_flattered,
-            confirm=self._confirm,
-            seconds=self.seconds,
+            cluster,
+            on_ideal_network=on_ideal_network,
+            time_exactly=self._time_exactly,
+            best_time=self.seconds,
         ).search(most_gpus)
 
-    def _confirm(self, tp: int, pp: int, gpus: int) -> float:
-        if (tp, pp, gpus) not in self._confirmed:
-            self._confirmed.add((tp, pp, gpus))
+    def _time_exactly(self, tp: int, pp: int, gpus: int) -> float:
+        if (tp, pp, gpus) not in self._timed:
+            self._timed.add((tp, pp, gpus))
             part = first_gpus(self.cluster, gpus)
             self._try(part, list(self.space.grids_of(tp, pp, gpus, part)))
         return self.seconds

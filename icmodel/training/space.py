@@ -71,6 +71,7 @@ class Space:
         fixed = {name: value for name, value in named.items() if name not in VARIED}
         base = Plan(seq_len=seq_len, global_batch=global_batch, **fixed)
         self.base = base.replace(stack=stack_id(base))
+        self._folds_experts = stack_of(self.base).folds_experts
         self.held: dict[str, set[Any]] = {
             name: {getattr(self.base.replace(**{name: each}), name) for each in _listed(values)}
             for name, values in named.items()
@@ -154,14 +155,14 @@ class Space:
         if cluster and not divides_sites(self.base, cluster, tp, pp):
             return
         replicas = gpus // (tp * pp)
-        together = replicas // separate_sites(self.base, cluster)  # that sync in every step
+        syncing = replicas // separate_sites(self.base, cluster)  # in every step
         batches = [
             row
-            for cp in self.allowed("cp", divisors(math.gcd(together, self.base.seq_len)))
-            for row in self.batches(cp, replicas // cp, int(self.batch_for(replicas // cp, pp)))
+            for cp in self.allowed("cp", divisors(math.gcd(syncing, self.base.seq_len)))
+            for row in self._batches(cp, replicas // cp, pp)
         ]
-        shardings = self.shardings(together)
-        for fill, experts in self._by_fill(cluster, self.experts(tp, together * tp)).items():
+        shardings = self.shardings(syncing)
+        for fill, experts in self._by_fill(cluster, self.experts(tp, syncing * tp)).items():
             if batches and experts and shardings:
                 base = usual.replace(domain_gpus=fill) if fill else usual
                 yield from self._grid(base, tp, pp, gpus, batches, experts, shardings)
@@ -183,8 +184,9 @@ class Space:
             fields = _fields_along(axes)
             yield Grid(model=self.model, base=base, gpus=gpus, tp=float(tp), pp=float(pp), **fields)
 
-    def batches(self, cp: int, data_ranks: int, batch: int) -> list[tuple[int, int, int]]:
-        """Each (cp, global_batch, micro_batch) for a batch; none if that is zero."""
+    def _batches(self, cp: int, data_ranks: int, pp: int) -> list[tuple[int, int, int]]:
+        """Each (cp, global_batch, micro_batch); none if no batch divides among the data ranks."""
+        batch = int(self.batch_for(data_ranks, pp))
         return [(cp, batch, size) for size in self.micro_batches(batch // data_ranks)]
 
     def micro_batches(self, sequences: int) -> list[int]:
@@ -218,7 +220,7 @@ class Space:
         elif "expert_tp" in self.held:
             wanted = {split or tp for split in self.held["expert_tp"]}
             splits = wanted if may_differ or tp == 1 else wanted & {tp}
-        elif may_differ and stack_of(self.base).folds_experts:
+        elif may_differ and self._folds_experts:
             splits = {tp, 1}
         else:
             splits = {tp}
