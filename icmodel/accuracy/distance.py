@@ -94,8 +94,9 @@ def training_rows() -> list[Row]:
 
 
 def _share(row: Row, gigabits: float) -> float:
+    """A run's predicted speed across its sites, as a share of its speed at one."""
     apart = _sites(row["sites"], row["delay_ms"], gigabits)
-    if row["model"] is None:  # so much work, and then one all-reduce
+    if row["model"] is None:  # the row gives only the compute between all-reduces
         return float(row["work_s"] / (row["work_s"] + all_reduce(row["sync_bytes"], apart).time))
     plan = Plan(seq_len=2048, global_batch=1536, tp=8, pp=16, across_sites="pipeline")
     together = Cluster("dgx-a100", row["nodes"])

@@ -11,9 +11,8 @@ from icmodel.accuracy.measurements import (
     mean_by_source,
     training_runs,
 )
-from icmodel.accuracy.observations import figure_name
 from icmodel.accuracy.scaling import scaling_runs
-from icmodel.accuracy.serving import first_runs, serving_runs
+from icmodel.accuracy.serving import closed_loop_runs, figure_name
 from icmodel.clusters.cluster import Cluster
 from icmodel.hardware.links import transport_of
 from icmodel.hardware.parts import is_card
@@ -64,8 +63,8 @@ def _errors() -> Iterator[_Error]:
     for run in training_runs():
         kind = _kind(run.cluster, run.cluster.gpus)
         yield _Error("training", kind, run.family, left_out_error(run.name))
-    for served in (*first_runs(), *serving_runs()):
-        if served.load == "closed-loop" and served.time_per_token:
+    for served in closed_loop_runs():
+        if served.time_per_token:
             error = left_out_error(figure_name(served, "time_per_token"))
             kind = _kind(served.cluster, served.deployment.gpus)
             yield _Error("serving", kind, served.family, error)

@@ -2,7 +2,7 @@
 
 from typing import NamedTuple
 
-from icmodel.accuracy.serving import ServingRun, first_runs, serving_runs
+from icmodel.accuracy.serving import ServingRun, serving_runs, single_node_runs
 from icmodel.clusters.cluster import Cluster
 from icmodel.models.transformer import Transformer
 from icmodel.serving.deployment import Deployment
@@ -26,13 +26,13 @@ def points_of(
     weights = formats_of(model, Deployment(precision=precision)).experts
     return [
         _point(run, run.time_per_token)
-        for run in (*serving_runs(), *first_runs())
+        for run in (*serving_runs(), *single_node_runs())
         if run.load == "closed-loop"
         and run.time_per_token
         and _is_near(run.input_len, input_len)
         and _is_near(run.output_len, output_len)
         and run.deployment.precision == weights
-        and _is_of(run, model)
+        and _served_model(run, model)
         and _could_run_on(run, cluster)
     ]
 
@@ -41,7 +41,7 @@ def _is_near(theirs: int, ours: int) -> bool:
     return 1 / LIKE_LENGTH <= theirs / ours <= LIKE_LENGTH
 
 
-def _is_of(run: ServingRun, model: Transformer) -> bool:
+def _served_model(run: ServingRun, model: Transformer) -> bool:
     """Whether a run served this model, whatever its file calls it and is stored in."""
     if (run.model.layers, run.model.experts) != (model.layers, model.experts):
         return False
@@ -65,7 +65,7 @@ def _could_run_on(run: ServingRun, cluster: Cluster) -> bool:
 
 
 def _point(run: ServingRun, time_per_token: float) -> Point:
-    """Where a source gives no throughput, it follows from the users and their time per answer."""
+    """A run's point. A missing throughput follows from the users and their time per answer."""
     first_token = run.time_to_first_token or time_per_token
     answer_time = first_token + (run.output_len - 1) * time_per_token
     tokens_per_second = run.tokens_per_second or run.batch * run.output_len / answer_time

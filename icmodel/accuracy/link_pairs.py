@@ -30,7 +30,7 @@ _NETWORKS = {
 _NODES = {"H100-80GB": "dgx-h100", "V100-32GB": "dgx-1-v100"}
 _SERVERS = _NODES | {"H100 NVL": "pcie-h100-nvl-bridged", "H200 NVL": "pcie-h200-nvl-bridged"}
 _SERVING = re.compile(r"serving, \w+ (\w+) tp(\d+) pp(\d+) x(\d+)")
-_QUEUED = 1024  # requests for each replica and stage; the runs are at saturation
+_SATURATING_BATCH = 1024  # requests for each replica and stage; the runs are at saturation
 _PCIE_CARDS = {"Pascal": "p100-sxm"}
 _PLAN_FIELDS: dict[str, Row] = {
     "FSDP full shard, activation checkpointing, bf16": {"zero": 3, "recompute": "full"},
@@ -113,7 +113,7 @@ def _tokens_per_second(run: Row) -> float:
         run["model"],
         Cluster(server),
         Deployment(tp=tp, pp=pp, replicas=replicas, precision=precision, kv_precision=precision),
-        batch=_QUEUED * replicas * pp,
+        batch=_SATURATING_BATCH * replicas * pp,
         input_len=run["input_len"],
         output_len=run["output_len"],
     ).tokens_per_second

@@ -199,7 +199,7 @@ def _fields(kind: type[Input], row: Row) -> Row:
 
 
 def _training_run(row: Row, *, name: str, family: str, publisher: str) -> Run:
-    """A row that gives no shape names a listed model."""
+    """The run in a row, which gives either a model's shape or the id of a listed one."""
     if row["layers"] is None:
         model = transformer(row["model"]).replace(mtp_layers=row["mtp_layers"] or 0)
     else:

@@ -11,7 +11,7 @@ from icmodel.accuracy.dispatch import dispatch_runs
 from icmodel.accuracy.distance import distance_runs
 from icmodel.accuracy.measurements import OWN_H100, OptimizerRun, Run, Series
 from icmodel.accuracy.scaling import ScalingRun, scaling_runs
-from icmodel.accuracy.serving import Predictor, ServingRun, first_runs, predictors, serving_runs
+from icmodel.accuracy.serving import Predictor, ServingRun, all_runs, figure_name, predictors
 from icmodel.collectives import kernel
 from icmodel.collectives.predict import LARGE_SIZE
 from icmodel.collectives.rates import Rates, tuned_rates
@@ -91,7 +91,7 @@ def training() -> list[Observation]:
 
 def inference() -> list[Observation]:
     """The published times per token and to the first, and throughputs at saturation."""
-    runs = (*first_runs(), *serving_runs())
+    runs = all_runs()
     predictor_of = predictors(runs)
     return [
         _of_figure(run, figure, predictor_of[run.name])
@@ -99,11 +99,6 @@ def inference() -> list[Observation]:
         for figure in _FIGURES[run.load]
         if getattr(run, figure) is not None
     ]
-
-
-def figure_name(run: ServingRun, figure: str) -> str:
-    """The name of the observation of one of a run's figures."""
-    return run.name if figure == "time_per_token" else f"{run.name} {figure}"
 
 
 def _of_series(series: Series) -> Observation:

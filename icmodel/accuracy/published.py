@@ -21,11 +21,11 @@ _ALIKE = 0.02
 
 
 class Nearest(NamedTuple):
-    """The healthy series of the measured cluster that is most like some other."""
+    """The healthy series of the measured cluster that is most like a given one."""
 
     series: list[Series]
     has_same_hardware: bool
-    was_run_alike: bool  # the model expects of them what it expects of the other's settings
+    was_run_alike: bool  # the model predicts the same under their settings as under those asked
 
     def frame(self) -> pl.DataFrame:
         """Their points: series, source, size and busbw."""
@@ -59,7 +59,7 @@ def nearest(
         and series.cluster.gpu.id == cluster.gpu.id
         and (series.cluster.domains > 1) == (cluster.domains > 1)
     ]
-    on_like_network = _least(comparable, lambda series: _other_wiring(series.cluster, cluster))
+    on_like_network = _least(comparable, lambda series: _wiring_distance(series.cluster, cluster))
     own = [each for each in on_like_network if _hardware(each.cluster) == _hardware(cluster)]
     alike = [each for each in own or on_like_network if _is_alike(each, algorithm, settings)]
     alike = alike or [each for each in on_like_network if _is_alike(each, algorithm, settings)]
@@ -75,7 +75,7 @@ def _least(series: list[Series], distance: Callable[[Series], Any]) -> list[Seri
     return [each for each in series if distance(each) == least]
 
 
-def _other_wiring(measured: Cluster, cluster: Cluster) -> tuple[float, ...]:
+def _wiring_distance(measured: Cluster, cluster: Cluster) -> tuple[float, ...]:
     """How far two clusters' nodes are apart, by what matters most."""
     ranks = abs(math.log(measured.ranks_per_node / cluster.ranks_per_node))
     if not (cluster.domains > 1 and measured.link and cluster.link):
@@ -87,6 +87,7 @@ def _other_wiring(measured: Cluster, cluster: Cluster) -> tuple[float, ...]:
 
 @functools.lru_cache(maxsize=1024)
 def _is_alike(series: Series, algorithm: str | None, settings: str | None) -> bool:
+    """Whether a series would be predicted as it is under this algorithm and these settings."""
     try:
         asked = predict.collective(
             series.collective, series.sizes, series.cluster, algorithm=algorithm, settings=settings

@@ -57,7 +57,7 @@ class ScalingRun:
 
     @functools.cached_property
     def from_baseline(self) -> WhatIf:
-        """Its prediction. From one GPU, that is the same as `data_parallel` gives."""
+        """The run as predicted from its baseline. From one GPU this equals `data_parallel`."""
         few = self.cluster.replace(nodes=1, gpus_per_node=self.baseline_gpus)
         return Job(few, self.baseline_time, Traffic.ddp(self.gradient_size)).on(self.cluster)
 
@@ -70,7 +70,7 @@ class ScalingRun:
 
     @functools.cached_property
     def from_one_gpu(self) -> DataParallel:
-        """The same for a run whose baseline is one GPU."""
+        """The prediction of `data_parallel`, for a run whose baseline is one GPU."""
         return data_parallel(self.gradient_size, self.baseline_time, self.cluster)
 
 
@@ -171,7 +171,7 @@ def what_if_rows() -> list[Row]:
 
 
 def gains(measured: float, predicted: float | None) -> Row:
-    """The cells on the faster of two runs' gain, from the first's step time over the second's.
+    """The faster run's gain, measured and predicted, from ratios of two runs' step times.
 
     The error is the predicted gain less the measured one, so 0.1 is ten points too many.
     """

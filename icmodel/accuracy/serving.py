@@ -1,27 +1,26 @@
-"""Published serving runs, as inputs to the model."""
+"""The published serving runs, as inputs to the model and beside its predictions."""
 
-import dataclasses
 import functools
 from collections import defaultdict
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
 
 import numpy as np
 
-from icmodel.accuracy.measurements import Row
-from icmodel.clusters.cluster import Cluster
+from icmodel.accuracy.measurements import Row, left_out_error, mean_error
+from icmodel.clusters.cluster import Cluster, describe
 from icmodel.collectives.rates import Rates
 from icmodel.core import tables
-from icmodel.core.constants import Constants
+from icmodel.core.constants import Constants, fitted
 from icmodel.core.types import Values
 from icmodel.models.catalog import transformer
 from icmodel.models.transformer import Transformer
-from icmodel.serving.deployment import Deployment
+from icmodel.serving.deployment import Deployment, describe_deployment
 from icmodel.serving.engine import Engine
 from icmodel.serving.inference import Inference, inference
 from icmodel.serving.load import Requests
 from icmodel.serving.loop import Pools
-from icmodel.serving.replica import Replica
+from icmodel.serving.replica import SHAPE
 from icmodel.serving.traffic import with_full_racks
 
 _QUEUED = 4096  # requests for each attention rank, where a source only says that all were queued
@@ -60,13 +59,13 @@ class ServingRun:
 
 @functools.cache
 def serving_runs() -> tuple[ServingRun, ...]:
-    """The runs of serving engines. Those with speculation give no acceptance."""
+    """The runs of serving engines. Speculative ones are left out, as none states its acceptance."""
     rows = tables.read("measurements/serving_runs").filter(speculative="none")
     return tuple(_serving_run(row) for row in rows.iter_rows(named=True))
 
 
 @functools.cache
-def first_runs() -> tuple[ServingRun, ...]:
+def single_node_runs() -> tuple[ServingRun, ...]:
     """The runs of Llama 3 with tensor parallelism inside one node."""
     return tuple(
         ServingRun(
@@ -87,12 +86,27 @@ def first_runs() -> tuple[ServingRun, ...]:
     )
 
 
+def all_runs() -> tuple[ServingRun, ...]:
+    """The runs inside one node, and then those of the serving engines."""
+    return (*single_node_runs(), *serving_runs())
+
+
+def closed_loop_runs() -> list[ServingRun]:
+    """The runs in which each user sent a new request as soon as the last was answered."""
+    return [run for run in all_runs() if run.load == "closed-loop"]
+
+
+def figure_name(run: ServingRun, figure: str) -> str:
+    """The name of the observation of one of a run's figures."""
+    return run.name if figure == "time_per_token" else f"{run.name} {figure}"
+
+
 def _seconds(milliseconds: float | None) -> float | None:
     return None if milliseconds is None else milliseconds * 1e-3
 
 
 def _serving_run(row: Row) -> ServingRun:
-    """Lengths are drawn evenly from the shortest share up to those given."""
+    """A row's run. Its lengths were uniform between `shortest_share` of those given and all."""
     mean_share = (1 + (row["shortest_share"] or 1)) / 2
     return ServingRun(
         name=row["run"],
@@ -125,7 +139,7 @@ def predictors(runs: Sequence[ServingRun]) -> dict[str, Predictor]:
         alike[run.model, run.cluster, formats, kind].append(run)
     found: dict[str, Predictor] = {}
     for group in alike.values():
-        figures = functools.lru_cache(maxsize=1)(functools.partial(_figures, _Array(group)))
+        figures = functools.lru_cache(maxsize=1)(functools.partial(_figures, _RunArrays(group)))
         for position, run in enumerate(group):
             found[run.name] = functools.partial(_of_one, figures, position)
     return found
@@ -135,7 +149,7 @@ def _of_one(figures: Predictor, position: int, constants: Constants) -> dict[str
     return {name: values[..., [position]] for name, values in figures(constants).items()}
 
 
-class _Array:
+class _RunArrays:
     """Runs of one model on one cluster, with their numbers as arrays."""
 
     def __init__(self, runs: Sequence[ServingRun]) -> None:
@@ -153,9 +167,7 @@ class _Array:
         one = Pools.of(self.rates, first.model, first.deployment, self.requests, constants)
 
         def engine_of(pools: Sequence[Deployment]) -> Engine:
-            splits = {name: _column(pools, name) for name in ("tp", "pp", "attention_dp", "ep")}
-            replica = Replica(model=first.model, formats=one.decode.replica.formats, **splits)
-            return dataclasses.replace(one.decode, replica=replica)
+            return one.decode.with_splits({name: _column(pools, name) for name in SHAPE})
 
         return Pools(
             decode=engine_of(self.decoders),
@@ -169,7 +181,7 @@ def _column(things: Sequence[object], name: str) -> Values:
     return np.array([getattr(each, name) for each in things], dtype=np.float64)
 
 
-def _figures(runs: _Array, constants: Constants) -> dict[str, Values]:
+def _figures(runs: _RunArrays, constants: Constants) -> dict[str, Values]:
     pools = runs.pools(constants)
     if runs.first.load == "decode-only":  # all of its requests decode, at a stated context
         token = pools.decode.token_time(runs.batch)
@@ -180,3 +192,53 @@ def _figures(runs: _Array, constants: Constants) -> dict[str, Values]:
         "time_to_first_token": state.first_token,
         "tokens_per_second": state.tokens_per_second,
     }
+
+
+def single_node_rows() -> list[Row]:
+    """The time per token of the runs of Llama 3 inside one node."""
+    return _rows(single_node_runs(), "time_per_token")
+
+
+def token_rows() -> list[Row]:
+    """The time per token of the engines' runs, with aiconfigurator's error where it has one."""
+    runs = [run for run in serving_runs() if run.load == "closed-loop"]
+    rows = _rows(runs, "time_per_token")
+    for row, run in zip(rows, runs, strict=True):
+        peer = run.peer_time_per_token
+        row["aiconfigurator_error"] = None if peer is None else mean_error(peer, row["measured"])
+    return rows
+
+
+def first_token_rows() -> list[Row]:
+    """The time to first token of every run under a closed loop."""
+    return _rows(closed_loop_runs(), "time_to_first_token")
+
+
+def saturated_rows() -> list[Row]:
+    """Output tokens per second, where more requests were sent than could run."""
+    return _rows((run for run in serving_runs() if run.load == "saturated"), "tokens_per_second")
+
+
+def _rows(runs: Iterable[ServingRun], figure: str) -> list[Row]:
+    measured = [run for run in runs if getattr(run, figure) is not None]
+    predictor_of = predictors(measured)
+    rows = []
+    for run in measured:
+        predicted = predictor_of[run.name](fitted("inference"))[figure].item()
+        rows.append(
+            {
+                "run": run.name,
+                "family": run.family,
+                "measured": getattr(run, figure),
+                "predicted": predicted,
+                "error": mean_error(predicted, getattr(run, figure)),
+                "left_out_error": left_out_error(figure_name(run, figure)),
+                "fits": run.served().fits,
+                "model": run.model.name,
+                "cluster": describe(run.cluster),
+                "deployment": describe_deployment(run.deployment),
+                "batch": run.batch,
+                "source": run.source,
+            }
+        )
+    return rows

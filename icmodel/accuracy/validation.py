@@ -14,7 +14,7 @@ from icmodel.accuracy import (
     measurements,
     observations,
     scaling,
-    serving_rows,
+    serving,
 )
 from icmodel.accuracy.dispatch import dispatch_runs
 from icmodel.accuracy.kinds import kind_rows
@@ -45,8 +45,10 @@ class _Measure:
     column: str = "error"
     only: Mapping[str, object] = field(default_factory=dict)
 
-    def covers(self, row: Row) -> bool:
-        return all(row[column] == value for column, value in self.only.items())
+    def mean(self, rows: list[Row], prefix: str = "") -> float | None:
+        """The measure over its topic's rows, from the column whose name has this prefix."""
+        covered = [row for row in rows if self.only.items() <= row.items()]
+        return _mean(covered, prefix + self.column, by=self.source)
 
 
 _HEALTHY = {"health": "healthy"}
@@ -143,9 +145,8 @@ def summary(rows_of_topic: Callable[[str], list[Row]]) -> list[Row]:
     """Each measure's mean error, fitted and left out, over the rows given for its topic."""
     means = []
     for name, measure in _MEASURES.items():
-        rows = [row for row in rows_of_topic(measure.topic) if measure.covers(row)]
-        error = _mean(rows, measure.column, by=measure.source)
-        left_out = _mean(rows, f"left_out_{measure.column}", by=measure.source)
+        rows = rows_of_topic(measure.topic)
+        error, left_out = measure.mean(rows), measure.mean(rows, prefix="left_out_")
         means.append({"measure": name, "error": error, "left_out_error": left_out})
     return means
 
@@ -153,8 +154,7 @@ def summary(rows_of_topic: Callable[[str], list[Row]]) -> list[Row]:
 def mean_error_of(name: str) -> float | None:
     """The error of one row of the summary, with the fitted constants."""
     measure = _MEASURES[name]
-    rows = [row for row in topic_rows(measure.topic) if measure.covers(row)]
-    return _mean(rows, measure.column, by=measure.source)
+    return measure.mean(topic_rows(measure.topic))
 
 
 def _mean(rows: list[Row], column: str, *, by: str) -> float | None:
@@ -321,10 +321,10 @@ _TOPICS: dict[str, Callable[[], list[Row]]] = {
     "training": _training_rows,
     "layers": lambda: _observed_rows(observations.layers(), fitted("training")),
     "dispatch": _dispatch_rows,
-    "inference": serving_rows.first_rows,
-    "serving": serving_rows.token_rows,
-    "first_token": serving_rows.first_token_rows,
-    "saturation": serving_rows.saturated_rows,
+    "inference": serving.single_node_rows,
+    "serving": serving.token_rows,
+    "first_token": serving.first_token_rows,
+    "saturation": serving.saturated_rows,
     "ranking": _ranking_rows,
     "link_pairs": lambda: list(link_pairs.slowdowns()),
     "fabric_effects": lambda: list(fabric_effects.effects()),

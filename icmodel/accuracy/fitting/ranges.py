@@ -1,4 +1,4 @@
-"""The ranges that hold 80% of the measurements, round predictions made without their source."""
+"""The ranges that hold 80% of the measurements, around predictions made without their source."""
 
 from collections import Counter
 from collections.abc import Mapping, Sequence
@@ -8,9 +8,8 @@ import numpy as np
 
 from icmodel.accuracy import measurements
 from icmodel.accuracy.measurements import Row, Series
-from icmodel.accuracy.observations import figure_name
 from icmodel.accuracy.scaling import ScalingRun, scaling_runs
-from icmodel.accuracy.serving import first_runs, serving_runs
+from icmodel.accuracy.serving import closed_loop_runs, figure_name
 from icmodel.collectives.evidence import REACHES, REGIMES, at_sizes, reach_of
 from icmodel.collectives.predict import LARGE_SIZE
 from icmodel.collectives.rates import tuned_rates
@@ -101,7 +100,7 @@ def run_ranges(left_out: Mapping[str, Mapping[str, Values]]) -> list[Row]:
 
 
 def run_coverage(left_out: Mapping[str, Mapping[str, Values]]) -> list[Row]:
-    """For each of those, the share of runs inside a range that was made without their source."""
+    """For each of `run_ranges`, the share of runs inside it when made without their source."""
     rows = []
     for regime, samples in _run_samples(left_out).items():
         inside = []
@@ -115,13 +114,12 @@ def run_coverage(left_out: Mapping[str, Mapping[str, Values]]) -> list[Row]:
 
 
 def _run_samples(left_out: Mapping[str, Mapping[str, Values]]) -> dict[str, list[_Sample]]:
-    """By regime, from each model's left-out predictions."""
-    served = [run for run in (*first_runs(), *serving_runs()) if run.load == "closed-loop"]
+    """The ratios of measured to left-out predicted times, by regime."""
 
     def of_serving(figure: str) -> list[_Sample]:
         return [
             _Sample(run.family, measured / left_out["inference"][figure_name(run, figure)])
-            for run in served
+            for run in closed_loop_runs()
             if (measured := getattr(run, figure)) is not None
         ]
 
