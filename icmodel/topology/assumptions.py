@@ -1,6 +1,7 @@
 """From a dump to a wiring: what the user states, else what the dump tells, else an assumption."""
 
 import itertools
+from typing import NamedTuple
 
 import networkx as nx
 
@@ -8,10 +9,10 @@ from icmodel.core.errors import InputError
 from icmodel.formats.machines.dump import DISTANCE, THROUGH_CPU, Dump, LinkStatus, link_count
 from icmodel.formats.machines.vendors import Islands, Vendor
 from icmodel.hardware.links import Link, as_link, family_of, with_width
-from icmodel.topology.staging import staging_of
 from icmodel.topology.wiring import Wiring, typical_accelerator
 
 _SWITCHED_RELATIONS = {"HCCS_SW"}
+_P2P_OVERRIDE = "Override with peer_to_peer= (`--peer-to-peer` or `--no-peer-to-peer`)."
 
 
 def wire(
@@ -52,7 +53,7 @@ def wire(
             f"The dump does not tell the PCIe generation: {slot.id} x16 is assumed. "
             "Override with pcie=."
         )
-    staging = staging_of(dump, graph, peer_to_peer)
+    staging = _staging(dump, graph, peer_to_peer)
     return Wiring(
         graph=graph,
         distance=_distances(dump),
@@ -161,3 +162,46 @@ def _largest_row_sum(graph: "nx.Graph[int]") -> int:
 def _islands(graph: "nx.Graph[int]") -> Islands:
     """How the links group the devices."""
     return Islands(devices=len(graph), largest=max(map(len, nx.connected_components(graph))))
+
+
+class _Staging(NamedTuple):
+    """The pairs of devices without peer-to-peer, in both orders, and how that was decided."""
+
+    pairs: frozenset[tuple[int, int]]
+    is_known: bool  # from the user or a table of the dump
+    assumptions: tuple[str, ...] = ()
+
+
+def _staging(dump: Dump, graph: "nx.Graph[int]", stated: bool | None) -> _Staging:
+    """The pairs without peer-to-peer: from the user, else the dump, else the cards' name."""
+    on_pcie = {pair for pair in itertools.permutations(graph, 2) if not graph.has_edge(*pair)}
+    if not (dump.has_matrix and on_pcie):
+        return _Staging(frozenset(), is_known=stated is not None)
+    if stated is not None:
+        return _Staging(frozenset() if stated else frozenset(on_pcie), is_known=True)
+    if dump.peer_access:
+        refused = {
+            either
+            for a, b in on_pcie
+            if not dump.peer_access.get((dump.devices[a], dump.devices[b]), True)
+            for either in ((a, b), (b, a))
+        }
+        return _Staging(frozenset(refused), is_known=True)
+    if dump.names_geforce:
+        note = (
+            f"The dump names GeForce cards, which have no peer-to-peer over PCIe. {_P2P_OVERRIDE}"
+        )
+        return _Staging(frozenset(on_pcie), is_known=False, assumptions=(note,))
+    if not _may_be_consumer_cards(dump, graph):
+        return _Staging(frozenset(), is_known=False)
+    note = (
+        "Peer-to-peer (P2P) over PCIe is assumed. GeForce cards have none, and then a pair under "
+        f"one switch is the slower. Add the output of `nvidia-smi topo -p2p r`. {_P2P_OVERRIDE}"
+    )
+    return _Staging(frozenset(), is_known=False, assumptions=(note,))
+
+
+def _may_be_consumer_cards(dump: Dump, graph: "nx.Graph[int]") -> bool:
+    """Whether no device has more scale-up links than its maker's cards without peer-to-peer."""
+    most = dump.vendor.most_consumer_links if dump.vendor else None
+    return most is not None and all(links <= most for _, links in graph.degree(weight="weight"))

@@ -49,7 +49,7 @@ def as_node(
 
 
 def _has_peer_to_peer(wiring: "Wiring", gpu: Accelerator) -> bool:
-    """As the dump or the user tells; else as in the first listed node with this accelerator."""
+    """Whether PCIe has P2P: as told, or else as in the first listed node with this GPU."""
     if wiring.staged or wiring.staging_is_known:
         return not wiring.staged
     listed = (row for row in tables.rows("nodes").values() if row["accelerator"] == gpu.id)

@@ -10,8 +10,8 @@ from icmodel.core.display import counted, show
 from icmodel.core.errors import Note, coded
 from icmodel.core.results import Result
 from icmodel.formats.machines.dump import Dump
+from icmodel.formats.machines.vendors import Vendor
 from icmodel.formulas.explanation import Explanation
-from icmodel.topology.environment import environment_of
 from icmodel.topology.nics import Nics
 from icmodel.topology.search import Chooser, Surroundings
 
@@ -117,8 +117,8 @@ def place_job(
     }
     chooser = Chooser(wiring, surroundings)
     outcome = chooser.choose(free, n)
-    environment = environment_of(outcome.best, dump.vendor, nics)
-    caveats = [*wiring.assumptions, *environment.caveats]
+    variables, to_check = _environment(outcome.best, dump.vendor, nics)
+    caveats = [*wiring.assumptions, *to_check]
     if wiring.staged:
         caveats.append(
             "With no peer-to-peer (P2P), traffic over PCIe goes through host memory, and cards "
@@ -132,7 +132,7 @@ def place_job(
     return Placement(
         devices=outcome.best,
         worst_devices=outcome.worst,
-        environment=environment.variables,
+        environment=variables,
         caveats=coded(caveats, "topology-assumed"),
         _best=chooser.all_reduce(outcome.best),
         _worst=chooser.all_reduce(outcome.worst),
@@ -142,3 +142,21 @@ def place_job(
 def _listed(devices: Sequence[int]) -> str:
     """Indices with commas between them."""
     return ", ".join(map(str, devices))
+
+
+def _environment(
+    devices: Sequence[int], vendor: Vendor, nics: Nics
+) -> tuple[dict[str, str], list[str]]:
+    """The variables that hold a job to these devices and their nearest NICs, and caveats."""
+    variables = {vendor.visible_devices: ",".join(map(str, devices)), **vendor.environment}
+    caveats = list(vendor.placement_caveats)
+    nearest = {nic for device in devices for nic in nics.nearest(device, among=nics.usable).labels}
+    names = [nics.name(nic) for nic in nics.usable if nic in nearest]
+    if None in names:
+        caveats.append(
+            "The dump has no NIC legend, so NCCL_IB_HCA is left out. Paste the legend too."
+        )
+    elif names:
+        # The "=" stops mlx5_1 from matching mlx5_10.
+        variables["NCCL_IB_HCA"] = "=" + ",".join(map(str, names))
+    return variables, caveats
