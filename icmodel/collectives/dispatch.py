@@ -11,11 +11,13 @@ from dataclasses import dataclass
 import numpy as np
 
 from icmodel import formulas
+from icmodel.clusters.cluster import Cluster
 from icmodel.collectives.distance import flight_time
 from icmodel.collectives.rates import Rates
 from icmodel.core.constants import Constants
 from icmodel.core.types import Values
 from icmodel.formulas.trace import Trace, select
+from icmodel.hardware.links import transport_of
 from icmodel.network import patterns
 
 DISPATCHERS = ("all-to-all", "fused")
@@ -132,3 +134,9 @@ def fused_dispatcher(
         sharpness=rates.overlap,
         trace=trace,
     )
+
+
+def offers_fused(cluster: Cluster) -> bool:
+    """Whether a fused dispatcher can run: it needs scale-up links, and RDMA between domains."""
+    network = cluster.link if cluster.domains > 1 else None
+    return cluster.server.topology != "pcie" and (network is None or transport_of(network).rdma)

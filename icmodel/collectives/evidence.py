@@ -48,6 +48,13 @@ def _measured() -> _Measured:
     return _Measured(accelerators, dict(most_domains))
 
 
+@functools.cache
+def measured_gpus(*files: str) -> frozenset[str]:
+    """The ids of the accelerators that occur in some tables of `data/measurements/`."""
+    nodes = {node for file in files for node in tables.read(f"measurements/{file}")["node"]}
+    return frozenset(tables.rows("nodes")[node]["accelerator"] for node in nodes)
+
+
 def gpu_was_measured(cluster: Cluster) -> bool:
     """Whether a healthy series ran on this accelerator."""
     return cluster.gpu.id in _measured().accelerators

@@ -25,6 +25,6 @@ class Group(NamedTuple):
 
     @property
     def key(self) -> Hashable:
-        """What is equal for equal groups, arrays included."""
+        """A hashable key that is equal for equal groups, even if their fields are arrays."""
         fields = (np.asarray(value, np.float64) for value in self)
         return tuple((each.shape, each.tobytes()) for each in fields)

@@ -179,7 +179,6 @@ def _over_pcie(
 class _Paths:
     """What the longest hop between a group's cards crosses, and how NCCL makes it."""
 
-    leaves_switch: Values
     leaves_numa_node: Values
     leaves_socket: Values
     staged: Values  # through host memory, in place of peer-to-peer
@@ -203,7 +202,6 @@ def _paths(node: Node, group: Group) -> _Paths:
     else:
         reach = select((cards <= 2) & (node.cpu == "amd"), rank("SYS"), rank(_USUAL_LEVEL))
     return _Paths(
-        leaves_switch=leaves_switch,
         leaves_numa_node=leaves_switch & leaves_numa_node,
         leaves_socket=leaves_switch & leaves_socket,
         staged=np.logical_or(distance > reach, not node.peer_to_peer),

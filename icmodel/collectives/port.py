@@ -84,7 +84,7 @@ def network_port(
 
 
 def _host_limit(link: links.Link, threads: int, trace: Trace) -> Values:
-    """Each further thread moves more, up to the rate that tuned hosts reach."""
+    """The bytes/s of sockets, which rise with threads up to the rate that tuned hosts reach."""
     transport = links.transport_of(link)
     limit = links.host_limit_of(link, trace)
     if threads == 1 or not (transport.host_limit and transport.tuned_host_limit):
@@ -95,7 +95,7 @@ def _host_limit(link: links.Link, threads: int, trace: Trace) -> Values:
 
 
 def _faulty_limit(cluster: Cluster, limits: dict[str, Values], trace: Trace) -> Values:
-    """NICs get equal parts, so all wait for the slowest. A dead one's part goes to another."""
+    """A port's bytes/s beside a faulty NIC. All wait for it, or one takes a dead one's part."""
     if cluster.slowest_nic:
         rate = limits["network"] * trace.given(cluster.slowest_nic, "its speed", "s_nic", "share")
     else:

@@ -258,7 +258,7 @@ class Collective(Drawable):
     def caveats(self) -> tuple[Note, ...]:
         """Where this goes beyond what was measured, and which settings it ignores or misses.
 
-        With an array of nodes, those on the cluster are for the most.
+        With an array of nodes, the caveats about the cluster are for the largest.
         """
         known = algorithms_for(self.collective)
         largest = self._largest()
@@ -381,7 +381,7 @@ class Collective(Drawable):
         Returns
         -------
         Collective
-            The same, if it goes as one.
+            This collective itself, if it is sent as one message.
 
         Examples
         --------
@@ -578,7 +578,7 @@ def messages_of(size: Values, bucket_size: Values | None) -> Values:
 
 
 def _on_defaults(result: Collective, rates: Rates) -> Iterator[Note]:
-    """Where the library's own choices decide the time of one large size."""
+    """Notes on NCCL's defaults and variables that slow one large message."""
     size = float(result.size)
     time = float(result.time)
     if size < _SHOWS_BANDWIDTH or result.gpus == 1:

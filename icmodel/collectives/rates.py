@@ -30,7 +30,7 @@ class Protocol(NamedTuple):
 
     name: str
     payload: float  # the share of its stores that is data; the rest is flags
-    is_fastest: bool  # its step is the one that the others' are multiples of
+    is_fastest: bool  # LL, whose step the other protocols' steps are multiples of
     needs_whole_stores: bool  # of 128 bytes, which a CPU on the way may split
 
 
@@ -127,7 +127,7 @@ class Rates:
 
     @functools.cached_property
     def known(self) -> dict[Hashable, Any]:
-        """What has been worked out from these rates so far."""
+        """A cache of the groups, networks and curves that were derived from these rates."""
         return {}
 
     def __getstate__(self) -> dict[str, object]:
@@ -197,7 +197,7 @@ class Rates:
 
     @property
     def generation(self) -> str:
-        """The GPU's, which picks fitted constants."""
+        """The GPU's generation, which picks fitted constants."""
         return self.cluster.gpu.generation
 
     @functools.cached_property
@@ -248,7 +248,7 @@ class Rates:
 
     @functools.cached_property
     def overlap(self) -> Values:
-        """The sharpness of stages that are pipelined."""
+        """How fully the stages inside and between domains overlap, as a fitted exponent."""
         return self.fitted("k", "how fully the stages overlap", "sharpness")
 
     def fill(self, scope: str) -> Values:

@@ -121,7 +121,7 @@ def crossing(
     utilisation: Values,
     trace: Trace,
 ) -> Crossing:
-    """The cost to a group. All like it run at once, each port at `utilisation` of its link."""
+    """What the spine costs a group, while all such groups run their ports at `utilisation`."""
     slowdown: Values = 1.0
     steps = {}
     for tier in tiers:

@@ -118,7 +118,7 @@ def tuning_of(settings: Settings | None) -> Tuning:
 
 
 def _asks_only_for_collnet(algorithms: Mapping[str, Selection]) -> bool:
-    """Such a run would fail unless the site's own configuration turned CollNet on."""
+    """Whether NCCL_ALGO allows only CollNet, which implies that the site has turned it on."""
     selection = algorithms.get("all_reduce")
     return selection is not None and selection.allowed <= {"CollnetDirect", "CollnetChain"}
 
@@ -244,7 +244,7 @@ def _with_queue_pairs(cluster: Cluster, queue_pairs: int) -> Cluster:
 
 
 def _without_peer_to_peer(cluster: Cluster) -> Cluster:
-    """Every byte inside a node goes through host memory, whatever links the GPUs have."""
+    """The cluster with all traffic inside a node staged through host memory."""
     calibration = cluster.factors
     if cluster.server.topology != "pcie":
         calibration = calibration.replace(scale_up_bandwidth=1, scale_up_latency=1)

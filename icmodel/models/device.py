@@ -197,7 +197,7 @@ class Device:
 
 
 def _likely_power(flops: float) -> float:
-    """Watts for this peak."""
+    """The watts that the listed GPUs' trend gives for this peak."""
     return float(np.exp(_power_trend()(np.log(flops))))
 
 

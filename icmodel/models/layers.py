@@ -6,6 +6,7 @@ import math
 from collections import Counter
 from collections.abc import Callable
 from dataclasses import dataclass
+from typing import NamedTuple
 
 import numpy as np
 
@@ -40,6 +41,11 @@ class Layers:
     def active_expert_weights(self) -> Values:
         """The weights of the routed experts that one token passes through."""
         return self.total(lambda block: block.active_expert_weights)
+
+    @functools.cached_property
+    def matrix_sides(self) -> Values:
+        """The rows plus columns of all adapted matrices: LoRA's weights for each unit of rank."""
+        return self.total(lambda block: block.matrix_sides)
 
     @functools.cached_property
     def block_count(self) -> Values:
@@ -140,3 +146,33 @@ def embedding_weights(model: Shape) -> int:
     """The weights outside the layers: embeddings, the last norm and the output layer."""
     tables = 1 if model.tied_embeddings else 2
     return model.hidden * (tables * model.vocab + (model.positions or 0) + 1)
+
+
+class Traits(NamedTuple):
+    """The facts about a model that decide how it can be split over ranks."""
+
+    layer_types: frozenset[str]
+    has_experts: bool
+    kv_heads: int | None  # None where tensor ranks do not split keys and values by such heads
+    dense_widths: tuple[int, ...]  # of the feed-forwards that every token passes through
+
+
+@functools.lru_cache(maxsize=64)
+def traits_of(model: Shape) -> Traits:
+    """A model's kinds of layer, and the heads and widths that tensor ranks must divide."""
+    layers = all_layers(model)
+    ffn_types = set(ffn_pattern(model))
+    has_attention = any(block.score_heads for block, _ in layers.blocks)
+    has_kv_heads = has_attention and model.kv_rank is None
+    widths = []
+    if "dense" in ffn_types:
+        widths.append(model.dense_ffn_hidden or model.ffn_hidden)
+    if "experts" in ffn_types:
+        lone_expert = model.ffn_hidden if model.experts == 1 else 0
+        widths.append(lone_expert + (model.shared_ffn_hidden or 0))
+    return Traits(
+        layer_types=frozenset(layer_pattern(model)),
+        has_experts=layers.expert_blocks > 0,
+        kv_heads=(model.kv_heads or model.heads) if has_kv_heads else None,
+        dense_widths=tuple(widths),
+    )

@@ -62,7 +62,7 @@ class Transformer(Shape):
         "windowed", "chunked", "latent", "sparse", "shared-sparse" (which takes the picks of an
         earlier sparse layer), "linear", "state-space" or "none".
     ffn_types : sequence of str, optional
-        The same for each layer's feed-forward: "dense", "experts" or "none". A dense one is
+        Each layer's feed-forward, as such a pattern: "dense", "experts" or "none". A dense one is
         `dense_ffn_hidden` wide, or else `ffn_hidden`.
     gated_attention : bool, default False
         Whether a further matrix gates the output of attention.

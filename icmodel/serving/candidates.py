@@ -4,7 +4,6 @@ The axes are the decoding replica's shape, the prefill pool's shape and the batc
 leave enough GPUs for a prefill pool to keep up with them, and that pool takes them all.
 """
 
-import dataclasses
 import itertools
 from collections.abc import Callable
 from dataclasses import dataclass
@@ -18,16 +17,15 @@ from icmodel.serving.deployment import tensor_ranks
 from icmodel.serving.engine import Engine
 from icmodel.serving.loop import Pools
 from icmodel.serving.packing import most_replicas, room_beside
-from icmodel.serving.replica import Replica
+from icmodel.serving.replica import SHAPE
 from icmodel.training.validity import divisors
 
-SHAPE = ("tp", "pp", "attention_dp", "ep")
 _MOST_STAGES = 16
 _MOST_TP_BESIDE_DP = 8
 _MOST_PER_RANK = 1024  # requests that an engine decodes on one attention rank
 # The smallest prefill shapes that do at least these shares of the most prompts per GPU are tried.
 _PREFILL_SHARES = (0.99, 0.93, 0.6)
-_LEAST_QUICK_SHARE = 0.3  # and the quickest that does this share
+_LEAST_QUICK_SHARE = 0.3  # the shape with the quickest prompt is tried if it does this share
 _EQUAL = 1e-5  # relative; well above the error with which a load's steady state is solved
 
 
@@ -72,11 +70,9 @@ def shapes(model: Transformer, cluster: Cluster, gpus: int) -> dict[str, Values]
 def taken(engine: Engine, positions: Values, axis: int) -> Engine:
     """Some of an engine's shapes, along one of the three axes."""
     layout = [-1 if other == axis else 1 for other in range(3)]
-    fields = {
-        name: getattr(engine.replica, name).ravel()[positions].reshape(layout) for name in SHAPE
-    }
-    replica: Replica = dataclasses.replace(engine.replica, **fields)
-    return dataclasses.replace(engine, replica=replica)
+    return engine.with_splits(
+        {name: getattr(engine.replica, name).ravel()[positions].reshape(layout) for name in SHAPE}
+    )
 
 
 def prefill_shapes(engine: Engine, most_gpus: float) -> Values:
@@ -87,7 +83,7 @@ def prefill_shapes(engine: Engine, most_gpus: float) -> Values:
         return np.flatnonzero(is_possible)
     per_gpu = np.where(is_possible, engine.prompt_rate / gpus, 0)
     share = per_gpu / per_gpu.max()
-    # Of two that are as small, the one that does more.
+    # Of two shapes of one size, the one that prefills more wins.
     smallest = [
         np.argmin(np.where(share >= least, gpus - share / 2, np.inf)) for least in _PREFILL_SHARES
     ]
@@ -98,16 +94,16 @@ def prefill_shapes(engine: Engine, most_gpus: float) -> Values:
 
 
 def frontier(seconds: Values, gain: Values) -> Values:
-    """The positions that no other beats on both, those of most gain first."""
+    """The indices of the Pareto frontier of low `seconds` and high `gain`, highest gain first."""
     order = np.lexsort((-gain, seconds))
     best_before = np.maximum.accumulate(np.concatenate([[-np.inf], gain[order]]))[:-1]
     return order[gain[order] > best_before][::-1]
 
 
 def least_queued(positions: Values, seconds: Values, gain: Values, first_token: Values) -> Values:
-    """For each position, that of its equals in `seconds` and `gain` which answers soonest.
+    """For each index, the point with the soonest first token among those that tie with it.
 
-    Once a pool is full, more users change neither figure, and only wait for their first token.
+    Points tie in `seconds` and `gain` once a pool is full, since further users only queue.
     """
     order = np.argsort(seconds)
     starts = np.searchsorted(seconds[order], seconds[positions] * (1 - _EQUAL))
@@ -122,16 +118,16 @@ def least_queued(positions: Values, seconds: Values, gain: Values, first_token: 
     return np.array(chosen)
 
 
-def running_at(decode: Engine, fill: Values) -> Values:
+def _running_at(decode: Engine, fill: Values) -> Values:
     """Requests that decode in a replica: one at a `fill` of 0, and all that it can take at 1."""
     replica = decode.replica
     return np.minimum(decode.most_requests, _MOST_PER_RANK * replica.attention_dp) ** fill
 
 
 def colocated(decode: Engine, fill: Values) -> Tried:
-    """Replicas that take their own prompts."""
+    """As many replicas as fit, each of which prefills its own prompts."""
     replicas = most_replicas(decode.rates.cluster, decode.replica.gpus)
-    batch = replicas * np.floor(running_at(decode, fill))
+    batch = replicas * np.floor(_running_at(decode, fill))
     return Tried(pools=Pools(decode=decode, replicas=replicas), batch=batch)
 
 
@@ -139,7 +135,7 @@ def disaggregated(decode: Engine, prefill: Engine, fill: Values) -> Tried:
     """As many decoding replicas as the rest of the cluster can prefill for, and at least one."""
     cluster = decode.rates.cluster
     size = decode.replica.gpus
-    running = np.floor(running_at(decode, fill))
+    running = np.floor(_running_at(decode, fill))
     token_time = decode.token_time(running).total
     rate = running / (decode.requests.output_len * token_time)  # of requests, in each replica
 
@@ -151,7 +147,7 @@ def disaggregated(decode: Engine, prefill: Engine, fill: Values) -> Tried:
 
     # The balance lies between two counts, or lower where the pools pack badly.
     with_its_share = size + rate / prefill.prompt_rate * prefill.replica.gpus
-    balanced = np.floor(decode.rates.cluster.gpus / with_its_share)
+    balanced = np.floor(cluster.gpus / with_its_share)
     most = most_replicas(cluster, size)
     replicas = np.clip(balanced + 1, 1, most)
     for fewer in (balanced, balanced - 1, balanced - np.ceil(prefill.replica.gpus / size)):

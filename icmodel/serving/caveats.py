@@ -1,11 +1,10 @@
 """Where a deployment does not run as it is meant to, or goes beyond what was measured."""
 
-import functools
 from collections.abc import Iterator
 
 from icmodel.clusters.cluster import Cluster
 from icmodel.collectives.caveats import calibration_caveats, cluster_caveats
-from icmodel.core import tables
+from icmodel.collectives.evidence import measured_gpus
 from icmodel.core.display import counted, show
 from icmodel.core.errors import Note, Weight, coded
 from icmodel.hardware.parts import listed_flops
@@ -64,13 +63,11 @@ def serving_caveats(deployment: Deployment, pools: Pools) -> Iterator[Note]:
     model = engine.replica.model
     widths = [pool.ep for pool in (deployment, deployment.prefill) if pool]
     if uneven := [f"{ep:,}" for ep in dict.fromkeys(widths) if model.experts % ep]:
-        yield (
-            Note(
-                f"{model.experts:,} experts do not divide among {' or '.join(uneven)} GPUs. The "
-                "engine must be able to fill the gaps with redundant experts.",
-                "uneven-experts",
-                "ep",
-            )
+        yield Note(
+            f"{model.experts:,} experts do not divide among {' or '.join(uneven)} GPUs. The "
+            "engine must be able to fill the gaps with redundant experts.",
+            "uneven-experts",
+            "ep",
         )
     if unmeasured := sorted(set(layer_pattern(model)) - _MEASURED_LAYERS):
         yield Note(
@@ -82,30 +79,21 @@ def serving_caveats(deployment: Deployment, pools: Pools) -> Iterator[Note]:
     yield from _of_links(deployment, pools)
 
 
-@functools.cache
-def _measured_gpus() -> frozenset[str]:
-    nodes = {*tables.read("measurements/serving_runs")["node"]}
-    nodes |= {*tables.read("measurements/inference_runs")["node"]}
-    return frozenset(tables.rows("nodes")[node]["accelerator"] for node in nodes)
-
-
 def _of_gpu(engine: Engine) -> Iterator[Note]:
     gpu = engine.rates.cluster.gpu
-    if gpu.id not in _measured_gpus():
+    if gpu.id not in measured_gpus("serving_runs", "inference_runs"):
         yield Note(
             f"No serving run was measured on {gpu.id}: the efficiency of other GPUs stands in.",
             "gpu-not-measured",
         )
     stored = engine.replica.formats.experts
     if not listed_flops(gpu, stored):
-        yield (
-            Note(
-                f"{gpu.id} has no {stored} arithmetic: weights are stored in {stored} and "
-                "multiplied in 16 bits.",
-                "no-arithmetic",
-                "precision",
-                Weight.DECISIVE if stored in ARITHMETIC else Weight.RELEVANT,
-            )
+        yield Note(
+            f"{gpu.id} has no {stored} arithmetic: weights are stored in {stored} and "
+            "multiplied in 16 bits.",
+            "no-arithmetic",
+            "precision",
+            Weight.DECISIVE if stored in ARITHMETIC else Weight.RELEVANT,
         )
 
 
@@ -118,14 +106,12 @@ def _of_placement(deployment: Deployment, pools: Pools) -> Iterator[Note]:
         room = room_beside(cluster, prefill_size, other_size=size, others=pools.replicas)
         is_placed = is_placed and pools.prefill_replicas <= room
     if not is_placed:
-        yield (
-            Note(
-                "The replicas do not pack into the domains. Some would span one more than they are "
-                "timed with, and be slower.",
-                "replicas-do-not-pack",
-                "replicas",
-                weight=Weight.DECISIVE,
-            )
+        yield Note(
+            "The replicas do not pack into the domains. Some would span one more than they are "
+            "timed with, and be slower.",
+            "replicas-do-not-pack",
+            "replicas",
+            weight=Weight.DECISIVE,
         )
 
 
@@ -139,24 +125,20 @@ def _of_split(deployment: Deployment, cluster: Cluster) -> Iterator[Note]:
     tensor_groups = deployment.pp * deployment.replicas * deployment.attention_dp
     fills_host = min(deployment.tp * tensor_groups, cluster.ranks_per_node) > _CARDS_OF_ONE_CPU
     if cluster.server.topology == "pcie" and deployment.tp > 1 and tensor_groups > 1 and fills_host:
-        yield (
-            Note(
-                "Several tensor groups share one host's PCIe, which is not modelled. On the one "
-                "host that was measured so, that halved their throughput.",
-                "shared-pcie",
-                "tp",
-                weight=Weight.DECISIVE,
-            )
+        yield Note(
+            "Several tensor groups share one host's PCIe, which is not modelled. On the one "
+            "host that was measured so, that halved their throughput.",
+            "shared-pcie",
+            "tp",
+            weight=Weight.DECISIVE,
         )
     if deployment.ep > cluster.ranks_per_domain:
-        yield (
-            Note(
-                "Experts across the network rest on four runs. They are timed as by an engine that "
-                "overlaps two half batches, as DeepSeek's does; TensorRT-LLM took a quarter "
-                "longer.",
-                "few-runs",
-                "ep",
-            )
+        yield Note(
+            "Experts across the network rest on four runs. They are timed as by an engine that "
+            "overlaps two half batches, as DeepSeek's does; TensorRT-LLM took a quarter "
+            "longer.",
+            "few-runs",
+            "ep",
         )
 
 

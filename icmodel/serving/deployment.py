@@ -10,9 +10,9 @@ from icmodel.core import units
 from icmodel.core.display import counted
 from icmodel.core.errors import InputError, choice, instance
 from icmodel.core.inputs import Input, cells_of
+from icmodel.models.layers import traits_of
 from icmodel.models.precision import ARITHMETIC, BYTES
 from icmodel.models.transformer import Transformer
-from icmodel.training.acceptance.base import shape_of
 from icmodel.training.validity import divisors
 
 if TYPE_CHECKING:
@@ -138,11 +138,11 @@ class Deployment(Input):
 
 def tensor_ranks(model: Transformer) -> list[int]:
     """Each tp that the engines accept: ranks get whole KV heads, or as many copies of each."""
-    shape = shape_of(model)
-    kv_heads = shape.kv_heads or model.heads
+    traits = traits_of(model)
+    kv_heads = traits.kv_heads or model.heads
     return [
         tp
-        for tp in divisors(math.gcd(model.heads, *shape.dense_widths))
+        for tp in divisors(math.gcd(model.heads, *traits.dense_widths))
         if kv_heads % tp == 0 or tp % kv_heads == 0
     ]
 

@@ -1,6 +1,8 @@
 """One replica's time for a pass, and for a step that decodes and now and then takes prompts."""
 
+import dataclasses
 import functools
+from collections.abc import Mapping
 from dataclasses import dataclass
 
 import numpy as np
@@ -48,7 +50,7 @@ class _PassTime:
 
 @dataclass(frozen=True, eq=False, kw_only=True)
 class Engine:
-    """Replicas on a rates, and the requests that they are given."""
+    """One replica, or an array of them, with its cluster's rates and the requests it serves."""
 
     rates: Rates
     replica: Replica
@@ -56,9 +58,13 @@ class Engine:
     constants: Constants
     draft: Draft = Draft()
 
+    def with_splits(self, splits: Mapping[str, Values]) -> "Engine":
+        """The engine with other values for the fields of `SHAPE`."""
+        return dataclasses.replace(self, replica=dataclasses.replace(self.replica, **splits))
+
     @property
     def trace(self) -> Trace:
-        """What records its steps."""
+        """The trace that records the steps of an explanation."""
         return self.rates.trace
 
     @functools.cached_property
@@ -84,7 +90,7 @@ class Engine:
 
     @functools.cached_property
     def prompt_rate(self) -> Values:
-        """Prompts a second, when it does nothing else."""
+        """Prompts a second that a replica prefills when it does not decode."""
         prompts = np.maximum(_PASS_TOKENS / self.requests.new_tokens, 1)
         seconds = self._with_prompts(self._work("a full prefill", prompts=prompts))
         return prompts * self.replica.attention_dp * self._batches_in_flight / seconds
@@ -125,7 +131,7 @@ class Engine:
         return np.maximum(others * self._kept_tokens / self.requests.output_len, _FEWEST_ARRIVALS)
 
     def _gathered(self, arrivals: Values) -> Values:
-        """All attention ranks wait for one that prefills, so prompts are held to go together."""
+        """The attention ranks that prefill in one step. Engines batch prompts, as all wait."""
         return np.minimum(1 + arrivals * _MOST_HELD_STEPS, self.replica.attention_dp)
 
     def _prefill_delay(self, batch: Values, arrivals: Values, plain: _PassTime) -> Values:
@@ -186,7 +192,7 @@ class Engine:
         return _PassTime(compute=kernels.total, communication=communication, output=kernels.output)
 
     def _with_prompts(self, work: Work) -> Values:
-        """Such a pass has no CUDA graph, so the host launches each of its kernels."""
+        """Seconds of a pass with prompts. It has no CUDA graph, so the host launches kernels."""
         trace = self.trace
         parts = self._pass(work)
         speed = self.rates.cluster.factors.compute_speed
@@ -201,7 +207,7 @@ class Engine:
         )
 
     def _with_drafting(self, plain: _PassTime) -> Values:
-        """Each drafted token takes about one layer and the output layer."""
+        """Seconds of a step's compute, plus one layer and the output layer per drafted token."""
         if not self.draft.tokens:
             return plain.compute
         trace = self.trace
@@ -225,7 +231,7 @@ class Engine:
 
     @functools.cached_property
     def _batches_in_flight(self) -> Values:
-        """A pipeline could work on a batch in each stage, but engines keep fewer busy."""
+        """The batches that a pipeline works on at once, which is fewer than its stages."""
         if np.all(self.replica.pp == 1):
             return 1.0
         return 1 + (self.replica.pp - 1) * self._kernels.constant("pipeline_fill")

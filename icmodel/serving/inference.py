@@ -84,7 +84,7 @@ class Inference(Drawable):
 
     @property
     def interval(self) -> tuple[float, float]:
-        """The seconds per token between which lay 80% of the runs of families left out."""
+        """The range of seconds per token that held 80% of the runs left out of the fit."""
         low, high = error_range("inference")
         return self.time_per_token * low, self.time_per_token * high
 
@@ -221,10 +221,9 @@ class Inference(Drawable):
             return float(transfer_time(size, as_link(link, "link")))
         if pools.prefill:
             return float(pools.transfer_time)
-        rates = Rates(self.cluster)
-        if rates.cluster.link is None:
+        if self.cluster.link is None:
             raise InputError("link: this cluster has no network. Name a link, such as 'roce-100'.")
-        return float(cache_transfer(rates, size, gpus=math.inf))
+        return float(cache_transfer(Rates(self.cluster), size, gpus=math.inf))
 
     def explain(self) -> Explanation:
         """The time to first token and per token, from the data sheet and counts of FLOP and bytes.
@@ -264,10 +263,6 @@ class Inference(Drawable):
     def _state(self) -> Steady:
         return self._pools.steady(float(self.batch))
 
-    @property
-    def _usable(self) -> float:
-        return usable_memory(self.cluster.gpu)
-
     def _pools_with(self, trace: Trace) -> Pools:
         requests = Requests(
             input_len=self.input_len, output_len=self.output_len, cached_prefix=self.cached_prefix
@@ -276,7 +271,7 @@ class Inference(Drawable):
         return Pools.of(rates, self.model, self.deployment, requests, fitted("inference"))
 
     def _misfit(self) -> Note:
-        usable = f"a usable {show(self._usable, 'size')}"
+        usable = f"a usable {show(usable_memory(self.cluster.gpu), 'size')}"
         engine = self._pools.decode
         length = engine.requests.full_len
         if engine.holds(length) and self._pools.prefill:

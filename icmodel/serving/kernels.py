@@ -39,7 +39,7 @@ class KernelTimes:
 
 @dataclass(frozen=True, eq=False)
 class Kernels:
-    """The rates of a replica's GPUs. Those of arithmetic are the ones fitted for training."""
+    """The kernel times of a replica's GPUs, at the FLOP rates that were fitted for training."""
 
     cluster: Cluster
     replica: Replica
@@ -137,7 +137,7 @@ class Kernels:
         return time, size / bandwidth
 
     def _output(self, work: Work) -> Values:
-        """Only a prompt's last token goes through the output layer, which stays in 16 bits."""
+        """Seconds in the output layer, which is 16-bit and sees only a prompt's last token."""
         trace = self.trace
         replica = self.replica
         weights = replica.model.hidden * replica.model.vocab / replica.tp
@@ -157,7 +157,7 @@ class Kernels:
         tp = trace.given(self.replica.tp, "tensor ranks")
         decoded = prefilled = 0.0
         if np.any(work.requests):
-            next_work, read = self._of_a_cached_request
+            next_work, read = self._decode_attention
             prompt_tokens = work.prompts * self.requests.new_tokens
             decoded = trace(
                 f"Attention to the cache in {work.name}",
@@ -215,8 +215,8 @@ class Kernels:
         )
 
     @functools.cached_property
-    def _of_a_cached_request(self) -> tuple[Values, Values]:
-        """The multiply-adds of its next token, and the bytes that one GPU reads for it."""
+    def _decode_attention(self) -> tuple[Values, Values]:
+        """The multiply-adds of a request's next token, and the cache bytes that a GPU reads."""
         replica = self.replica
         context = self.requests.context
         read = replica.layers.total(lambda block: block.read(context) / replica.cache_shards(block))
@@ -225,7 +225,7 @@ class Kernels:
 
     @functools.cached_property
     def _prompt_work(self) -> Values:
-        """New tokens also attend to the cached prefix."""
+        """Multiply-adds of the mean new prompt token, which attends to any cached prefix too."""
         requests = self.requests
 
         def in_all(length: Values) -> Values:
@@ -237,7 +237,7 @@ class Kernels:
 
     @functools.cached_property
     def _overhead(self) -> Values:
-        """Small kernels take their time however little they do. Some blocks have more of them."""
+        """The fixed seconds of a pass's small kernels. Experts and MLA have more of them."""
         trace = self.trace
         layers = self.replica.layers
         latent_blocks = layers.total(lambda block: block.is_latent)
@@ -286,7 +286,7 @@ class Kernels:
         return self._rates(self.replica.formats.experts, self.constant("expert_efficiency"))
 
     def _rates(self, precision: str, efficiency: Values) -> tuple[Values, Values]:
-        """FLOP/s and bytes/s for weights. Both are less for those that must first be unpacked."""
+        """FLOP/s and bytes/s on weights of a precision. Both fall if it must be unpacked."""
         trace = self.trace
         bandwidth = self._bandwidth
         if listed_flops(self.cluster.gpu, precision):

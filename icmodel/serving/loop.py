@@ -94,7 +94,7 @@ class Pools:
 
     @property
     def crosses_network(self) -> Values:
-        """Whether the KV cache does, because no domain holds both pools."""
+        """Whether the KV cache crosses the network, because no domain holds both pools."""
         return self.gpus > self.decode.rates.cluster.ranks_per_domain
 
     @functools.cached_property

@@ -35,5 +35,5 @@ def room_beside(cluster: Cluster, size: Values, *, other_size: Values, others: V
 
 
 def _whole(total: Values, each: Values) -> Values:
-    """`total // each`, which NumPy takes several times as long over on floats."""
+    """`total // each`, but several times as fast on arrays of floats."""
     return np.floor(total / each)

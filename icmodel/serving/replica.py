@@ -13,6 +13,7 @@ from icmodel.models.precision import BYTES, VALUE_BYTES
 from icmodel.models.transformer import Transformer
 from icmodel.serving.deployment import Deployment
 
+SHAPE = ("tp", "pp", "attention_dp", "ep")  # the fields that split a replica
 WORKSPACE = 2e9  # bytes that an engine keeps for activations and graphs; an estimate
 
 
@@ -62,7 +63,7 @@ class Replica:
 
     @property
     def layers(self) -> Layers:
-        """All of the model's."""
+        """All of the model's layers."""
         return all_layers(self.model)
 
     @functools.cached_property
@@ -101,7 +102,7 @@ class Replica:
         return (dense + tables * VALUE_BYTES) / self.tp + experts * own_share
 
     def cache_size(self, length: Values) -> Values:
-        """Bytes that one request of this length takes on such a GPU, if it attends to it."""
+        """Bytes of one request's cache on a GPU of its attention rank, in the fullest stage."""
         values = self._of_stage(lambda block: block.cached(length) / self.cache_shards(block))
         return values * self.cache_bytes
 

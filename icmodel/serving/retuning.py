@@ -4,7 +4,6 @@ An operator would keep to the targets by admitting more or fewer users, and by m
 the pools. So the batch and the balance are found again, among the splits that a search returned.
 """
 
-import dataclasses
 import functools
 import itertools
 from collections.abc import Sequence
@@ -19,11 +18,11 @@ from icmodel.core.constants import Constants, fitted
 from icmodel.core.types import Values
 from icmodel.models.transformer import Transformer
 from icmodel.serving import candidates
-from icmodel.serving.candidates import SHAPE
 from icmodel.serving.deployment import Deployment
 from icmodel.serving.engine import Engine
 from icmodel.serving.load import Requests, Targets
 from icmodel.serving.loop import Pools, Steady
+from icmodel.serving.replica import SHAPE
 from icmodel.serving.traffic import with_full_racks
 
 _FILLS = np.linspace(0, 1, 400)  # of a replica's largest batch, on a logarithmic scale
@@ -56,7 +55,9 @@ class Retuning:
         else:
             constants = fitted("inference")
             if fits is not None:
-                constants = Constants({key: _in_front(each) for key, each in fits.values.items()})
+                constants = Constants(
+                    {key: _ahead_of_axes(each) for key, each in fits.values.items()}
+                )
             states = self._states(cluster or self.cluster, constants, self._contenders)
         served = (self._served(each, speed).max(axis=-1) for each in states)
         return functools.reduce(np.maximum, served, np.float64(0))
@@ -79,7 +80,7 @@ class Retuning:
 
     def _served(self, state: "_State", speed: Values) -> Values:
         """The most output of each split."""
-        speed = _in_front(speed)
+        speed = _ahead_of_axes(speed)
         steady = state.steady
         excess = self.targets.excess(steady.token.total / speed, steady.first_token / speed)
         meets = (excess <= 1) & (state.batch > 0)
@@ -88,7 +89,7 @@ class Retuning:
     def _states(
         self, cluster: Cluster, constants: Constants, splits: Sequence[_Splits]
     ) -> list["_State"]:
-        """Those of the splits with one pool, and with two."""
+        """The steady states of the colocated splits, and those of the disaggregated ones."""
         rates = Rates(with_full_racks(cluster))
         engine = Pools.of(rates, self.model, self.deployments[0], self.requests, constants).decode
         states = []
@@ -106,14 +107,14 @@ class Retuning:
 
 
 class _State(NamedTuple):
-    """Some splits at every fill."""
+    """The batch and the steady state of some splits, at each of `_FILLS`."""
 
     splits: list[_Splits]
     batch: Values
     steady: Steady
 
 
-def _in_front(values: Values) -> Values:
+def _ahead_of_axes(values: Values) -> Values:
     return np.expand_dims(values, _SPLITS_AND_FILLS)
 
 
@@ -122,6 +123,6 @@ def _split(deployment: Deployment) -> tuple[int, ...]:
 
 
 def _with_splits(engine: Engine, splits: Sequence[tuple[int, ...]]) -> Engine:
+    """The engine with these splits along one axis, ahead of the fills' axis."""
     columns = np.array(splits, dtype=np.float64).T[..., np.newaxis]
-    replica = dataclasses.replace(engine.replica, **dict(zip(SHAPE, columns, strict=True)))
-    return dataclasses.replace(engine, replica=replica)
+    return engine.with_splits(dict(zip(SHAPE, columns, strict=True)))

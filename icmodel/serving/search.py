@@ -20,12 +20,12 @@ from icmodel.hardware.parts import usable_memory
 from icmodel.models.catalog import transformer
 from icmodel.models.transformer import Transformer
 from icmodel.serving import candidates
-from icmodel.serving.candidates import SHAPE, Builder, Tried
+from icmodel.serving.candidates import Builder, Tried
 from icmodel.serving.deployment import SPLITS, Deployment, describe_deployment
-from icmodel.serving.engine import Draft, Engine
+from icmodel.serving.engine import Engine
 from icmodel.serving.load import Requests, Targets
-from icmodel.serving.loop import BOTTLENECKS
-from icmodel.serving.replica import WORKSPACE, Replica, formats_of
+from icmodel.serving.loop import BOTTLENECKS, Pools
+from icmodel.serving.replica import SHAPE, WORKSPACE
 from icmodel.serving.traffic import with_full_racks
 
 if TYPE_CHECKING:
@@ -39,7 +39,7 @@ _MOST_GPUS = 2**20
 
 
 class NoDeployment(InputError):
-    """None fits in the cluster's memory, or none meets the targets."""
+    """No deployment fits in the cluster's memory, or none meets the targets."""
 
 
 def search_deployments(
@@ -157,16 +157,18 @@ def _excess(found: Columns, targets: Targets) -> Values:
 
 
 def _frontier(found: Columns, among: Values) -> Values:
-    """The positions that no other beats, with no more users than their throughput needs."""
+    """The rows on the Pareto frontier, each with no more users than its throughput needs."""
     seconds = found["time_per_token"][among]
     throughput = found["tokens_per_second"][among]
     front = candidates.frontier(seconds, _rounded(throughput))
-    calm = candidates.least_queued(front, seconds, throughput, found["time_to_first_token"][among])
-    return among[calm[candidates.frontier(seconds[calm], _rounded(throughput[calm]))]]
+    unqueued = candidates.least_queued(
+        front, seconds, throughput, found["time_to_first_token"][among]
+    )
+    return among[unqueued[candidates.frontier(seconds[unqueued], _rounded(throughput[unqueued]))]]
 
 
 def _rounded(values: Values) -> Values:
-    """So that a rounding error puts nothing on the frontier."""
+    """Logarithms, rounded so that float noise puts nothing on the frontier."""
     return np.round(np.log(values), 9)
 
 
@@ -174,18 +176,12 @@ def _every_shape(
     model: Transformer, cluster: Cluster, base: Deployment, requests: Requests
 ) -> Engine:
     rates = Rates(with_full_racks(cluster))
-    splits = candidates.shapes(model, rates.cluster, cluster.gpus)
-    return Engine(
-        rates=rates,
-        replica=Replica(model=model, formats=formats_of(model, base), **splits),
-        requests=requests,
-        constants=fitted("inference"),
-        draft=Draft(tokens=base.draft_tokens, acceptance=base.acceptance or 0.0),
-    )
+    engine = Pools.of(rates, model, base, requests, fitted("inference")).decode
+    return engine.with_splits(candidates.shapes(model, rates.cluster, cluster.gpus))
 
 
 def _builders(every: Engine, disaggregated: bool | None) -> Iterator[Builder]:
-    """For prompts in the same engine and in their own pool, the deployments at some fills."""
+    """Functions from fills to deployments: one for colocated ones, one for disaggregated."""
     fitting = np.flatnonzero(every.holds(every.requests.full_len))
     if not len(fitting):
         raise _nothing_fits(every)
@@ -278,7 +274,7 @@ def _nothing_fits(every: Engine) -> NoDeployment:
     replica = every.replica
     cluster = every.rates.cluster
     needed = replica.weight_size + replica.cache_size(every.requests.full_len) + WORKSPACE
-    usable = usable_memory(every.rates.cluster.gpu)
+    usable = usable_memory(cluster.gpu)
     return NoDeployment(
         f"No deployment of {replica.model.name} fits on {counted(cluster.gpus, 'GPU')}. The "
         f"nearest needs {show(needed.min(), 'size')} per GPU of a usable {show(usable, 'size')}. "

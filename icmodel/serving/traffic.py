@@ -8,7 +8,7 @@ import numpy as np
 
 from icmodel.clusters.cluster import Cluster, rack_nodes
 from icmodel.collectives import kernel
-from icmodel.collectives.dispatch import FusedDispatcher, fused_dispatcher
+from icmodel.collectives.dispatch import FusedDispatcher, fused_dispatcher, offers_fused
 from icmodel.collectives.group import Group
 from icmodel.collectives.kernel import Curve
 from icmodel.collectives.rates import Rates
@@ -19,7 +19,6 @@ from icmodel.formulas.trace import Trace, select
 from icmodel.models.precision import SENT_BYTES, VALUE_BYTES
 from icmodel.serving.kernels import Work
 from icmodel.serving.replica import Replica
-from icmodel.training.stack import offers_fused
 from icmodel.training.traffic import neighbours, routing_of
 
 
@@ -40,11 +39,11 @@ class Traffic:
 
     @property
     def trace(self) -> Trace:
-        """What records its steps."""
+        """The trace that records the steps of an explanation."""
         return self.rates.trace
 
     def tensor(self, work: Work) -> Values:
-        """Each block all-reduces its output."""
+        """Seconds of tensor traffic, in which each block all-reduces its output."""
         replica = self.replica
         if np.all(replica.tp == 1):
             return 0.0
@@ -53,7 +52,7 @@ class Traffic:
         return self.trace.given(replica.layers.block_count, "blocks", "N_blocks", "count") * one
 
     def expert(self, work: Work) -> Values:
-        """Attention ranks send their tokens to the experts, or else all gather all tokens."""
+        """Seconds of expert traffic: the faster of a dispatch and an all-gather of all tokens."""
         replica = self.replica
         if not replica.layers.expert_blocks or np.all(replica.attention_dp == 1):
             return 0.0
@@ -62,8 +61,10 @@ class Traffic:
         ways = {"dispatch": sent_bytes, "combine": VALUE_BYTES}
         best = sum(self._gathered(work, what, size) for what, size in ways.items())
         for dispatcher in self._dispatchers_for(work):
-            both = sum(self._dealt(dispatcher, work, what, size) for what, size in ways.items())
-            best = select(self._can_deal & (both < best), both, best)
+            both = sum(
+                self._dispatched(dispatcher, work, what, size) for what, size in ways.items()
+            )
+            best = select(self._can_dispatch & (both < best), both, best)
         blocks = trace.given(
             replica.layers.expert_blocks, "layers of experts", "L_experts", "count"
         )
@@ -71,7 +72,7 @@ class Traffic:
         return select(replica.attention_dp > 1, in_all, 0.0)
 
     def pipeline(self, work: Work) -> Values:
-        """Each stage hands the activations to the next. Across sites, the token must come back."""
+        """Seconds of the sends between stages, and across sites of the token's way back."""
         replica = self.replica
         if np.all(replica.pp == 1):
             return 0.0
@@ -92,7 +93,7 @@ class Traffic:
         size = self._size(f"all tokens to {what} in {work.name}", tokens, value_bytes)
         return self._timed("all_gather", self._gathers, size, f"tokens to {what} in {work.name}")
 
-    def _dealt(
+    def _dispatched(
         self, dispatcher: FusedDispatcher, work: Work, what: str, value_bytes: float
     ) -> Values:
         replica = self.replica
@@ -117,7 +118,7 @@ class Traffic:
         return kernel.fastest(curves, size, f"One {kernel.spoken(collective)} of {of}", "T_one")
 
     @functools.cached_property
-    def _can_deal(self) -> Values:
+    def _can_dispatch(self) -> Values:
         return (self.replica.ep > 1) & (self.replica.expert_tp <= self.replica.tp)
 
     @functools.cached_property
@@ -141,8 +142,8 @@ class Traffic:
         return _sends_between(self._stages)
 
     def _dispatchers_for(self, work: Work) -> list[FusedDispatcher]:
-        """Only prompts are many enough to be passed on inside the node that they go to."""
-        if not np.any(self._can_deal):
+        """The dispatchers to choose from. Forwarding inside a node is used only for prompts."""
+        if not np.any(self._can_dispatch):
             return []
         if np.any(work.prompts) and offers_fused(self.rates.cluster):
             return [self._direct, self._forwarding]
@@ -162,7 +163,7 @@ class Traffic:
         return fused_dispatcher(group, routing, fitted("dispatch"), forwards=forwards)
 
     def _curves(self, collective: str, group: Rates) -> list[Curve]:
-        """The library's choices, and the engines' own of few steps, which stays in a domain."""
+        """NCCL's curves, and inside a domain halving-doubling for the engines' custom kernels."""
         curves = list(kernel.curves(group, collective))
         if not np.all(group.spans_domains):
             own = kernel.curves(group, collective, "halving-doubling")
@@ -170,7 +171,7 @@ class Traffic:
         return [curve.without_launch() for curve in curves]
 
     def _group(self, ranks: Values, stride: Values = 1.0) -> Rates:
-        """A replica that fits in a domain is placed inside one."""
+        """The rates of some of a replica's ranks. A replica that fits in a domain stays in one."""
         is_inside = self.replica.gpus <= self.rates.cluster.ranks_per_domain
         return self.rates.among(ranks, stride, packed=is_inside)
 

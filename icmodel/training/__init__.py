@@ -1,1 +1,1 @@
-"""Data-parallel scaling, and the time and memory of a training plan."""
+"""The time and memory of a training plan, and the search for the fastest."""

@@ -1,12 +1,12 @@
 """Where a training step does not run as planned, or goes beyond what was measured."""
 
-import functools
 from collections.abc import Iterator
 
 from icmodel.clusters.cluster import Cluster
 from icmodel.collectives.caveats import cluster_caveats
+from icmodel.collectives.dispatch import offers_fused
+from icmodel.collectives.evidence import measured_gpus
 from icmodel.collectives.rates import Rates
-from icmodel.core import tables
 from icmodel.core.constants import fitted
 from icmodel.core.display import counted, show
 from icmodel.core.errors import Note, Weight, coded
@@ -17,7 +17,6 @@ from icmodel.training.compute import Compute, device_of
 from icmodel.training.footprint import in_use
 from icmodel.training.grid import Grid
 from icmodel.training.plan_fields import PlanFields
-from icmodel.training.stack import offers_fused
 from icmodel.training.timeline import collective_launches
 from icmodel.training.traffic import least_traffic
 
@@ -47,13 +46,6 @@ def step_caveats(
     )
 
 
-@functools.cache
-def measured_gpus() -> frozenset[str]:
-    """The ids of the accelerators on which a training step was measured."""
-    nodes = tables.read("measurements/training_runs")["node"].unique()
-    return frozenset(tables.rows("nodes")[node]["accelerator"] for node in nodes)
-
-
 def _of_memory(gpu: Accelerator, memory: float) -> Iterator[Note]:
     usable = usable_memory(gpu)
     sizes = f"{show(memory, 'size')} per GPU of a usable {show(usable, 'size')}"
@@ -79,80 +71,67 @@ def _of_size(plan: PlanFields, cluster: Cluster) -> Iterator[Note]:
     if idle := cluster.gpus - (plan.used_gpus or cluster.gpus):
         nodes, left_over = divmod(idle, cluster.ranks_per_node)
         what = counted(idle, "GPU") if left_over else counted(nodes, "node")
-        yield (
-            Note(
-                f"The plan leaves {what} idle, and runs on {plan.used_gpus:,} of the "
-                f"{cluster.gpus:,} GPUs. All of them are paid for.",
-                "idle-gpus",
-                "nodes",
-                weight=Weight.DECISIVE,
-            )
+        yield Note(
+            f"The plan leaves {what} idle, and runs on {plan.used_gpus:,} of the "
+            f"{cluster.gpus:,} GPUs. All of them are paid for.",
+            "idle-gpus",
+            "nodes",
+            weight=Weight.DECISIVE,
         )
     if plan.requested_batch not in (None, plan.global_batch):
-        yield (
-            Note(
-                f"The batch is {plan.global_batch:,} sequences in place of "
-                f"{plan.requested_batch:,}, so that it divides among the data ranks.",
-                "batch-moved",
-                "global_batch",
-                weight=Weight.DECISIVE,
-            )
+        yield Note(
+            f"The batch is {plan.global_batch:,} sequences in place of "
+            f"{plan.requested_batch:,}, so that it divides among the data ranks.",
+            "batch-moved",
+            "global_batch",
+            weight=Weight.DECISIVE,
         )
 
 
 def _of_fsdp(grid: Grid, data_share: float) -> Iterator[Note]:
     if grid.base.finetune and grid.shards_weights and data_share > _MUCH_TRAFFIC:
-        yield (
-            Note(
-                f"FSDP's traffic takes {show(data_share, 'share')} of the step, most of which a "
-                "pipeline would save. On a few cards a search tries one only if you list values of "
-                "pp.",
-                "fsdp-traffic",
-                "pp",
-            )
+        yield Note(
+            f"FSDP's traffic takes {show(data_share, 'share')} of the step, most of which a "
+            "pipeline would save. On a few cards a search tries one only if you list values of "
+            "pp.",
+            "fsdp-traffic",
+            "pp",
         )
 
 
 def _of_gpu(gpu: Accelerator, grid: Grid) -> Iterator[Note]:
-    if gpu.id not in measured_gpus():
-        yield (
-            Note(
-                f"No training run was measured on {gpu.id}: its speed follows from its peak and "
-                "its power, at the efficiency of the measured GPUs.",
-                "gpu-not-measured",
-            )
+    if gpu.id not in measured_gpus("training_runs"):
+        yield Note(
+            f"No training run was measured on {gpu.id}: its speed follows from its peak and "
+            "its power, at the efficiency of the measured GPUs.",
+            "gpu-not-measured",
         )
     if grid.base.precision == "bf16" and gpu.generation in ("pascal", "volta"):
         yield Note(f"{gpu.id} has no bf16, so this is timed as fp16.", "timed-as-fp16", "precision")
 
 
 def _of_host(grid: Grid, cluster: Cluster) -> Iterator[Note]:
-    rates = Rates(cluster)
     constants = fitted("training")
-    work = Compute(device_of(rates.cluster, grid, constants), grid)
-    launches = collective_launches(grid, least_traffic(rates, grid), constants)
+    work = Compute(device_of(cluster, grid, constants), grid)
+    launches = collective_launches(grid, least_traffic(Rates(cluster), grid), constants)
     if work.on_host(launches) > work.on_gpu():
-        yield (
-            Note(
-                "The GPUs wait for the host to launch their kernels, which counts as compute. A "
-                "larger micro-batch, or CUDA graphs, would be faster.",
-                "host-bound",
-                "micro_batch",
-            )
+        yield Note(
+            "The GPUs wait for the host to launch their kernels, which counts as compute. A "
+            "larger micro-batch, or CUDA graphs, would be faster.",
+            "host-bound",
+            "micro_batch",
         )
 
 
 def _of_plan(grid: Grid) -> Iterator[Note]:
     plan = grid.base
     if plan.zero == 3 and not plan.dp_overlap:
-        yield (
-            Note(
-                "The published runs of ZeRO 3 without overlap took up to three times as long as "
-                "predicted.",
-                "zero-3-slower",
-                "dp_overlap",
-                weight=Weight.DECISIVE,
-            )
+        yield Note(
+            "The published runs of ZeRO 3 without overlap took up to three times as long as "
+            "predicted.",
+            "zero-3-slower",
+            "dp_overlap",
+            weight=Weight.DECISIVE,
         )
     if plan.cp > 2:
         yield Note("Context parallelism beyond 2 rests on few runs.", "few-runs", "cp")
@@ -165,55 +144,46 @@ def _of_plan(grid: Grid) -> Iterator[Note]:
             "finetune",
         )
     if unmeasured := sorted(set(layer_pattern(grid.model)) - _MEASURED_LAYERS - {"none"}):
-        yield (
-            Note(
-                f"No run had {' or '.join(unmeasured)} layers. Their arithmetic is counted, and "
-                "timed at the efficiency of attention.",
-                "layers-not-measured",
-                "model",
-            )
+        yield Note(
+            f"No run had {' or '.join(unmeasured)} layers. Their arithmetic is counted, and "
+            "timed at the efficiency of attention.",
+            "layers-not-measured",
+            "model",
         )
 
 
 def _of_experts(grid: Grid, cluster: Cluster) -> Iterator[Note]:
     if not grid.stage.expert_blocks:
         return
-    yield (
-        Note(
-            "Tokens are taken to spread evenly over the experts, as in the published benchmarks. A "
-            "router that is out of balance is slower.",
-            "even-routing",
-            weight=Weight.BACKGROUND,
-        )
+    yield Note(
+        "Tokens are taken to spread evenly over the experts, as in the published benchmarks. A "
+        "router that is out of balance is slower.",
+        "even-routing",
+        weight=Weight.BACKGROUND,
     )
-    rates = Rates(cluster)
-    if grid.ep > 1 and grid.stack.dispatcher == "fused" and not offers_fused(rates.cluster):
+    if grid.ep > 1 and grid.stack.dispatcher == "fused" and not offers_fused(cluster):
         yield Note(
             "Fused dispatchers need scale-up links and RDMA, which this cluster lacks.",
             "no-fused-dispatcher",
             "dispatcher",
             weight=Weight.DECISIVE,
         )
-    if rates.among(grid.ep, grid.expert_tp).spans_domains and grid.ep > 1:
-        yield (
-            Note(
-                "Expert traffic crosses the network. Its speed there differs much between "
-                "libraries, as the published measurements of dispatch show.",
-                "experts-cross-network",
-                "ep",
-            )
+    if grid.ep > 1 and Rates(cluster).among(grid.ep, grid.expert_tp).spans_domains:
+        yield Note(
+            "Expert traffic crosses the network. Its speed there differs much between "
+            "libraries, as the published measurements of dispatch show.",
+            "experts-cross-network",
+            "ep",
         )
 
 
 def _of_fill(cluster: Cluster, as_filled: Cluster) -> Iterator[Note]:
     if as_filled.domains > cluster.domains:
-        yield (
-            Note(
-                f"With {as_filled.ranks_per_domain} GPUs a rack it takes {as_filled.domains:,} "
-                f"racks, not {cluster.domains:,}. The racks' other GPUs are neither counted nor "
-                "priced.",
-                "more-racks",
-                "domain_gpus",
-                weight=Weight.DECISIVE,
-            )
+        yield Note(
+            f"With {as_filled.ranks_per_domain} GPUs a rack it takes {as_filled.domains:,} "
+            f"racks, not {cluster.domains:,}. The racks' other GPUs are neither counted nor "
+            "priced.",
+            "more-racks",
+            "domain_gpus",
+            weight=Weight.DECISIVE,
         )

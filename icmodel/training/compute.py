@@ -65,7 +65,7 @@ class Compute:
         )
 
     def on_host(self, collective_launches: Values) -> Values:
-        """The host needs this long to launch the layers' kernels, however little they do."""
+        """Seconds that the host takes to launch the layers' kernels and collectives."""
         trace = self.grid.trace
         stage = self.grid.stage
 
@@ -86,7 +86,7 @@ class Compute:
         return trace.step("The host's work in the layers", "T_host", "time", once * times)
 
     def on_gpu(self) -> Values:
-        """The GPU's part of `layers`."""
+        """Seconds that the GPU spends in the layers, if it never waits for the host."""
         grid = self.grid
         trace = grid.trace
         activations = self.device.moved_activations(self._pass)
@@ -157,12 +157,12 @@ class Compute:
         )
 
     def _adapters(self, activations: Values) -> Values:
-        """Adapters add little arithmetic, but their gradients read the activations once more."""
+        """Seconds in LoRA's adapters, whose gradients read the activations once more."""
         grid = self.grid
         if not grid.base.finetune:
             return 0.0
         trace = grid.trace
-        weights = grid.base.lora_rank * grid.stage.total(lambda block: block.matrix_sides)
+        weights = grid.base.lora_rank * grid.stage.matrix_sides
         flop = trace(
             "FLOP of the adapters",
             workloads.token_flop,

@@ -30,7 +30,7 @@ class TooLittleMemory(NoPlanFits):
 
 
 def runs(grid: Grid, usable: float) -> Values:
-    """Whether each plan runs on GPUs with so many usable bytes."""
+    """Whether each plan fits in `usable` bytes per GPU, and its stack accepts it."""
     memory = training_memory(grid)
     # The two sides have few axes each, so that only the answer has them all.
     room = usable - (memory.weights + memory.gradients + memory.optimizer)
@@ -39,13 +39,13 @@ def runs(grid: Grid, usable: float) -> Values:
 
 
 def fewest_gpus(space: Space, cluster: Cluster) -> float:
-    """The GPUs that the weights and their state fill, however they are sharded."""
+    """The GPUs that the weights and optimizer state alone fill, under any sharding."""
     least_size = _LEAST_BYTES[space.base.finetune] * space.model.parameters
     return least_size / usable_memory(cluster.gpu)
 
 
 def accepted(grid: Grid, among: Values) -> Values:
-    """Whether each plan is `among` some, and its stack accepts it."""
+    """The mask `among`, without the plans that their stack refuses."""
     # Smallest first, so that most are joined before they have all axes.
     masks = sorted((refusal.where for refusal in refusals(grid)), key=np.size)
     return among & np.logical_not(functools.reduce(np.logical_or, masks, np.False_))

@@ -51,7 +51,7 @@ class Grid:
 
     @functools.cached_property
     def stack(self) -> Stack:
-        """The software that runs them."""
+        """The software that runs the plans."""
         return stack_of(self.base)
 
     @functools.cached_property
@@ -66,7 +66,7 @@ class Grid:
 
     @functools.cached_property
     def with_mtp(self) -> Values:
-        """Layers with the multi-token prediction ones, which take any spare place, over without."""
+        """The factor by which multi-token prediction adds to the fullest stage's layers."""
         if not self.model.mtp_layers:
             return 1.0
         extra = np.maximum(self.model.mtp_layers - np.minimum(self.spare_layers, 1), 0)
@@ -115,7 +115,7 @@ class Grid:
 
     @property
     def recomputes_attention(self) -> Values:
-        """Whether it runs attention again, alone or with the rest."""
+        """Whether the backward pass runs attention again, alone or with the whole layer."""
         return self.recompute != RECOMPUTE.index("none")
 
     @property

@@ -47,7 +47,7 @@ def holdings(grid: Grid) -> list[Holding]:
     in_experts = stage.expert_weights * grid.with_mtp
     trained = in_layers + embeddings
     if grid.base.finetune:
-        adapters = grid.base.lora_rank * stage.total(lambda block: block.matrix_sides)
+        adapters = grid.base.lora_rank * stage.matrix_sides
         trained = adapters
     size = (
         _size(grid, "the stage's layers", in_layers, stored_bytes(grid), grid.tp)

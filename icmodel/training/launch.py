@@ -105,7 +105,7 @@ def _check_still_fits(
 
 
 def _fewest_gpus(plan: PlanFields) -> int:
-    """Every cluster that the plan divides has a multiple of these."""
+    """The fewest GPUs that the plan divides. Any other number is a multiple of it."""
     attention_ranks = plan.tp * plan.cp
     expert_ranks = (plan.expert_tp or plan.tp) * plan.ep
     sharding_ranks = plan.tp * (plan.shard_group or 1)

@@ -36,7 +36,7 @@ class _Loss(NamedTuple):
 
 @dataclass(frozen=True)
 class Losses:
-    """The model of the time that some work loses. Each `end` is that of the network's estimates."""
+    """The time that a job loses. `end` picks the network's estimates: value, low or high."""
 
     work_time: float
     cluster: Cluster
@@ -45,7 +45,7 @@ class Losses:
     restart_time: float
 
     def failures(self, end: str) -> list[Failures]:
-        """Those of the network, in the job's share of it, and then all others."""
+        """The rates of failure of the job's share of the network, and then of everything else."""
         cluster = self.cluster
         network = []
         if fabric := cluster.fabric:
@@ -94,7 +94,7 @@ class Losses:
         return share, period
 
     def check_progress(self) -> None:
-        """Refuse a job that fails too often to get on."""
+        """Refuse a job that fails too often to make progress."""
         share, _ = self.useful_share("value", SILENT, self.checkpoint_time)
         if not share > 1 / _MOST_SLOWDOWN:
             mtbf = 1 / sum(each.stopping for each in self.failures("value"))

@@ -43,20 +43,20 @@ MOST_ROWS = 5_000_000
 _MOST_TIDY_ROWS = 100_000  # among more, ties are left in any order
 
 
-class _Candidate:
-    """A grid, and for each plan the seconds that none of its shardings beats."""
+class _BoundedGrid:
+    """A grid, with a lower bound on each plan's seconds that holds for all its shardings."""
 
     def __init__(self, rates: Rates, grid: Grid) -> None:
         self.rates = rates
         self.grid = grid
         self.is_tight = False
         self._usable = usable_memory(rates.cluster.gpu)
-        fitting = may_fit(rates, grid)
+        fitting = _may_fit(rates, grid)
         self.bounds: Values = np.array(math.inf)
         if np.any(fitting):
             self._bound(fitting, least_traffic(rates, grid))
 
-    def __lt__(self, other: "_Candidate") -> bool:
+    def __lt__(self, other: "_BoundedGrid") -> bool:
         return self.floor < other.floor
 
     @property
@@ -80,16 +80,16 @@ class _Candidate:
         return np.isfinite(self.bounds) & (self.bounds <= cutoff)
 
     def _bound(self, may_run: Values, sent: Traffic) -> None:
-        self.bounds = np.where(may_run, least_time(self.rates, self.grid, sent, Sync()), math.inf)
+        self.bounds = np.where(may_run, _least_time(self.rates, self.grid, sent), math.inf)
 
 
-def least_time(rates: Rates, grid: Grid, sent: Traffic, synced: Sync) -> Values:
-    """The seconds for the requested batch that no sharding beats, with at least this traffic."""
-    parts = timeline(rates.cluster, _most_sharded(grid), sent, synced, fitted("training"))
+def _least_time(rates: Rates, grid: Grid, sent: Traffic) -> Values:
+    """A lower bound on the seconds for the requested batch, from this traffic and no sync."""
+    parts = timeline(rates.cluster, _most_sharded(grid), sent, Sync(), fitted("training"))
     return for_requested_batch(parts.total(), grid)
 
 
-def may_fit(rates: Rates, grid: Grid) -> Values:
+def _may_fit(rates: Rates, grid: Grid) -> Values:
     """Whether each plan fits in memory under some sharding."""
     usable = usable_memory(rates.cluster.gpu)
     return training_memory(_most_sharded(grid)).total <= usable
@@ -120,7 +120,7 @@ def ranked(
         _check_rows(grids, usable_memory(cluster.gpu))
     task = f"Trying {counted(sum(map(size_of, grids)), 'plan')} on {counted(cluster.gpus, 'GPU')}"
     rates_with = functools.cache(lambda fill: Rates(filled(cluster, fill)))
-    queue = [_Candidate(rates_with(grid.base.domain_gpus), grid) for grid in grids]
+    queue = [_BoundedGrid(rates_with(grid.base.domain_gpus), grid) for grid in grids]
     heapq.heapify(queue)
     pieces: list[Columns] = []
     while queue and queue[0].below(cutoff).any():

@@ -20,7 +20,7 @@ if TYPE_CHECKING:
     import polars as pl
 
 RESTART_TIME = 600.0  # seconds; a planning figure
-_STORAGE_PER_GPU = 2e12 / 16_384  # bytes/s that its storage sustained for them (section 3.3.1)
+_STORAGE_PER_GPU = 2e12 / 16_384  # bytes/s, as for Llama 3 (arXiv:2407.21783, section 3.3.1)
 _LEAST_STORAGE = 2e9  # bytes/s; an estimate for one NVMe drive
 _CHECKPOINT_BYTES = 14  # for a trained weight: itself, its fp32 master and Adam's two moments
 

@@ -39,7 +39,7 @@ def divides_sites(plan: PlanFields, cluster: Cluster, tp: int, pp: int) -> bool:
 
 
 def on_sites(plan: _Plan, cluster: Cluster) -> _Plan:
-    """A valid plan, checked against the sites. Those that train on their own shard on their own."""
+    """The plan, checked against the sites. If they sync seldom, each is one shard group."""
     sites = cluster.site_count
     if not divides_sites(plan, cluster, plan.tp, plan.pp):
         crossing = "pp" if plan.across_sites == "pipeline" else "the data and context ranks"

@@ -5,8 +5,8 @@ from dataclasses import dataclass
 from typing import TypeVar
 
 from icmodel.clusters.cluster import Cluster
+from icmodel.collectives.dispatch import offers_fused
 from icmodel.core import tables
-from icmodel.hardware.links import transport_of
 from icmodel.training.plan_fields import PlanFields
 
 _Plan = TypeVar("_Plan", bound=PlanFields)
@@ -19,7 +19,7 @@ class Stack:
     id: str
     name: str
     kernels: str
-    attention: str  # the same words, for the attention kernels alone
+    attention: str  # "stock" or "tuned", like `kernels`, for the attention kernels alone
     gradient_bytes: int  # per weight, as they are kept
     all_reduced_bytes: int  # as they are sent under ZeRO 0 and 1
     scattered_bytes: int  # as they are sent under ZeRO 2 and 3
@@ -51,12 +51,6 @@ def stack_of(plan: PlanFields) -> Stack:
     elif plan.precision == "fp16":  # only bf16 is too coarse to be summed as it is
         row["all_reduced_bytes"] = row["gradient_bytes"]
     return Stack(**{field.name: row[field.name] for field in dataclasses.fields(Stack)})
-
-
-def offers_fused(cluster: Cluster) -> bool:
-    """Whether a fused dispatcher can run: it needs scale-up links, and RDMA between domains."""
-    network = cluster.link if cluster.domains > 1 else None
-    return cluster.server.topology != "pcie" and (network is None or transport_of(network).rdma)
 
 
 def on_cluster(plan: _Plan, cluster: Cluster) -> _Plan:

@@ -1,6 +1,7 @@
 """One training step."""
 
 import dataclasses
+import functools
 from collections.abc import Mapping
 from dataclasses import dataclass
 
@@ -29,9 +30,9 @@ from icmodel.training.plan_fields import describe_plan
 from icmodel.training.run import RESTART_TIME, Interruptions, TrainingRun, Work, run_of
 from icmodel.training.sites import on_sites
 from icmodel.training.stack import on_cluster, stack_of
-from icmodel.training.sync import sync
+from icmodel.training.sync import Sync, sync
 from icmodel.training.timeline import Timeline, timeline
-from icmodel.training.traffic import traffic
+from icmodel.training.traffic import Traffic, traffic
 from icmodel.training.validity import check_plan
 
 
@@ -172,8 +173,7 @@ class TrainingStep(Drawable):
         steps = tokens / (self.plan.global_batch * self.plan.seq_len)
         trained = self.model.parameters
         if self.plan.finetune:
-            sides = all_layers(self.model).total(lambda block: block.matrix_sides)
-            trained = self.plan.lora_rank * sides
+            trained = self.plan.lora_rank * all_layers(self.model).matrix_sides
         low, high = self.interval
         work = Work(
             tokens=tokens,
@@ -278,21 +278,29 @@ def _grid(model: Transformer, plan: Plan, cluster: Cluster, trace: Trace = SILEN
     return Grid.of(model, on_sites(on_cluster(plan, used), used), used.gpus, trace)
 
 
+def _timeline(cluster: Cluster, grid: Grid) -> Timeline:
+    rates = Rates(in_use(cluster, grid.base), trace=grid.trace)
+    return timeline(
+        rates.cluster, grid, traffic(rates, grid), sync(rates, grid), fitted("training")
+    )
+
+
 def retimed(
     step: TrainingStep,
     cluster: Cluster | None = None,
     constants: Mapping[str, Constants] | None = None,
 ) -> Values:
-    """Seconds of the same plan on a like cluster, or with other constants, by their model."""
-    cluster = cluster or step.cluster
-    return _timeline(cluster, _grid(step.model, step.plan, cluster), constants).total()
-
-
-def _timeline(
-    cluster: Cluster, grid: Grid, constants: Mapping[str, Constants] | None = None
-) -> Timeline:
+    """Seconds of a step's plan on another cluster, or with other constants by model name."""
     fits = {model: fitted(model) for model in ("collectives", "training")} | dict(constants or {})
-    rates = Rates(in_use(cluster, grid.base), constants=fits["collectives"], trace=grid.trace)
-    within_replicas = traffic(rates, grid)
-    between_replicas = sync(rates, grid)
-    return timeline(rates.cluster, grid, within_replicas, between_replicas, fits["training"])
+    inputs = _with_collectives(step.model, step.plan, cluster or step.cluster, fits["collectives"])
+    return timeline(*inputs, fits["training"]).total()
+
+
+@functools.lru_cache(maxsize=1)  # successive calls often differ only in the training constants
+def _with_collectives(
+    model: Transformer, plan: Plan, cluster: Cluster, constants: Constants
+) -> tuple[Cluster, Grid, Traffic, Sync]:
+    """What `timeline` needs of a plan, with its collectives timed under these constants."""
+    grid = _grid(model, plan, cluster)
+    rates = Rates(in_use(cluster, plan), constants=constants)
+    return rates.cluster, grid, traffic(rates, grid), sync(rates, grid)

@@ -26,7 +26,7 @@ class Sync(NamedTuple):
 
 
 def sync(rates: Rates, grid: Grid) -> Sync:
-    """The traffic of all kinds of weight together."""
+    """The data-parallel traffic of the dense weights and of the experts together."""
     if np.all(grid.replicas == 1) and not grid.has_experts:
         return Sync()
     kinds = [_Replicas(rates, grid, held).sync() for held in holdings(grid)]
@@ -47,7 +47,7 @@ class _Replicas:
         self.copies = within_stage(rates, grid, copies, held.stride * held.shards)
 
     def sync(self) -> Sync:
-        """What ZeRO's stage makes them send, and when."""
+        """The seconds of the collectives that the ZeRO stage needs, by when they happen."""
         grid = self.grid
         trace = self.trace
         name = self.held.name
@@ -65,7 +65,7 @@ class _Replicas:
             renewal = self._layer_by_layer("all_gather", "adapters", adapters, self.sharers)
         fetch = gather if grid.base.dp_overlap else self._tensor_by_tensor()
 
-        # Such a ZeRO 1 still all-reduces the gradients, which takes as long as two scatters.
+        # ZeRO 1 without a distributed optimizer all-reduces, which takes as long as two scatters.
         is_plain = (grid.zero == 1) & (not stack.overlaps_optimizer)
         reduction = select(is_plain, 2 * scatter, scatter)
         keeps_weights = np.logical_not(grid.shards_weights)
@@ -107,7 +107,7 @@ class _Replicas:
         return layers * collective_time(group, collective, in_all / layers, of=of)
 
     def _tensor_by_tensor(self) -> Values:
-        """With no prefetching, ZeRO 3 gathers each tensor when it is needed."""
+        """Seconds for ZeRO 3 to gather the weights one tensor at a time, with no prefetching."""
         if not np.any(self.grid.shards_weights):
             return 0.0
         trace = self.trace

@@ -87,13 +87,13 @@ def _overlap(grid: Grid, constants: Constants, name: str) -> Values:
 
 
 def _expert_overlap(grid: Grid, constants: Constants) -> Values:
-    """One micro-batch's traffic hides behind the next one's compute, and the last has no next."""
+    """The share of expert traffic that the next micro-batch can hide. The last has no next."""
     share = _overlap(grid, constants, "expert_overlap") * (1 - 1 / grid.micro_batches)
     return grid.trace.given(share, "overlap of expert traffic, in all micro-batches but one")
 
 
 def _exposed(trace: Trace, what: str, seconds: Values, cover: Values, overlap: Values) -> Values:
-    """The part of some traffic that the compute which `cover`s it does not hide."""
+    """The seconds of some traffic that stay exposed beside `cover` seconds of compute."""
     if not np.any(seconds) or not np.any(overlap):
         return seconds
     return trace(
@@ -117,7 +117,7 @@ def collective_launches(grid: Grid, traffic: Traffic, constants: Constants) -> V
 
 
 def _with_output(work: Compute, layers: Values) -> Values:
-    """The last stage also runs the output layer. Where layers are uneven it is given one fewer."""
+    """Seconds on the slowest stage, counting the last stage's output layer and any spare place."""
     grid = work.grid
     trace = grid.trace
     model = grid.model
@@ -148,9 +148,10 @@ def _slowest(grid: Grid, seconds: Values, constants: Constants) -> Values:
 
 
 def _sync_window(grid: Grid, compute: Values) -> Values:
-    """Gradients are ready only in the last backward pass, and weights due in the first forward.
+    """The seconds of compute that can hide the traffic which comes once in a step.
 
-    Interleaving draws these out over more micro-batches.
+    Gradients are ready only in the last backward pass, and weights are due in the first forward
+    pass. Interleaving spreads both over more micro-batches.
     """
     if np.all(grid.pp == 1):
         return compute
@@ -160,7 +161,7 @@ def _sync_window(grid: Grid, compute: Values) -> Values:
 
 
 def _bubble(grid: Grid, busy: Values, sends: Values) -> Values:
-    """Filling and draining the pipeline passes through the other stages' largest chunks."""
+    """Seconds to fill and drain the pipeline, through the other stages' largest chunks."""
     if np.all(grid.pp == 1):
         return 0.0
     trace = grid.trace

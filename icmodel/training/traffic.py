@@ -39,7 +39,7 @@ def traffic(rates: Rates, grid: Grid) -> Traffic:
 
 
 def least_traffic(rates: Rates, grid: Grid) -> Traffic:
-    """The traffic that is quick to time, since all plans of a grid have the same groups."""
+    """The tensor and pipeline traffic alone, which is a lower bound that is quick to time."""
     slowest = mean = _pipeline(rates, grid)
     if grid.base.across_sites == "pipeline" and rates.cluster.site_count > 1 and grid.pp > 1:
         far = grid.trace.given(
@@ -92,7 +92,7 @@ def _size(
 
 
 def _tensor(rates: Rates, grid: Grid) -> Values:
-    """Each block gathers its input and scatters its output, or else all-reduces the output."""
+    """Seconds of tensor traffic: an all-gather and a reduce-scatter a block, or an all-reduce."""
     if np.all(grid.tp == 1):
         return 0.0
     trace = grid.trace
@@ -117,7 +117,7 @@ def _context(rates: Rates, grid: Grid) -> Values:
 
 
 def _recurrent_inputs(rates: Rates, grid: Grid) -> Values:
-    """A state runs through the whole sequence, so ranks trade their tokens for heads, and back."""
+    """Seconds of the all-to-alls in which recurrent layers swap tokens for heads, and back."""
     blocks = grid.stage.total(lambda block: block.traded_width > 0)
     if not np.any(blocks):
         return 0.0
@@ -131,7 +131,7 @@ def _recurrent_inputs(rates: Rates, grid: Grid) -> Values:
 
 
 def _keys_and_values(rates: Rates, grid: Grid) -> Values:
-    """Each pass gathers all keys and values, and the backward one also returns their gradients."""
+    """Seconds to all-gather keys and values in each pass, and to return their gradients."""
     attending = grid.stage.total(lambda block: block.kv_width > 0)
     if not np.any(attending):
         return 0.0
@@ -147,7 +147,7 @@ def _keys_and_values(rates: Rates, grid: Grid) -> Values:
 
 
 def _expert(rates: Rates, grid: Grid) -> Values:
-    """Each pass sends the tokens to their experts and back."""
+    """Seconds of expert traffic, in which each pass sends the tokens to their experts and back."""
     blocks = grid.stage.expert_blocks
     if not grid.has_experts:
         return 0.0
@@ -185,7 +185,7 @@ def _exchange(rates: Rates, grid: Grid, what: str, value_bytes: float) -> Values
 
 
 def _expert_tensor(rates: Rates, grid: Grid) -> Values:
-    """Ranks that split an expert gather the copies that each received, and scatter the results."""
+    """Seconds in which the ranks of one expert all-gather its tokens and scatter its results."""
     if not grid.base.sequence_parallel or np.all(grid.expert_tp == 1):
         return 0.0
     trace = grid.trace
@@ -200,7 +200,7 @@ def _expert_tensor(rates: Rates, grid: Grid) -> Values:
 
 
 def _pipeline(rates: Rates, grid: Grid, *, in_one_site: bool = False) -> Values:
-    """Each chunk sends its activations on, and their gradients back."""
+    """Seconds in which each chunk sends its activations on, and their gradients back."""
     if np.all(grid.pp == 1):
         return 0.0
     trace = grid.trace

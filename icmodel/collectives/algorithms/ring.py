@@ -32,9 +32,10 @@ _SHAPES = {
 
 
 def _inside_step(rates: Rates, protocol: Protocol) -> Values:
-    """Some channel of the ring crosses the network at every step, and a host must post it.
+    """The seconds of a ring's step inside a domain.
 
-    All ranks wait for the slowest host, whose delay grows with the logarithm of their number. LL's
+    Across domains, some channel crosses the network at every step, and a host must post it. All
+    ranks wait for the slowest host, whose delay grows with the logarithm of their number. LL's
     short messages show no such growth.
     """
     step = rates.inside_step(protocol)
@@ -47,7 +48,7 @@ def _inside_step(rates: Rates, protocol: Protocol) -> Values:
 
 
 def _inside_bandwidth(rates: Rates) -> Values:
-    """Each rank is the last of its domain on some channels, and sends those to its NIC."""
+    """A ring's bytes/s inside a domain, higher where each rank sends some channels to its NIC."""
     local = rates.local
     on_the_links = np.maximum(rates.local_ranks - 1, 1) / rates.local_ranks
     is_relieved = rates.spans_domains & ~local.on_pcie

@@ -17,7 +17,7 @@ class Attention(Block):
         return self.pair_work * length / 2
 
     def next_work(self, length: Values) -> Values:
-        """It attends to them all."""
+        """The next token attends to all earlier ones."""
         return self.cached_pair_work * length
 
     def cached(self, length: Values) -> Values:

@@ -28,7 +28,7 @@ class Block:
 
     score_heads: int = 0  # that each make a score for every pair of tokens
     pair_work: int = 0  # for one such pair, in all heads
-    cached_pair_work: int = 0  # the same for a new token and a cached one
+    cached_pair_work: int = 0  # for the pair of a new token and a cached one
     is_latent: bool = False  # whether its cache is compressed, and read by all heads as it is
     kv_width: int = 0  # of keys and values as attention reads them, which context ranks exchange
     traded_width: int = 0  # of a state's inputs and outputs, which they exchange instead

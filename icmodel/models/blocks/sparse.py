@@ -26,7 +26,7 @@ class Sparse(Attention):
         return self.pair_work * mean_attended(self.picked, length) + self.index_work * length / 2
 
     def next_work(self, length: Values) -> Values:
-        """It scores them all and attends to the best."""
+        """The next token scores all earlier ones, and attends to the best."""
         attended = np.minimum(length, self.picked)
         return self.cached_pair_work * attended + self.index_work * length
 

@@ -23,7 +23,7 @@ class Windowed(Attention):
         return self.pair_work * mean_attended(self.window, length)
 
     def next_work(self, length: Values) -> Values:
-        """It attends to a window at most."""
+        """The next token attends to one window at most."""
         return super().next_work(np.minimum(length, self.window))
 
     def cached(self, length: Values) -> Values:

@@ -7,8 +7,9 @@ that it enforces. A switch with nothing to act on, such as `tp_overlap` at tp=1,
 import numpy as np
 
 from icmodel.core.errors import choice
+from icmodel.models.layers import traits_of
 from icmodel.training.acceptance import experts, pipeline, sharding, tensor_context
-from icmodel.training.acceptance.base import Plans, Refusal, listed, shape_of
+from icmodel.training.acceptance.base import Plans, Refusal, listed
 from icmodel.training.acceptance.offered import not_offered
 from icmodel.training.grid import Grid
 
@@ -41,7 +42,7 @@ def refusals(grid: Grid, *, may_have_more_gpus: bool = False) -> list[Refusal]:
     'megatron interleaves only where the micro-batches of a data rank are a multiple of pp'
     """
     stack = grid.stack.id
-    plans = Plans(grid, shape_of(grid.model), may_have_more_gpus)
+    plans = Plans(grid, traits_of(grid.model), may_have_more_gpus)
     found = [*not_offered(plans, stack)]
     for name in listed(stack, "rules"):
         found.extend(RULES[name if name in RULES else choice(name, RULES, "rules")](plans))

@@ -10,7 +10,7 @@ from icmodel.training.acceptance.base import Plans, Refusal, Rule
 def _experts_need_sequence(plans: Plans) -> Iterator[Refusal]:
     grid = plans.grid
     yield Refusal(
-        plans.shape.has_experts and grid.tp > 1 and not grid.base.sequence_parallel,
+        plans.traits.has_experts and grid.tp > 1 and not grid.base.sequence_parallel,
         "trains experts beside tensor parallelism only with sequence parallelism. Use "
         "sequence_parallel=True or tp=1.",
     )
@@ -18,7 +18,7 @@ def _experts_need_sequence(plans: Plans) -> Iterator[Refusal]:
 
 def _whole_experts(plans: Plans) -> Iterator[Refusal]:
     grid = plans.grid
-    if plans.shape.has_experts:
+    if plans.traits.has_experts:
         yield Refusal(grid.expert_tp > 1, "keeps each expert whole. Use expert_tp=1.")
         yield Refusal(
             grid.ep < grid.tp,
@@ -28,7 +28,7 @@ def _whole_experts(plans: Plans) -> Iterator[Refusal]:
 
 def _experts_whole_or_by_tp(plans: Plans) -> Iterator[Refusal]:
     grid = plans.grid
-    if plans.shape.has_experts:
+    if plans.traits.has_experts:
         yield Refusal(
             (grid.expert_tp != 1) & (grid.expert_tp != grid.tp),
             "splits an expert over all tensor ranks or none. Use expert_tp=1, or leave it out.",
@@ -37,10 +37,10 @@ def _experts_whole_or_by_tp(plans: Plans) -> Iterator[Refusal]:
 
 def _plain_experts_in_zero_3(plans: Plans) -> Iterator[Refusal]:
     grid = plans.grid
-    if plans.shape.has_experts:
+    if plans.traits.has_experts:
         is_plain = (grid.tp * grid.cp == 1) & (grid.shard_group == grid.replicas)
         yield Refusal(
-            grid.shards_weights & plans.deals_experts & np.logical_not(is_plain),
+            grid.shards_weights & plans.dispatches_tokens & np.logical_not(is_plain),
             "joins expert parallelism to ZeRO 3 only with tp=1, cp=1 and no shard_group. Use "
             "those, or zero=2.",
         )
@@ -48,15 +48,15 @@ def _plain_experts_in_zero_3(plans: Plans) -> Iterator[Refusal]:
 
 def _fused_like_deepep(plans: Plans) -> Iterator[Refusal]:
     grid = plans.grid
-    if grid.stack.dispatcher != "fused" or not plans.shape.has_experts:
+    if grid.stack.dispatcher != "fused" or not plans.traits.has_experts:
         return
     yield Refusal(
-        plans.deals_experts & (grid.base.precision == "fp16"),
+        plans.dispatches_tokens & (grid.base.precision == "fp16"),
         "has no fused dispatcher for fp16. Use precision='bf16' or dispatcher='all-to-all'.",
     )
     ends_within_a_node = (grid.expert_ranks > 8) & (grid.expert_ranks % 8 != 0)
     yield Refusal(
-        plans.deals_experts & ends_within_a_node,
+        plans.dispatches_tokens & ends_within_a_node,
         "fuses the dispatch, with DeepEP, only where ep x expert_tp is below 8 or a multiple of "
         "8. Change ep, or use dispatcher='all-to-all'.",
     )
@@ -85,7 +85,7 @@ def _ep_overlap_pairs_passes(plans: Plans) -> Iterator[Refusal]:
         "multi-token prediction layer. Use recompute='selective' or ep_overlap=False.",
     )
     yield Refusal(
-        overlaps & ("state-space" in plans.shape.layer_types),
+        overlaps & ("state-space" in plans.traits.layer_types),
         "cannot overlap expert traffic in a model with state-space layers. Use ep_overlap=False.",
     )
 

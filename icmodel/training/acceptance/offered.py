@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator
 
+from icmodel.core.display import in_a_row
 from icmodel.training.acceptance.base import Plans, Refusal, listed
 
 _ZERO_STAGES = (0, 1, 2, 3)
@@ -18,10 +19,10 @@ def _options(plans: Plans, stack: str) -> Iterator[Refusal]:
     for field, value, column, matters in (
         ("precision", grid.base.precision, "precisions", True),
         ("finetune", grid.base.finetune, "finetunes", grid.base.finetune is not None),
-        ("dispatcher", grid.stack.dispatcher, "dispatchers", plans.deals_experts),
+        ("dispatcher", grid.stack.dispatcher, "dispatchers", plans.dispatches_tokens),
     ):
         if value not in (offered := listed(stack, column)):
-            others = _either([repr(each) for each in offered] or ["None"])
+            others = in_a_row([repr(each) for each in offered] or ["None"], "or")
             yield Refusal(matters, f"has no {field}={value!r}. Use {field}={others}.")
 
 
@@ -33,7 +34,7 @@ def _zero_stages(plans: Plans, stack: str) -> Iterator[Refusal]:
     grouped_stages = listed(stack, "group_zero_stages")
     for stage in _ZERO_STAGES:
         if str(stage) not in stages:
-            fix = f"zero={_either(stages)}" if stages else "another pp"
+            fix = f"zero={in_a_row(stages, 'or')}" if stages else "another pp"
             yield Refusal(
                 (grid.zero == stage) & plans.is_replicated,
                 f"has no ZeRO {stage} {setting}. Use {fix}.",
@@ -43,8 +44,3 @@ def _zero_stages(plans: Plans, stack: str) -> Iterator[Refusal]:
                 (grid.zero == stage) & plans.shards_in_groups,
                 f"shards ZeRO {stage} over all data and context ranks. Leave out shard_group.",
             )
-
-
-def _either(options: list[str]) -> str:
-    *others, last = options
-    return f"{', '.join(others)} or {last}" if others else last

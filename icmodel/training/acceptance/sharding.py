@@ -24,7 +24,7 @@ def _sharded_gradients_overlap(plans: Plans) -> Iterator[Refusal]:
 
 def _experts_in_shard_group(plans: Plans) -> Iterator[Refusal]:
     grid = plans.grid
-    if plans.shape.has_experts:
+    if plans.traits.has_experts:
         yield Refusal(
             (grid.zero > 0) & (grid.shard_group * grid.tp % grid.expert_ranks != 0),
             "keeps all experts within each group that shards. Make shard_group x tp a multiple "
@@ -40,7 +40,7 @@ def _splits_borrow_shards(plans: Plans) -> Iterator[Refusal]:
         "always shards over the context ranks. Use zero=1 or more, with any shard_group a "
         "multiple of cp.",
     )
-    if plans.shape.has_experts:
+    if plans.traits.has_experts:
         yield Refusal(
             (grid.zero == 0) & (grid.tp % grid.ep != 0),
             "takes its expert ranks from the tensor ranks and those that shard. Use zero=1 or "

@@ -10,7 +10,7 @@ _FLEX_BLOCK = 128  # tokens on a side of a block of FlexAttention's mask
 
 
 def _whole_kv_heads(plans: Plans) -> Iterator[Refusal]:
-    if kv_heads := plans.shape.kv_heads:
+    if kv_heads := plans.traits.kv_heads:
         yield Refusal(
             kv_heads % plans.grid.tp != 0,
             "gives each tensor rank whole KV heads of its own. Use a tp that divides kv_heads.",
@@ -19,7 +19,7 @@ def _whole_kv_heads(plans: Plans) -> Iterator[Refusal]:
 
 def _whole_or_shared_kv_heads(plans: Plans) -> Iterator[Refusal]:
     tp = plans.grid.tp
-    if kv_heads := plans.shape.kv_heads:
+    if kv_heads := plans.traits.kv_heads:
         yield Refusal(
             kv_heads % tp != 0 and tp % kv_heads != 0,
             "deals the KV heads evenly. Use a tp that divides kv_heads, or is a multiple of them.",
@@ -31,12 +31,12 @@ def _whole_state_heads(plans: Plans) -> Iterator[Refusal]:
     heads = grid.model.state_heads or 0
     groups = grid.model.state_groups or heads
     ranks = grid.tp * grid.cp
-    if "linear" in plans.shape.layer_types:
+    if "linear" in plans.traits.layer_types:
         yield Refusal(
             groups % ranks != 0,
             "splits linear attention by its heads of keys. Make tp x cp divide state_groups.",
         )
-    if "state-space" in plans.shape.layer_types:
+    if "state-space" in plans.traits.layer_types:
         groups_are_even = (groups % ranks == 0) | (ranks % groups == 0)
         yield Refusal(
             (heads % ranks != 0) | (groups % grid.tp != 0) | np.logical_not(groups_are_even),
@@ -47,7 +47,7 @@ def _whole_state_heads(plans: Plans) -> Iterator[Refusal]:
 
 def _state_heads_by_tp(plans: Plans) -> Iterator[Refusal]:
     grid = plans.grid
-    if plans.shape.layer_types & {"linear", "state-space"}:
+    if plans.traits.layer_types & {"linear", "state-space"}:
         heads = grid.model.state_heads or 0
         yield Refusal(
             heads % grid.tp != 0 or (grid.model.state_groups or heads) % grid.tp != 0,
@@ -57,7 +57,7 @@ def _state_heads_by_tp(plans: Plans) -> Iterator[Refusal]:
 
 
 def _no_context_with_state_or_sparse(plans: Plans) -> Iterator[Refusal]:
-    if plans.shape.layer_types & {"state-space", "sparse", "shared-sparse"}:
+    if plans.traits.layer_types & {"state-space", "sparse", "shared-sparse"}:
         yield Refusal(
             plans.grid.cp > 1,
             "has no context parallelism for state-space layers or sparse attention. Use cp=1.",
@@ -67,10 +67,10 @@ def _no_context_with_state_or_sparse(plans: Plans) -> Iterator[Refusal]:
 def _even_widths(plans: Plans) -> Iterator[Refusal]:
     grid = plans.grid
     yield Refusal(
-        any(width % grid.tp for width in plans.shape.dense_widths),
+        any(width % grid.tp for width in plans.traits.dense_widths),
         "splits a feed-forward evenly. Use a tp that divides its width.",
     )
-    if plans.shape.has_experts:
+    if plans.traits.has_experts:
         yield Refusal(
             grid.model.ffn_hidden % grid.expert_tp != 0,
             "splits an expert evenly. Use an expert_tp that divides its width, such as 1.",
