@@ -10,7 +10,7 @@ from icmodel.charts.drawings import in_pixels, wires, written
 from icmodel.charts.figure import COLOURS, WIDTH, Figure, Row, Source, titled, tooltip, top_legend
 from icmodel.core.display import counted
 from icmodel.network.site_fabric import SiteFabric
-from icmodel.network.site_uplinks import ShortSwitch, SwitchGraph
+from icmodel.network.site_health import ShortSwitch, SwitchGraph
 
 _MOST_BOXES = 48  # per tier
 _TIERS = ("leaf", "spine", "core")

@@ -1,13 +1,18 @@
-"""Fit a cluster to the user's own measurements."""
+"""Fit a cluster to the user's own measurements.
 
+Many sets of factors match a log about equally well, and they disagree widely about a larger job.
+So a fit is held to `_Limits`: it moves such a job no more than the log differs from the model.
+"""
+
+import math
 import warnings
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Mapping, Sequence
 from typing import NamedTuple
 
 import numpy as np
 
 from icmodel.clusters.cluster import Cluster, recalibrated, scaled
-from icmodel.collectives.predict import collective
+from icmodel.collectives.predict import all_reduce, collective
 from icmodel.collectives.rates import Rates
 from icmodel.collectives.tuning import Settings, Tuning
 from icmodel.core import files, units
@@ -15,9 +20,10 @@ from icmodel.core.constants import fitted
 from icmodel.core.display import first_few, show
 from icmodel.core.errors import InputError
 from icmodel.core.inputs import given_fields
+from icmodel.core.units import KIB, MIB
 from icmodel.diagnosis import runs
 from icmodel.diagnosis.batch import entries_of, judged
-from icmodel.diagnosis.calibration_limits import Difference, Limits, limits_for
+from icmodel.diagnosis.expectation import USUAL
 from icmodel.diagnosis.hosts import ranking
 from icmodel.diagnosis.machine import Hardware
 from icmodel.diagnosis.of_collective import usable_tuning
@@ -43,6 +49,53 @@ _MOST_HOSTS_NAMED = 6
 _USERS_FRAME = 4  # counted from the warning, through `_cases` and `calibrate`
 _WORST_FIT = 1.0  # median log error
 
+_LARGER_JOB_NODES = 16
+_LIMITED_SIZES = 2.0 ** np.arange(10, 35)  # 1 KiB to 16 GiB
+_LEEWAY = math.log(1.095)  # which keeps the sizes between those within 10%
+_NEARBY = math.log(4.001)  # of one size over another, with room for rounding
+_SHOWS_BANDWIDTH = 16 * MIB
+_SLOW = USUAL.healthy  # of the expected bandwidth, below which a run is no longer healthy
+_SHOWS_LATENCY = 64 * KIB
+_LATE = 3.0  # times the expected latency, which is beyond the 80% range of healthy runs
+
+
+class _Difference(NamedTuple):
+    """How a run differs from the model: the logarithm of measured over predicted time, by size."""
+
+    sizes: FloatArray
+    log_ratios: FloatArray
+
+    @property
+    def is_slow(self) -> bool:
+        """Whether its bandwidth or its latency is worse than a healthy cluster's."""
+        small = self.log_ratios[self.sizes <= _SHOWS_LATENCY]
+        if small.size and np.median(small) > math.log(_LATE):
+            return True
+        largest = self.sizes.max()
+        at_the_top = np.median(self.log_ratios[self.sizes >= largest / 4])
+        return bool(largest >= _SHOWS_BANDWIDTH and at_the_top > -math.log(_SLOW))
+
+    def near(self, size: float) -> FloatArray:
+        """The log ratios within a factor of four of a size, or else that of the nearest size."""
+        distances = np.abs(np.log(np.maximum(self.sizes, 1) / size))
+        found: FloatArray = self.log_ratios[distances <= max(distances.min(), _NEARBY)]
+        return found
+
+
+class _Limits(NamedTuple):
+    """The least and the most that a larger job's all-reduce may move, as logarithms by size."""
+
+    cluster: Cluster
+    times: FloatArray  # before the fit
+    least: FloatArray
+    most: FloatArray
+
+    def excess(self, factors: Mapping[str, float], *, margin: float = 0.0) -> FloatArray:
+        """How far these factors move each size beyond the limits, drawn in by a margin."""
+        moved = np.log(_all_reduce_times(scaled(self.cluster, **factors)) / self.times)
+        beyond: FloatArray = moved - np.clip(moved, self.least + margin, self.most - margin)
+        return beyond
+
 
 class _Case(NamedTuple):
     """A run, on the part of the uncalibrated cluster that it used."""
@@ -60,9 +113,9 @@ class _Case(NamedTuple):
         errors: FloatArray = np.log(prediction.time / self.times)
         return errors
 
-    def difference(self) -> Difference:
+    def difference(self) -> _Difference:
         """How the run differs from the model before the fit."""
-        return Difference(self.sizes, -self.log_errors({}))
+        return _Difference(self.sizes, -self.log_errors({}))
 
     def with_factors(self, factors: Mapping[str, float]) -> "_Case":
         """A copy of the run on a cluster that has these factors already."""
@@ -125,7 +178,7 @@ def calibrate(
     names = {unknown.name for unknown in unknowns}
     held = {name: factor for name, factor in earlier.items() if name not in names}
     cases = [case.with_factors(held) for case in cases]
-    limits = limits_for(uncalibrated, [case.difference() for case in cases], held)
+    limits = _limits_for(uncalibrated, [case.difference() for case in cases], held)
     factors = _fit(cases, unknowns, limits) if unknowns else {}
     if np.median(np.abs(_errors(cases, factors))) > _WORST_FIT:
         raise InputError(
@@ -254,7 +307,7 @@ def _network_ceiling(cluster: Cluster) -> float:
     return float(max(1 / min(wire_share, port_share), _LEAST_NETWORK_CEILING))
 
 
-def _fit(cases: list[_Case], unknowns: list[_Unknown], limits: Limits | None) -> dict[str, float]:
+def _fit(cases: list[_Case], unknowns: list[_Unknown], limits: _Limits | None) -> dict[str, float]:
     """The factors that match the runs best within the limits. They are fitted as logarithms."""
     from scipy.optimize import least_squares
 
@@ -291,7 +344,7 @@ def _fit(cases: list[_Case], unknowns: list[_Unknown], limits: Limits | None) ->
     return _within(limits, best) if limits else best
 
 
-def _within(limits: Limits, factors: dict[str, float]) -> dict[str, float]:
+def _within(limits: _Limits, factors: dict[str, float]) -> dict[str, float]:
     """The factors, drawn towards 1 as far as the limits need."""
 
     def drawn_in(share: float) -> dict[str, float]:
@@ -361,3 +414,28 @@ def calibrate_step(
         )
     speed = brentq(lambda trial: time_at(trial) - measured, _SLOWEST_COMPUTE, fastest)
     return cluster_at(float(speed))
+
+
+def _limits_for(
+    cluster: Cluster, differences: Sequence[_Difference], held: Mapping[str, float]
+) -> _Limits | None:
+    """The limits that some runs set, about the cluster with the `held` factors.
+
+    A slow run sets no upper limit, since a fault of the network costs a larger job more. A node
+    with no network has no larger job, and so no limits.
+    """
+    if cluster.link is None:
+        return None
+    larger = scaled(cluster.replace(nodes=_LARGER_JOB_NODES), **held)
+    measured = [
+        np.concatenate([each.near(size) for each in differences]) for size in _LIMITED_SIZES
+    ]
+    least = np.array([min(ratios.min(), -_LEEWAY) for ratios in measured])
+    most = np.array([max(ratios.max(), _LEEWAY) for ratios in measured])
+    if any(each.is_slow for each in differences):
+        most = np.full_like(most, np.inf)
+    return _Limits(larger, _all_reduce_times(larger), least, most)
+
+
+def _all_reduce_times(cluster: Cluster) -> FloatArray:
+    return np.asarray(all_reduce(_LIMITED_SIZES, cluster).time)

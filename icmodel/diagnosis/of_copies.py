@@ -2,6 +2,7 @@
 
 import itertools
 from collections import Counter
+from collections.abc import Collection
 from dataclasses import dataclass
 
 import numpy as np
@@ -11,19 +12,18 @@ from icmodel.clusters.cluster import Cluster
 from icmodel.collectives.group import Group
 from icmodel.collectives.rates import Rates
 from icmodel.core.display import counted, show
-from icmodel.core.errors import InputError
+from icmodel.core.errors import InputError, Note
 from icmodel.core.types import Values
-from icmodel.diagnosis import peers, runs
+from icmodel.diagnosis import runs
 from icmodel.diagnosis.causes import Cause, fault_as_cause
 from icmodel.diagnosis.expectation import USUAL, Bounds, Expectation
-from icmodel.diagnosis.faults import Fault
-from icmodel.diagnosis.link_faults import host_copy_faults, link_faults, lost_access
+from icmodel.diagnosis.faults import Fault, host_copy_faults, link_faults, lost_access
 from icmodel.formats.logs.benchmark import Benchmark, FloatArray
 from icmodel.formats.logs.matrices import Pair
 from icmodel.formulas.explanation import Explanation
 from icmodel.formulas.trace import SILENT, Recorder
 from icmodel.hardware.links import STAGED_SHARE, copy_rate
-from icmodel.hardware.parts import has_coherent_host, host_link, listed_bridge
+from icmodel.hardware.parts import Node, has_coherent_host, host_link, listed_bridge
 
 # Estimates, from the logs of healthy machines.
 _BOTH_WAYS_SHARE = 0.8  # of its rate in each direction, while both are busy
@@ -37,6 +37,8 @@ _OF_HOST_LINK = Bounds(healthy=0.45, degraded=0.2)
 _THROUGH_HOST = Bounds(healthy=0.5, degraded=0.0)
 _MOST_PAIRS_NAMED = 6
 _CLEARLY_LINKED = 1.5  # times the rate of a copy over PCIe, which is more than its lanes carry
+
+_SURELY_FULL_MESH = 4  # GPUs; a larger mesh may leave pairs unlinked, as the DGX-1 does
 
 
 @dataclass(frozen=True, kw_only=True, eq=False)
@@ -100,7 +102,7 @@ def of_copies(run: Benchmark, cluster: Cluster) -> Expectation:
     """What the model expects of each pair on this hardware."""
     if len(run.pairs) != len(run.times):
         raise InputError(f"pairs: a {run.collective} needs a source and destination for each time.")
-    lost = peers.lost_pairs(run, cluster.server)
+    lost = _lost_pairs(run, cluster.server)
     times = _expected_times(run, cluster)
     shares = times / run.times
     counts = _counting(run, lost)
@@ -117,8 +119,8 @@ def of_copies(run: Benchmark, cluster: Cluster) -> Expectation:
             f"Peer access is missing for {counted(left_out, 'pair')}, as it may be without a link."
         )
     if links := _unlisted_links(run, cluster):
-        is_in_doubt = peers.unlinked(run, links) and shares[worst] >= bounds.degraded
-        note = peers.links_in_words(run, links)
+        is_in_doubt = _unlinked(run, links) and shares[worst] >= bounds.degraded
+        note = _links_in_words(run, links)
         if is_in_doubt:
             contradictions.append(note)
         else:
@@ -137,7 +139,7 @@ def of_copies(run: Benchmark, cluster: Cluster) -> Expectation:
         contradictions=tuple(filter(None, contradictions)),
         caveats=tuple(caveats),
         can_surprise=False,
-        lost=peers.loss_in_words(run, lost) if lost else None,
+        lost=_loss_in_words(run, lost) if lost else None,
     )
 
 
@@ -176,7 +178,7 @@ def _is_direct(run: Benchmark, cluster: Cluster) -> bool:
     """Whether the copies should have gone directly between the GPUs."""
     node = cluster.server
     if run.peer_to_peer is False:
-        return bool(peers.lost_pairs(run, node))
+        return bool(_lost_pairs(run, node))
     return node.topology != "pcie" or node.peer_to_peer
 
 
@@ -204,7 +206,7 @@ def _bounds(run: Benchmark, cluster: Cluster) -> Bounds:
 
 def _expected_times(run: Benchmark, cluster: Cluster) -> FloatArray:
     node = cluster.server
-    lost = peers.lost_pairs(run, node)
+    lost = _lost_pairs(run, node)
     excused = set(run.pairs_without_access) - lost
     is_direct = _is_direct(run, cluster) & np.array([pair not in excused for pair in run.pairs])
     if run.is_latency:
@@ -215,7 +217,7 @@ def _expected_times(run: Benchmark, cluster: Cluster) -> FloatArray:
     over_pcie = share * _pcie_rate(cluster)
     rates = np.full(len(run.pairs), over_pcie)
     if node.topology != "pcie" and not _unlisted_links(run, cluster):
-        linked = peers.linked_pairs(run, node) | lost
+        linked = _linked_pairs(run, node) | lost
         rates[[pair in linked for pair in run.pairs]] = _linked_rate(cluster)
     staged = min(over_pcie, share * host_link(cluster.gpu).effective_bandwidth) * STAGED_SHARE
     times: FloatArray = run.sizes / np.where(is_direct, rates, staged)
@@ -241,3 +243,83 @@ def _pcie_rate(cluster: Cluster) -> float:
 def _linked_rate(cluster: Cluster) -> float:
     whole_node = Rates(Cluster(cluster.server, calibration=cluster.calibration))
     return float(whole_node.of_group(Group(local_ranks=2.0, domains=1.0)).local.pair_bandwidth)
+
+
+def _lost_pairs(run: Benchmark, node: Node) -> set[Pair]:
+    """The pairs without peer access that this node should give it.
+
+    Where only some pairs are linked, those are the pairs of a GPU that reaches no other. If the
+    matrix shows no more than half of such a node, the GPU's partners may just be out of sight.
+    """
+    without_access = set(run.pairs_without_access)
+    if node.topology == "pcie":
+        return set()
+    is_full_mesh = not node.island_gpus and node.gpus <= _SURELY_FULL_MESH
+    if node.topology == "switch" or is_full_mesh:
+        return without_access
+    if len(_gpus(run)) <= node.gpus / 2:
+        return set()
+    cut_off = _cut_off(run)
+    return {pair for pair in without_access if not cut_off.isdisjoint(pair)}
+
+
+def _linked_pairs(run: Benchmark, node: Node) -> set[Pair]:
+    """The pairs within an island. Bridges join any numbers, so the fastest pairs form them."""
+    if not node.island_gpus:
+        return set(run.pairs)
+    island_of = {gpu: {gpu} for gpu in _gpus(run)}
+    for position in np.argsort(run.times, stable=True):
+        source, destination = run.pairs[position]
+        joined = island_of[source] | island_of[destination]
+        if len(joined) <= node.island_gpus:
+            island_of |= dict.fromkeys(joined, joined)
+    return {pair for pair in run.pairs if pair[1] in island_of[pair[0]]}
+
+
+def _unlinked(run: Benchmark, links: Collection[Pair]) -> set[int]:
+    """The GPUs that are in none of these pairs."""
+    return _gpus(run) - _ends(links)
+
+
+def _loss_in_words(run: Benchmark, lost: Collection[Pair]) -> str:
+    """Which GPUs have no peer access."""
+    cut_off = _cut_off(run)
+    if cut_off == _gpus(run):
+        return "no GPU has peer access to another"
+    findings = [f"no peer access to or from {_named(cut_off)}"] if cut_off else []
+    if others := [pair for pair in lost if cut_off.isdisjoint(pair)]:
+        findings.append(f"no peer access for some pairs among {_named(_ends(others))}")
+    return ", and ".join(findings)
+
+
+def _links_in_words(run: Benchmark, links: Collection[Pair]) -> str:
+    """What to say of links that the node does not list."""
+    found = (
+        f"Copies among {_named(_ends(links))} are faster than PCIe, so these cards have links that "
+        "the node does not list, and the links were not judged."
+    )
+    if alone := _unlinked(run, links):
+        return Note(
+            f"{found} There is no linked partner for {_named(alone)}: a bridge may be missing or "
+            "dead. Check `nvidia-smi nvlink -s`, and give a node with bridges.",
+            "no-linked-partner",
+        )
+    return Note(found, "links-not-judged")
+
+
+def _cut_off(run: Benchmark) -> set[int]:
+    """The GPUs that have access to no other, and no other to them."""
+    return _unlinked(run, set(run.pairs) - set(run.pairs_without_access))
+
+
+def _gpus(run: Benchmark) -> set[int]:
+    return _ends((*run.pairs, *run.pairs_without_access))
+
+
+def _ends(pairs: Collection[Pair]) -> set[int]:
+    return {gpu for pair in pairs for gpu in pair}
+
+
+def _named(gpus: Collection[int]) -> str:
+    *others, last = map(str, sorted(gpus))
+    return f"GPUs {', '.join(others)} and {last}" if others else f"GPU {last}"

@@ -14,8 +14,7 @@ from icmodel.core.units import KIB
 from icmodel.diagnosis import runs
 from icmodel.diagnosis.causes import Cause
 from icmodel.diagnosis.expectation import USUAL, Bounds, Expectation
-from icmodel.diagnosis.faults import Fault
-from icmodel.diagnosis.link_faults import host_copy_faults, latency_faults, link_faults
+from icmodel.diagnosis.faults import Fault, host_copy_faults, latency_faults, link_faults
 from icmodel.diagnosis.of_copies import host_copy_bounds
 from icmodel.formats.logs.benchmark import RDMA_TESTS, Benchmark, FloatArray
 from icmodel.formulas.explanation import Explanation

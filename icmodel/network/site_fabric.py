@@ -22,7 +22,7 @@ from icmodel.network import site_health
 from icmodel.network.attachment import Cluster, check_cluster, on_fabric
 from icmodel.network.design import design_fabric
 from icmodel.network.fabric import Fabric, noting
-from icmodel.network.site_uplinks import ShortSwitch, SwitchGraph, short_switches
+from icmodel.network.site_health import ShortSwitch, SwitchGraph, short_switches
 from icmodel.network.sizing import usual_kind
 from icmodel.network.spine_leaf import SpineLeaf
 
