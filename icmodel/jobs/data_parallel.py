@@ -14,22 +14,20 @@ from icmodel.collectives.kernel import collective_time
 from icmodel.collectives.predict import (
     Collective,
     all_reduce,
-    checked_bucket,
     collective,
-    messages_of,
 )
 from icmodel.collectives.rates import Rates
 from icmodel.core import tables, units
 from icmodel.core.constants import error_range
 from icmodel.core.crossing import crossing
 from icmodel.core.display import show
-from icmodel.core.errors import InputError, Note, choice, flag
+from icmodel.core.errors import InputError, Note, choice
 from icmodel.core.results import Drawable
 from icmodel.core.types import Count, Floats, Labels, Share, Size, Time, Values
 from icmodel.formulas.explanation import Explanation, in_symbols, symbols_for
 from icmodel.formulas.trace import SILENT, Recorder, Trace
 from icmodel.jobs.overhead import usual_overhead
-from icmodel.jobs.traffic import DDP_BUCKET, FSDP_LAYERS
+from icmodel.jobs.traffic import DDP_BUCKET, FSDP_LAYERS, GradientSync
 
 if TYPE_CHECKING:
     import sympy
@@ -68,7 +66,7 @@ class DataParallel(Drawable):
 
     overlap: Floats
     all_reduce: Collective
-    sync: "Sync"
+    sync: GradientSync
     _compute_alone: Values  # seconds on one GPU, were it alone
     _input_alone: Values
     _overhead: Values | None  # seconds, if the user gave them
@@ -249,8 +247,8 @@ class DataParallel(Drawable):
             return [(1 / self.sync.every, whole)]
         on_same = functools.partial(collective, cluster=whole.cluster, nodes=whole.nodes)
         return [
-            (count, on_same(name, whole.size).in_buckets(bucket))
-            for name, count, bucket in self.sync.parts(whole.size)
+            (each.per_step, on_same(each.collective, each.size).in_buckets(each.bucket_size))
+            for each in self.sync.exchanges(whole.size)
         ]
 
     @functools.cached_property
@@ -326,37 +324,6 @@ class DataParallel(Drawable):
         ]
 
 
-class Sync(NamedTuple):
-    """How the gradients are exchanged."""
-
-    bucket_size: Values | None
-    sharded: bool
-    layers: int
-    every: int  # steps from one exchange to the next
-
-    @classmethod
-    def checked(cls, bucket_size: Size | None, sharded: bool, layers: int, every: int) -> "Sync":
-        """From what a user passed."""
-        return cls(
-            checked_bucket(bucket_size),
-            flag(sharded, "sharded"),
-            units.count(layers, "layers"),
-            units.count(every, "sync_every"),
-        )
-
-    @property
-    def period(self) -> int:
-        """The steps that a GPU runs without waiting for another."""
-        return 1 if self.sharded else self.every
-
-    def parts(self, size: Values) -> list[tuple[str, float, Values | None]]:
-        """Each collective of a model of this size: its name, how many a step, and its bucket."""
-        if not self.sharded:
-            return [("all_reduce", 1 / self.every, self.bucket_size)]
-        layer = np.maximum(size / self.layers, 1.0)
-        return [("all_gather", 2.0, layer), ("reduce_scatter", 1 / self.every, layer)]
-
-
 def data_parallel(
     gradient_size: Size | None = None,
     compute_time: Time | None = None,
@@ -421,7 +388,7 @@ def data_parallel(
     shares_the_work = choice(scaling, ("weak", "strong"), "scaling") == "strong"
     cluster = as_cluster(cluster)
     size, compute = _size_and_compute(gradient_size, compute_time, cluster, workload)
-    sync = Sync.checked(bucket_size, sharded, layers, sync_every)
+    sync = GradientSync.checked(bucket_size, sharded, layers, sync_every)
     loading = units.quantity(input_time, "time", "input_time")
     hidden = units.fraction(overlap, "overlap")
     gradients = all_reduce(size, cluster, nodes=nodes).in_buckets(sync.bucket_size)
@@ -570,9 +537,9 @@ def needed_bandwidth(step: DataParallel, target: Share, ports: int | None = None
     def time_at(port_bandwidth: Values, size: Values, bucket_size: Values) -> Values:
         rates = Rates(cluster, port_bandwidth=port_bandwidth)
         seconds: Values = 0.0
-        for name, count, most in sync._replace(bucket_size=bucket_size).parts(size):
-            messages = messages_of(size, most)
-            seconds = seconds + count * messages * collective_time(rates, name, size / messages)
+        for each in sync._replace(bucket_size=bucket_size).exchanges(size):
+            one_message = collective_time(rates, each.collective, size / each.messages)
+            seconds = seconds + each.per_step * each.messages * one_message
         return seconds
 
     as_one = np.maximum(size, 1.0)

@@ -1,16 +1,76 @@
 """The collectives of a step, and their usual forms."""
 
 from dataclasses import KW_ONLY, dataclass
-from typing import Self
+from typing import NamedTuple, Self
+
+import numpy as np
 
 from icmodel.collectives.predict import checked_bucket, messages_of
 from icmodel.core import units
-from icmodel.core.errors import InputError, choice
+from icmodel.core.errors import InputError, choice, flag
 from icmodel.core.inputs import Input
 from icmodel.core.operations import COLLECTIVES
+from icmodel.core.types import Size, Values
 
 DDP_BUCKET = "25 MiB"  # the default of `bucket_cap_mb` in PyTorch's DistributedDataParallel
 FSDP_LAYERS = 32  # a guess at the layers that are wrapped on their own
+
+
+class Exchange(NamedTuple):
+    """One collective over all of a model's weights or gradients, which goes in buckets."""
+
+    collective: str
+    size: Values  # bytes of the whole model
+    bucket_size: Values | None
+    passes: int = 1  # over the model, in a step that runs it
+    every: int = 1  # steps from one that runs it to the next
+
+    @property
+    def messages(self) -> Values:
+        """The equal messages of one pass."""
+        return messages_of(self.size, self.bucket_size)
+
+    @property
+    def per_step(self) -> float:
+        """The passes in the mean step."""
+        return self.passes / self.every
+
+
+class GradientSync(NamedTuple):
+    """How a data-parallel job keeps its copies of the model equal: as DDP does, or as FSDP."""
+
+    bucket_size: Values | None
+    sharded: bool
+    layers: int
+    every: int  # steps from one exchange of gradients to the next
+
+    @classmethod
+    def checked(cls, bucket_size: Size | None, sharded: bool, layers: int, every: int) -> Self:
+        """The settings that a user passed, checked."""
+        return cls(
+            checked_bucket(bucket_size),
+            flag(sharded, "sharded"),
+            units.count(layers, "layers"),
+            units.count(every, "sync_every"),
+        )
+
+    @property
+    def period(self) -> int:
+        """The steps that a GPU runs without waiting for another."""
+        return 1 if self.sharded else self.every
+
+    def exchanges(self, gradients: Values, weights: Values | None = None) -> list[Exchange]:
+        """The collectives for so many bytes of gradients, and by default as many of weights."""
+        if not self.sharded:
+            return [Exchange("all_reduce", gradients, self.bucket_size, every=self.every)]
+        weights = gradients if weights is None else weights
+        return [
+            Exchange("all_gather", weights, self._layer_size(weights), passes=2),
+            Exchange("reduce_scatter", gradients, self._layer_size(gradients), every=self.every),
+        ]
+
+    def _layer_size(self, size: Values) -> Values:
+        return np.maximum(size / self.layers, 1.0)
 
 
 @dataclass(frozen=True, repr=False)
@@ -118,11 +178,8 @@ class Traffic(Input):
         """
         size = _bytes(gradient_size, "gradient_size")
         most = None if bucket_size is None else units.scalar(bucket_size, "size", "bucket_size")
-        buckets = float(messages_of(size, checked_bucket(most)))
-        every = units.count(sync_every, "sync_every")
-        return [
-            cls("all_reduce", size / buckets, count=buckets, every=every, overlap=_share(overlap))
-        ]
+        sync = GradientSync.checked(most, sharded=False, layers=1, every=sync_every)
+        return [cls._of_exchange(each, None, overlap) for each in sync.exchanges(size)]
 
     @classmethod
     def fsdp(
@@ -164,20 +221,9 @@ class Traffic(Input):
         """
         weights = _bytes(weight_size, "weight_size")
         gradients = weights if gradient_size is None else _bytes(gradient_size, "gradient_size")
-        layers = units.count(layers, "layers")
-        every = units.count(sync_every, "sync_every")
-        hidden = _share(overlap)
-        return [
-            cls("all_gather", weights / layers, count=2 * layers, group=group, overlap=hidden),
-            cls(
-                "reduce_scatter",
-                gradients / layers,
-                count=layers,
-                every=every,
-                group=group,
-                overlap=hidden,
-            ),
-        ]
+        sync = GradientSync.checked(None, sharded=True, layers=layers, every=sync_every)
+        exchanges = sync.exchanges(gradients, weights)
+        return [cls._of_exchange(each, group, overlap) for each in exchanges]
 
     @classmethod
     def embeddings(cls, size: float | str, *, overlap: float | str | None = None) -> list[Self]:
@@ -255,6 +301,20 @@ class Traffic(Input):
             ),
             cls("all_gather", size, every=every, group=receivers, overlap=hidden),
         ]
+
+    @classmethod
+    def _of_exchange(
+        cls, exchange: Exchange, group: int | None, overlap: float | str | None
+    ) -> Self:
+        messages = float(exchange.messages)
+        return cls(
+            exchange.collective,
+            exchange.size / messages,
+            count=exchange.passes * messages,
+            every=exchange.every,
+            group=group,
+            overlap=_share(overlap),
+        )
 
 
 def _bytes(value: object, name: str) -> float:
