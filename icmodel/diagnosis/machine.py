@@ -1,5 +1,6 @@
 """The machine that a run is judged on: the user's, or else the one that its log points to."""
 
+import enum
 import functools
 import re
 from collections.abc import Iterator, Mapping
@@ -13,7 +14,7 @@ from icmodel.core.operations import COLLECTIVES
 from icmodel.diagnosis import runs
 from icmodel.formats.logs.benchmark import COPIES, POINT_TO_POINT, RDMA_TESTS, Benchmark
 from icmodel.formats.logs.unfinished import Unfinished
-from icmodel.hardware.devices import likely_nodes
+from icmodel.hardware.devices import is_other_gpu, likely_nodes
 from icmodel.hardware.links import Link, as_network, transport_of
 from icmodel.hardware.parts import Node, accelerator
 from icmodel.hardware.switches import id_or_object
@@ -33,24 +34,30 @@ class Chosen(NamedTuple):
     port_is_guessed: bool = False  # from the run's own speed, so a slow one would go unnoticed
 
 
+class Precedence(enum.Enum):
+    """When the user's cluster takes precedence over the machine that a log's GPU points to."""
+
+    ALWAYS = enum.auto()
+    IF_SAME_GPU = enum.auto()
+    NEVER = enum.auto()  # it is a default, which is used only if the log points to no machine
+
+
 @dataclass(frozen=True, kw_only=True)
 class Hardware:
-    """What the user says of the machine. With `follows_log`, a log's own GPU outranks `cluster`.
-
-    A cluster that `is_default` only stands in where the log points to no machine.
-    """
+    """What the user says of the machine: a whole cluster, some of its fields, or nothing."""
 
     cluster: Cluster | None = None
     changes: Mapping[str, object] = field(default_factory=dict)  # fields of any cluster
-    follows_log: bool = False
-    is_default: bool = False
+    precedence: Precedence = Precedence.ALWAYS
 
     def chosen_for(self, run: Benchmark | Unfinished) -> Chosen:
         """The machine of one run."""
         cluster = self.cluster
         names_listed_gpu = next(likely_nodes(run.device), None) is not None
-        is_outranked = cluster and self.follows_log and runs.other_gpu(run, cluster)
-        if cluster and not (self.is_default or (is_outranked and names_listed_gpu)):
+        is_outranked = self.precedence is Precedence.NEVER
+        if cluster and names_listed_gpu and self.precedence is Precedence.IF_SAME_GPU:
+            is_outranked = is_other_gpu(run.device, cluster.gpu)
+        if cluster and not is_outranked:
             return Chosen(self._sized(cluster, run))
         if not names_listed_gpu:
             if of_port := self._of_one_port(run):

@@ -26,7 +26,7 @@ from icmodel.diagnosis.batch import Entry, entries_of_log, judged, overall_verdi
 from icmodel.diagnosis.calibration import calibrate
 from icmodel.diagnosis.diagnose import diagnose
 from icmodel.diagnosis.hosts import Ranking, case_against, ranking
-from icmodel.diagnosis.machine import Hardware
+from icmodel.diagnosis.machine import Hardware, Precedence
 from icmodel.diagnosis.result import Diagnosis
 from icmodel.diagnosis.runs import as_benchmarks
 from icmodel.formats.host_lists import host_list
@@ -155,10 +155,12 @@ def diagnosis(
             return _view_of_figure(cluster, collective, size=size, busbw=busbw, settings=settings)
         if not logs:
             raise InputError('Paste a benchmark log into "Logs", or upload one.')
-        follows_log = cluster.node == _DEFAULT.node and cluster.calibration is None
-        batch = judge(
-            read(logs, collective), cluster, settings, follows_log, machine.is_untouched(cluster)
-        )
+        precedence = Precedence.ALWAYS
+        if machine.is_untouched(cluster):
+            precedence = Precedence.NEVER
+        elif cluster.node == _DEFAULT.node and cluster.calibration is None:
+            precedence = Precedence.IF_SAME_GPU
+        batch = judge(read(logs, collective), cluster, settings, precedence)
         return _view_of_logs(batch, logs, run, collective=collective, example=example)
 
     fields = {
@@ -251,14 +253,12 @@ def _with_our_advice(entry: Entry) -> Entry:
 
 
 def _judge_runs(
-    entries: tuple[Entry, ...], cluster: Cluster, settings: str, follows_log: bool, is_default: bool
+    entries: tuple[Entry, ...], cluster: Cluster, settings: str, precedence: Precedence
 ) -> _Batch:
     """Diagnose each run at the size of its own launch, and look for suspect hosts."""
     given = given_fields(cluster)
     changes = {name: given[name] for name in given.keys() & {"network", "nics_per_node"}}
-    hardware = Hardware(
-        cluster=cluster, changes=changes, follows_log=follows_log, is_default=is_default
-    )
+    hardware = Hardware(cluster=cluster, changes=changes, precedence=precedence)
     done = judged(entries, hardware, settings, progress)
     if not any(entry.result for entry in done):
         raise InputError(f"{quoted(done[0].name)}: {done[0].error}")
