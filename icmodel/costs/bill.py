@@ -163,9 +163,9 @@ class Bill:
 
     def beyond(self, earlier: "Bill") -> "Bill":
         """What this bill has that an earlier one of the same parts lacks."""
-        bought = {(line.item, line.description): line.quantity for line in earlier.lines}
+        bought = {line._replace(quantity=0): line.quantity for line in earlier.lines}
         added = [
-            line._replace(quantity=line.quantity - bought.get((line.item, line.description), 0))
+            line._replace(quantity=line.quantity - bought.get(line._replace(quantity=0), 0))
             for line in self.lines
         ]
         lines = [line for line in added if line.quantity]

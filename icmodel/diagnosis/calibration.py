@@ -11,7 +11,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from icmodel.clusters.cluster import Cluster, recalibrated, scaled
+from icmodel.clusters.cluster import Cluster, as_cluster, recalibrated, scaled
 from icmodel.collectives.predict import all_reduce, collective
 from icmodel.collectives.rates import Rates
 from icmodel.collectives.tuning import Settings, Tuning
@@ -171,7 +171,7 @@ def calibrate(
     >>> round(ic.all_reduce("2 GiB", tuned).time, 3)
     0.024
     """
-    earlier = given_fields(cluster.factors)
+    earlier = given_fields(as_cluster(cluster).factors)
     uncalibrated = cluster.replace(calibration=None)
     cases = _cases(runs.as_benchmarks(benchmarks), uncalibrated, settings)
     unknowns = [each for each in _unknowns(cases, uncalibrated) if _is_shown(each, cases)]
@@ -395,6 +395,7 @@ def calibrate_step(
     """
     from scipy.optimize import brentq
 
+    cluster = as_cluster(cluster)
     measured = units.scalar(step_time, "time", "step_time", positive=True)
 
     def cluster_at(speed: float) -> Cluster:

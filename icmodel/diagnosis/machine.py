@@ -28,10 +28,16 @@ class Chosen(NamedTuple):
     """A cluster at a run's size, and what was assumed to get it."""
 
     cluster: Cluster
-    assumption: str | None = None
+    assumption: str | None = None  # None for a cluster that the user gave
+    domain_note: str | None = None  # the NVLink domains that the log shows, if they were taken
     alternatives: tuple[Cluster, ...] = ()  # where its network is a guess
     healthy_peers: int = 0  # runs on other hosts that passed the same test
     port_is_guessed: bool = False  # from the run's own speed, so a slow one would go unnoticed
+
+    @property
+    def caveats(self) -> list[str]:
+        """What was assumed of the machine, and what was taken from the log."""
+        return list(filter(None, [self.assumption, self.domain_note]))
 
 
 class Precedence(enum.Enum):
@@ -216,6 +222,7 @@ def with_logged_domain(machine: Chosen, run: Benchmark | Unfinished) -> Chosen:
         return machine
     return Chosen(
         cluster.replace(domain_gpus=domain_gpus),
-        f"{machine.assumption or ''} {told}".lstrip(),
+        machine.assumption,
+        domain_note=told,
         healthy_peers=machine.healthy_peers,
     )

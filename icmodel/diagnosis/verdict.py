@@ -58,7 +58,7 @@ def judge(run: Benchmark | Unfinished, machine: Chosen, settings: Settings | Non
     ignores_settings = run.collective in POINT_TO_POINT and tuning_of(settings) != DEFAULTS
     caveats = (
         *expected.contradictions,
-        *filter(None, [machine.assumption]),
+        *machine.caveats,
         *run.caveats,
         *expected.caveats,
         *([NOT_NCCL] if ignores_settings else []),
@@ -108,7 +108,7 @@ def _of_lines_alone(run: Unfinished, machine: Chosen, settings: Settings | None)
         benchmark=None,
         cluster=cluster,
         expected_times=None,
-        caveats=coded([*contradictions, *filter(None, [machine.assumption]), note], "no-table"),
+        caveats=coded([*contradictions, *machine.caveats, note], "no-table"),
         is_machine_assumed=machine.assumption is not None,
         _expected=None,
     )

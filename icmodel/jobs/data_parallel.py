@@ -70,6 +70,7 @@ class DataParallel(Drawable):
     _compute_alone: Values  # seconds on one GPU, were it alone
     _input_alone: Values
     _overhead: Values | None  # seconds, if the user gave them
+    _overhead_share: float | None  # of each GPU's compute, if the user gave that instead
     _shares_the_work: bool
 
     @property
@@ -103,7 +104,7 @@ class DataParallel(Drawable):
 
         It adds the range of the collectives and that of the overhead, unless you gave that.
         """
-        factors = error_range("overhead") if self._overhead is None else (1.0, 1.0)
+        factors = error_range("overhead") if self._stated_overhead is None else (1.0, 1.0)
         ends = []
         for end, factor in enumerate(factors):
             communication = sum(count * each.interval[end] for count, each in self._collectives)
@@ -260,6 +261,13 @@ class DataParallel(Drawable):
         """The GPUs among which one GPU's work is shared out."""
         return self.all_reduce.gpus if self._shares_the_work else 1
 
+    @property
+    def _stated_overhead(self) -> Values | None:
+        """Seconds of the overhead that the user gave, if any."""
+        if self._overhead_share is None:
+            return self._overhead
+        return self._overhead_share * self._compute_alone / self._sharers
+
     def _inputs(self, trace: Trace) -> dict[str, Values]:
         return {
             "compute_time": trace.given(
@@ -292,10 +300,10 @@ class DataParallel(Drawable):
             communication_time=communication,
             overlap=overlap,
         )
-        if self._overhead is None:
+        if self._stated_overhead is None:
             overhead = usual_overhead(compute * period, self.all_reduce.gpus, trace) / period
         else:
-            overhead = trace.given(self._overhead, "your overhead", "T_overhead", "time")
+            overhead = trace.given(self._stated_overhead, "your overhead", "T_overhead", "time")
         parts = {"compute_time": compute, "overhead": overhead}
         if self.sync.period == 1:
             parts |= {"communication_time": communication, "overlap": overlap}
@@ -392,10 +400,11 @@ def data_parallel(
     loading = units.quantity(input_time, "time", "input_time")
     hidden = units.fraction(overlap, "overlap")
     gradients = all_reduce(size, cluster, nodes=nodes).in_buckets(sync.bucket_size)
+    stated = share = None
     if isinstance(overhead, str) and "%" in overhead:
-        overhead = units.scalar(overhead, "share", "overhead") * compute
-        overhead = overhead / (gradients.gpus if shares_the_work else 1)
-    stated = None if overhead is None else units.quantity(overhead, "time", "overhead")
+        share = units.scalar(overhead, "share", "overhead")
+    elif overhead is not None:
+        stated = units.quantity(overhead, "time", "overhead")
     units.broadcastable(
         gradient_size=gradients.time,
         compute_time=compute,
@@ -410,6 +419,7 @@ def data_parallel(
         _compute_alone=compute,
         _input_alone=loading,
         _overhead=stated,
+        _overhead_share=share,
         _shares_the_work=shares_the_work,
     )
 

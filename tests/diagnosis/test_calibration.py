@@ -190,3 +190,10 @@ def test_the_note_is_no_part_of_the_clusters_value_or_file():
     plain = ic.Cluster("dgx-a100", 2)
     assert (changed, hash(changed), repr(changed)) == (plain, hash(plain), repr(plain))
     assert as_toml(changed) == as_toml(plain)
+
+
+def test_a_nodes_id_is_refused_as_the_cluster():
+    with refused("wrong-type"):
+        ic.calibrate(ic.Benchmark("all_reduce", "1 GiB", "12 ms"), "dgx-h100")
+    with refused("wrong-type"):
+        ic.calibrate_step("llama3-8b", "dgx-h100", ic.Plan(seq_len=4096, global_batch=64), "5 s")

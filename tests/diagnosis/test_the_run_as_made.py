@@ -200,3 +200,12 @@ def test_the_log_tells_its_nvlink_domain(line, verdict):
     apart = ic.all_reduce("8 GiB", rack.replace(domain_gpus=4)).time
     run = ic.Benchmark("all_reduce", "8 GiB", apart, evidence=(line,))
     assert ic.diagnose(run, rack).verdict == verdict
+
+
+def test_a_logged_nvlink_domain_does_not_make_the_users_cluster_a_guess():
+    run = ic.Benchmark("all_reduce", "8 GiB", "50 ms", ranks=16, evidence=("MNNVL 0",))
+    given = ic.diagnose(run, ic.Cluster("gb200-nvl72", 4))
+    assert (given.cluster.domain_gpus, given.is_machine_assumed) == (4, False)
+    guessed = ic.diagnose(run.replace(device="NVIDIA GB200"))
+    assert guessed.is_machine_assumed
+    assert noted(guessed.caveats, "machine-assumed")

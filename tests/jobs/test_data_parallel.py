@@ -116,3 +116,11 @@ def test_buckets_too_small_for_the_target_warn_and_give_the_answer_for_one_messa
     with pytest.warns(UserWarning, match="bucket_size"):
         needed = ic.required_bandwidth("16 GB", 1, CLUSTER)
     assert needed == pytest.approx(ic.required_bandwidth("16 GB", 1, CLUSTER, bucket_size=None))
+
+
+def test_an_overhead_in_percent_follows_the_compute_to_other_sizes():
+    job = {"scaling": "strong", "overhead": "5%"}
+    moved = ic.data_parallel("4 GB", 10, CLUSTER, **job).on_nodes([2, 64])
+    assert moved.overhead == pytest.approx(0.05 * moved.compute_time)
+    direct = ic.data_parallel("4 GB", 10, CLUSTER, nodes=[2, 64], **job)
+    assert moved.time == pytest.approx(direct.time)

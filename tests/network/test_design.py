@@ -6,6 +6,7 @@ from hypothesis import strategies as st
 
 import icmodel as ic
 from icmodel.formulas.fabrics import uplink_count
+from icmodel.network.fabric import equipped
 from icmodel.network.sizing import FABRIC_KINDS, downlinks
 from tests.network.explanations import OWN_NETWORK, replayed
 from tests.notes import refused
@@ -272,3 +273,9 @@ def test_a_leaf_has_the_most_downlinks_within_the_oversubscription(oversubscript
 def test_a_cluster_and_a_design_default_to_the_same_fabric(node, nodes, network):
     cluster = ic.Cluster(node, nodes, network=network)
     assert ic.design_fabric(cluster.fabric.endpoints, link=network) == cluster.fabric
+
+
+def test_growth_buys_the_cards_that_the_first_servers_did_not_bring():
+    fabric = ic.design_fabric(256, link="ib-ndr", grow_to=512)
+    added = equipped(fabric, quoted_cards={"connectx-7": 256}).expansion
+    assert added.cost == fabric.expansion.cost
