@@ -19,7 +19,7 @@ from icmodel.core.display import in_a_row, show
 from icmodel.core.errors import InputError, Note, Weight, flag, folded, instance
 from icmodel.core.inputs import Input
 from icmodel.core.units import HOUR, YEAR
-from icmodel.costs.bill import UNLISTED_OPTICS
+from icmodel.costs.bill import UNLISTED_OPTICS, total_if_known
 from icmodel.costs.ownership import Ownership, Terms
 from icmodel.formats.price_list import PriceSource, as_prices
 from icmodel.hardware import switches
@@ -160,7 +160,7 @@ class Purchase:
     def capital_cost(self) -> float | None:
         """USD for the nodes, the network, and any storage and front-end network."""
         front_end = 0.0 if self.is_rented else self.terms.front_end_per_node * self.cluster.nodes
-        return _known_sum(self.servers.capital_cost, front_end, self.network_cost)
+        return total_if_known([self.servers.capital_cost, front_end, self.network_cost])
 
     @property
     def power(self) -> float | None:
@@ -168,7 +168,7 @@ class Purchase:
         if self.fabric and self.fabric.problem:
             return None
         of_network = _share_of(self.fabric.power, self.fabric_share) if self.fabric else 0.0
-        return _known_sum(self.servers.power, of_network)
+        return total_if_known([self.servers.power, of_network])
 
     @property
     def whole_life(self) -> Ownership | None:
@@ -248,8 +248,3 @@ def _family(cluster: Cluster) -> str | None:
 
 def _share_of(amount: float | None, share: float) -> float | None:
     return None if amount is None else amount * share
-
-
-def _known_sum(*amounts: float | None) -> float | None:
-    known = [amount for amount in amounts if amount is not None]
-    return sum(known) if len(known) == len(amounts) else None

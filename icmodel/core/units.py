@@ -345,6 +345,11 @@ def amount(value: object, name: str) -> float:
     return scalar(value, "number", name)
 
 
+def seconds(value: object, name: str) -> float:
+    """One checked time in seconds, zero or more."""
+    return scalar(value, "time", name)
+
+
 def money(value: object, name: str) -> float:
     """One checked price in USD."""
     return scalar(value, "money", name)

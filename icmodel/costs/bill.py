@@ -117,12 +117,12 @@ class Bill:
     @property
     def cost(self) -> float | None:
         """USD in all; None if a price is unknown."""
-        return _total(_times(line.quantity, line.price.usd) for line in self.lines)
+        return total_if_known(_times(line.quantity, line.price.usd) for line in self.lines)
 
     @property
     def power(self) -> float | None:
         """Watts in all; None if a part's are unknown."""
-        return _total(_times(line.quantity, line.watts) for line in self.lines)
+        return total_if_known(_times(line.quantity, line.watts) for line in self.lines)
 
     @property
     def missing_prices(self) -> tuple[str, ...]:
@@ -238,7 +238,7 @@ def unused_items(prices: Prices, lines: Iterable[Line]) -> list[str]:
     return [item for item in prices.own if item in unused]
 
 
-def _total(amounts: Iterable[float | None]) -> float | None:
+def total_if_known(amounts: Iterable[float | None]) -> float | None:
     """The sum, or None if any amount is unknown."""
     listed = list(amounts)
     known = [amount for amount in listed if amount is not None]

@@ -7,7 +7,7 @@ from dataclasses import dataclass, field, replace
 from typing import Any, NamedTuple
 
 from icmodel.core import tables
-from icmodel.core.display import show
+from icmodel.core.display import first_few, show
 from icmodel.core.errors import Note, Weight, folded
 
 NETWORK_TABLES = ("switches", "nics", "cables")
@@ -52,7 +52,7 @@ class Prices:
         """What the user should know about their price list."""
         notes = [*self.unused, *self.doubts]
         if self.unknown:
-            named = ", ".join(self.unknown[:_MOST_UNKNOWN_NAMED])
+            named = first_few(self.unknown, _MOST_UNKNOWN_NAMED)
             text = f"Unknown items in your price list were not used: {named}."
             notes.append(Note(text, "unknown-items", "prices"))
         return notes
@@ -62,7 +62,7 @@ class Prices:
         """A warning for each price that is far from the tables'. Zero is taken as meant."""
         notes = []
         for item, price in self.own.items():
-            listed = tables.rows("prices").get(item, {}).get("price_usd")
+            listed = tables.price(item)
             if listed and price.usd and not 1 / _FAR <= price.usd / listed <= _FAR:
                 text = (
                     f"Check your price of {item}: {show(price.usd, 'money')} is far from the "

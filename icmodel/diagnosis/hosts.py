@@ -15,7 +15,7 @@ import numpy as np
 from icmodel.clusters.cluster import Cluster, as_cluster
 from icmodel.collectives.tuning import Settings
 from icmodel.core import files
-from icmodel.core.display import counted, show
+from icmodel.core.display import counted, first_few, show
 from icmodel.core.errors import InputError
 from icmodel.diagnosis.batch import Entry, Progress, entries_of, judged
 from icmodel.diagnosis.machine import Hardware
@@ -127,7 +127,7 @@ def _check(entries: Sequence[Entry]) -> None:
                 "its file after them, as in node01_node02.log."
             )
         if entry.result and entry.result.contradictions:
-            hosts = ", ".join(entry.hosts[:_MOST_HOSTS_NAMED])
+            hosts = first_few(entry.hosts, _MOST_HOSTS_NAMED)
             raise InputError(f"{where}The run on {hosts}: {entry.result.contradictions[0]}")
         if entry.run is None:
             warnings.warn(f"Left out. {where}{entry.error}", stacklevel=3)
@@ -236,7 +236,7 @@ def _note(
     partners = [suspects.intersection(entry.hosts) - {host} for entry in entries]
     if all(partners):
         doubtful = sorted(set.union(*partners))
-        return f"It only ran with {', '.join(doubtful[:_MOST_HOSTS_NAMED])}. Pair it with another."
+        return f"It only ran with {first_few(doubtful, _MOST_HOSTS_NAMED)}. Pair it with another."
     return None
 
 

@@ -11,7 +11,7 @@ from icmodel import formulas
 from icmodel.clusters.cluster import Cluster
 from icmodel.collectives.group import Group
 from icmodel.collectives.rates import Rates
-from icmodel.core.display import counted, show
+from icmodel.core.display import counted, first_few, in_a_row, show
 from icmodel.core.errors import InputError, Note
 from icmodel.core.types import Values
 from icmodel.diagnosis import runs
@@ -169,9 +169,10 @@ def _overview(run: Benchmark, slow: Values, pairs: int) -> str:
     span = f"{show(figures.min(), kind)} to {show(figures.max(), kind)}"
     if not len(slow):
         return f"None of the {counted(pairs, 'measured pair')} is slow: they range from {span}."
-    named = [f"{pair_name(run, at)} ({show(figures[at], kind)})" for at in slow[:_MOST_PAIRS_NAMED]]
-    more = f" and {len(slow) - len(named):,} more" if len(slow) > len(named) else ""
-    return f"Slow are {len(slow):,} of {counted(pairs, 'pair')}: {', '.join(named)}{more}."
+    named = first_few(
+        slow, _MOST_PAIRS_NAMED, lambda at: f"{pair_name(run, at)} ({show(figures[at], kind)})"
+    )
+    return f"Slow are {len(slow):,} of {counted(pairs, 'pair')}: {named}."
 
 
 def _is_direct(run: Benchmark, cluster: Cluster) -> bool:
@@ -321,5 +322,5 @@ def _ends(pairs: Collection[Pair]) -> set[int]:
 
 
 def _named(gpus: Collection[int]) -> str:
-    *others, last = map(str, sorted(gpus))
-    return f"GPUs {', '.join(others)} and {last}" if others else f"GPU {last}"
+    noun = "GPUs" if len(gpus) > 1 else "GPU"
+    return f"{noun} {in_a_row([str(gpu) for gpu in sorted(gpus)])}"

@@ -58,7 +58,6 @@ _OTHER_CURRENCY = re.compile(
     r"|dkk|pln|brl|aed)(?![a-z])|[元円]"
 )
 _DOLLARS = re.compile(r"(?i)(?<![a-z])(?:usd|us\$|us dollars)(?![a-z])")
-_POINT_OR_THOUSANDS = re.compile(r"[1-9]\d{0,2}\.\d{3}")
 _FIRST_GROUP = re.compile(r"[1-9]\d{0,2}")
 _LATER_GROUP = re.compile(r"\d{3}(\.\d+)?")
 _SUM = re.compile(r"(sub|grand)?\W?(total|sum)\W?")
@@ -638,7 +637,7 @@ def _possible_totals(row: _Entry, total: float, mark: str) -> list[float]:
         return []
     if quantity is None:
         return [total]
-    listed = tables.rows("prices").get(row.item, {}).get("price_usd")
+    listed = tables.price(row.item)
     return [quantity * each for each in (usd, listed or usd)]
 
 
@@ -678,7 +677,7 @@ def _not_in_dollars(line: int) -> InputError:
 
 def _check_point(item: str, price: str, line: int) -> None:
     """Refuse a price such as 25.000, unless the item's listed price shows that it has decimals."""
-    if _POINT_OR_THOUSANDS.fullmatch(price):
+    if units.GROUPED_OR_DECIMAL.fullmatch(price):
         whole = int(price.replace(".", ""))
         if not _is_nearer(item, float(price), whole):
             raise InputError(
@@ -703,7 +702,7 @@ def _has_run_over(item: str, price: str, next_cell: str, *, next_is_a_number: bo
 
 def _is_nearer(item: str, usd: float, other: float) -> bool:
     """Whether the item has a listed price, and `usd` is nearer to it than `other` is."""
-    row = tables.rows("prices").get(item)
-    if row is None or not row["price_usd"]:
+    listed = tables.price(item)
+    if not listed:
         return False
-    return abs(math.log(usd / row["price_usd"])) < abs(math.log(other / row["price_usd"]))
+    return abs(math.log(usd / listed)) < abs(math.log(other / listed))

@@ -75,7 +75,7 @@ class Link(Input):
         instance(self.id, str, "id")
         self._set("family", checked_family(self.family))
         self._check(units.above_zero("bandwidth"), "bandwidth")
-        self._set("latency", units.scalar(self.latency, "time", "latency"))
+        self._check(units.seconds, "latency")
         self._set("efficiency", units.share(self.efficiency, "efficiency", positive=True))
         self._check(units.count, "width")
 
@@ -234,8 +234,7 @@ def transfer_time(
     0.253
     """
     time = _transfer(size, as_link(link, "link"), via_host, messages, host_link, SILENT)
-    seconds: Floats = units.plain(time)
-    return seconds
+    return units.floats(time)
 
 
 def _transfer(

@@ -158,8 +158,7 @@ def links_per_switch(device: Switch, network: Link) -> int:
     if network.bandwidth > device.port_bandwidth * _RATE_SLACK:
         raise InputError(
             f"switch: the ports of {device.id} run at {device.port_bandwidth / tables.GBPS:g} "
-            "Gb/s, "
-            f"too slow for {network.id}. Choose a faster switch or a slower link."
+            f"Gb/s, too slow for {network.id}. Choose a faster switch or a slower link."
         )
     links_per_port = int(device.port_bandwidth * _RATE_SLACK / network.bandwidth)
     links = device.ports * min(device.breakout, links_per_port)

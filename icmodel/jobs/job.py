@@ -65,19 +65,19 @@ class Job(Drawable, Input):
         self._check(units.above_zero("time"), "step_time")
         self._check(units.above_zero("time"), "compute_time", optional=True)
         self._check(_as_traffic, "traffic")
-        self._check(lambda time, name: units.scalar(time, "time", name), "window", optional=True)
+        self._check(units.seconds, "window", optional=True)
         self._check(lambda each, name: instance(each, Profile, name), "profile", optional=True)
         self._step.check_traffic_fits()
 
     @property
     def communication_time(self) -> float:
         """Seconds of a step that a rank spends in collectives, waits for other ranks included."""
-        return self.profile.communication_time if self.profile else float(self._step.seconds.sum())
+        return self.profile.communication_time if self.profile else self.transfer_time
 
     @property
     def exposed_time(self) -> float:
         """Seconds of those during which it computes nothing."""
-        return self.profile.exposed_time if self.profile else self._step.exposed(self._step.seconds)
+        return self.profile.exposed_time if self.profile else self._step.exposed
 
     @property
     def transfer_time(self) -> float:

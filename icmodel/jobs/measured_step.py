@@ -160,12 +160,11 @@ class MeasuredStep:
         overhead = float(usual_overhead(compute * period, self.cluster.gpus)) / period
         return max(self.step_time - compute - overhead, 0)
 
-    def exposed(self, seconds: Values) -> float:
-        """What compute does not hide of these seconds, in the measured step."""
+    @property
+    def exposed(self) -> float:
+        """Seconds of the measured step's transfers that compute does not hide."""
         overlaps = self.overlaps()
-        return float(
-            seconds.sum() - min((overlaps * seconds).sum(), self.window_for(seconds, overlaps))
-        )
+        return exposed_part(self.seconds, overlaps, self.window_for(self.seconds, overlaps))
 
     def caveats(self) -> Iterator[Note]:
         """What is unknown about the traffic, or does not agree with the hardware."""
@@ -210,6 +209,11 @@ class MeasuredStep:
                 "cluster",
                 Weight.DECISIVE,
             )
+
+
+def exposed_part(seconds: Values, overlaps: Values, window: float) -> float:
+    """The seconds of traffic that stay exposed, if compute hides at most `window` seconds."""
+    return float(seconds.sum() - min((overlaps * seconds).sum(), window))
 
 
 def _usual_error() -> float:

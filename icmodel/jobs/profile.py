@@ -58,7 +58,7 @@ class Profile(Input):
         self._check(lambda n, name: units.count(n, name, least=0), "steps")
         self._check(lambda n, name: units.count(n, name, least=0), "slowest_rank", optional=True)
         times = ("compute_time", "communication_time", "exposed_time")
-        self._check(lambda time, name: units.scalar(time, "time", name), *times)
+        self._check(units.seconds, *times)
         self._check(flag, "lines_up", "resized_cluster")
 
     @property

@@ -4,7 +4,7 @@ import math
 import os
 import re
 from collections import Counter, defaultdict
-from collections.abc import Callable, Hashable, Iterable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Hashable, Iterable, Mapping, Sequence
 from concurrent.futures import Executor
 from typing import Any
 
@@ -68,7 +68,7 @@ def read_profile(
     report = callback(progress, "progress")
     if not (executor is None or hasattr(executor, "map")):
         raise InputError(f"executor must be an Executor, not {shown(executor)}.", field="executor")
-    named = list(_named_sources(source))
+    named = _named_sources(source)
     ranks = _Ranks()
     summaries = executor.map(read_summary, named) if executor else map(read_summary, named)
     for number, ((name, _), summary) in enumerate(zip(named, summaries, strict=True), 1):
@@ -88,7 +88,8 @@ def with_gpus(cluster: Cluster, gpus: int) -> Cluster:
     return cluster.replace(nodes=gpus // per_node, gpus_per_node=used, domain_gpus=None)
 
 
-def _named_sources(source: Any) -> Iterator[tuple[str, files.Source]]:
+def _named_sources(source: Any) -> list[tuple[str, files.Source]]:
+    """Each trace that `source` stands for, with the name that errors call it."""
     found: list[tuple[str, files.Source]] = []
     if isinstance(source, Mapping):
         found = [(f"`{name}`", each) for name, each in source.items()]
@@ -106,7 +107,7 @@ def _named_sources(source: Any) -> Iterator[tuple[str, files.Source]]:
         raise InputError("source holds no trace. Give a file or a folder.", "no-traces", "source")
     if len(found) > MOST_TRACES:
         raise InputError(f"At most {MOST_TRACES:,} traces are read. Give fewer.", "too-many-traces")
-    yield from found
+    return found
 
 
 def _paths(pattern: str) -> list[str]:
@@ -145,14 +146,13 @@ class _Ranks:
                 "traces-of-several-runs",
             )
         steps = max(summary.steps, 1)
+        least_so_far = first.communication / max(first.steps, 1) if first else math.inf
         self._communication[rank] = summary.communication / steps
         for name in ("duration", "compute", "communication", "exposed"):
             self._sums[name] += getattr(summary, name) / steps
         for group, calls in _by_group(summary).items():
             self._match(group, calls)
-        if first is None or summary.communication / steps < first.communication / max(
-            first.steps, 1
-        ):
+        if self._communication[rank] < least_so_far:
             self._last_to_arrive = summary
         if first and bool(first.collectives) != bool(summary.collectives):
             self._lines_up = False

@@ -124,7 +124,7 @@ class Traffic(Input):
         self._check(units.count, "group", "groups", optional=True)
         self._check(units.count, "stride", "every")
         self._check(units.share, "overlap", optional=True)
-        self._check(lambda time, name: units.scalar(time, "time", name), "time", optional=True)
+        self._check(units.seconds, "time", optional=True)
         if self.size is None and self.time is None:
             raise InputError("size: give the bytes, or else the time that one took.", field="size")
         if self.group is None and self.stride != 1:

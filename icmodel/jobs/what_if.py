@@ -20,7 +20,7 @@ from icmodel.formulas.explanation import Explanation
 from icmodel.formulas.trace import SILENT, Recorder, Trace
 from icmodel.hardware.links import transport_of
 from icmodel.jobs import transfers
-from icmodel.jobs.measured_step import NOTHING, MeasuredStep
+from icmodel.jobs.measured_step import NOTHING, MeasuredStep, exposed_part
 from icmodel.jobs.overhead import usual_overhead, without_overhead
 from icmodel.jobs.profile import profile_caveats
 from icmodel.jobs.transfers import ratio_of
@@ -86,7 +86,7 @@ class Change:
         after = self.seconds if after is None else after
         overlaps = step.overlaps(unknown_overlap)
         window = step.window_for(before, overlaps) * window_factor
-        exposed_before = before.sum() - min((overlaps * before).sum(), window)
+        exposed_before = exposed_part(before, overlaps, window)
 
         rest = max(step.step_time - exposed_before, _SHORTEST * step.step_time)
         on_gpu = min(step.profile.compute_time / rest, 1.0) if step.profile else 1.0

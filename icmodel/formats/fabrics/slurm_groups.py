@@ -42,9 +42,7 @@ def of_blocks(blocks: Sequence[Group], sizes: Sequence[str]) -> Survey:
     if not base.isdecimal() or len(base) > _LONGEST_SIZE:
         raise InputError(f"The block size {shown(base)} is no number of nodes.")
     if small := [name for name, nodes in survey.ports.items() if len(nodes) < int(base)]:
-        survey.caveats.append(
-            f"Below the block size of {base} nodes: {counted(len(small), 'block')}, {_some(small)}."
-        )
+        survey.caveats.append(f"Below the block size of {base} nodes: {_listed(small, 'block')}.")
     return survey
 
 
@@ -95,10 +93,10 @@ def _caveats(leaves_of_host: Counter[str]) -> list[str]:
         "are unknown."
     ]
     if several := sorted(host for host, leaves in leaves_of_host.items() if leaves > 1):
-        caveats.append(f"Under several leaves: {counted(len(several), 'node')}, {_some(several)}.")
+        caveats.append(f"Under several leaves: {_listed(several, 'node')}.")
     return caveats
 
 
-def _some(names: Sequence[str]) -> str:
-    """The first names, and how many follow."""
-    return first_few(names, _MOST_NAMED)
+def _listed(names: Sequence[str], noun: str) -> str:
+    """The number of names and the first few, such as "2 nodes, n1, n2"."""
+    return f"{counted(len(names), noun)}, {first_few(names, _MOST_NAMED)}"

@@ -5,12 +5,13 @@ import re
 from collections.abc import Sequence
 from typing import NamedTuple
 
+from icmodel.core.units import MIB
 from icmodel.formats.logs.benchmark import Benchmark
 from icmodel.formats.logs.context import Context
 from icmodel.formats.logs.matrices import Matrix, benchmark_of
 
 TOOL = "nvbandwidth"
-USUAL_BUFFER = 512 * 2**20
+USUAL_BUFFER = 512 * MIB
 
 _POINTER_BYTES = 8
 _LOAD_NOTE = "nvbandwidth's latency is that of a load from the other end's memory: a round trip."

@@ -135,6 +135,13 @@ class Scan:
         self.end_table(keep_context=keep_context)
         self.table = table
 
+    def begin_if_taken(self, table: Table, line: Line) -> bool:
+        """Open a new table if it takes this line as its first, and say whether it did."""
+        is_taken = table.take(line)
+        if is_taken:
+            self.begin(table)
+        return is_taken
+
     def end_table(self, *, keep_context: bool = False) -> None:
         """Collect the open table's runs. What is read from here on belongs to the next one."""
         if self.table is None:

@@ -2,6 +2,7 @@
 
 import re
 
+from icmodel.core.units import MIB
 from icmodel.formats.logs import nvbandwidth_cases as cases
 from icmodel.formats.logs.base import Hints
 from icmodel.formats.logs.benchmark import Benchmark
@@ -46,7 +47,7 @@ class _Output(Table):
     def benchmarks(self, context: Context, hints: Hints) -> list[Benchmark]:
         """A benchmark for each test case between plain pairs of ends."""
         chosen = _BUFFER_MIB.search(context.command)
-        size = int(chosen[1]) * 2**20 if chosen else cases.USUAL_BUFFER
+        size = int(chosen[1]) * MIB if chosen else cases.USUAL_BUFFER
         runs = cases.benchmarks_of(self._results, context, size=size)
         self.refusal = None if runs else cases.refusal_of(self._results)
         if not self.refusal:
@@ -59,13 +60,7 @@ def _start(line: Line, scan: Scan) -> bool:
     if "device " in line.lower and (device := _DEVICE.fullmatch(without_prefix(line.text))):
         _note_device(int(device[1]), device[2], scan)
         return False
-    if not line.holds(("running ", "(column)")):
-        return False
-    output = _Output()
-    is_first = output.take(line)
-    if is_first:
-        scan.begin(output)
-    return is_first
+    return line.holds(("running ", "(column)")) and scan.begin_if_taken(_Output(), line)
 
 
 def _note_device(number: int, name: str, scan: Scan) -> None:

@@ -103,13 +103,7 @@ def _start(line: Line, scan: Scan) -> bool:
         scan.context.gpus.add(int(device[1]))
         scan.context.device = scan.context.device or device[2].strip()
         return True
-    if not line.holds(("p2p", "access peer")):
-        return False
-    output = _Output()
-    is_first = output.take(line)
-    if is_first:
-        scan.begin(output)
-    return is_first
+    return line.holds(("p2p", "access peer")) and scan.begin_if_taken(_Output(), line)
 
 
 FORMAT = TextFormat(

@@ -129,11 +129,7 @@ def _row(text: str) -> _Row | None:
 
 def _start(line: Line, scan: Scan) -> bool:
     """Begin a test at the first line of its header or its box."""
-    output = _Output()
-    if _row(line.lower) or not output.take(line):
-        return False
-    scan.begin(output)
-    return True
+    return not _row(line.lower) and scan.begin_if_taken(_Output(), line)
 
 
 FORMAT = TextFormat(
