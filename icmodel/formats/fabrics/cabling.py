@@ -70,8 +70,9 @@ class Cabling:
                 f"Line {end.line}: port {address[1]} is listed twice. Give the output of one run."
             )
 
+    @functools.cached_property
     def one_sided(self) -> list[End]:
-        """The lines of the links that are not listed at their other end."""
+        """The lines of the links that are not listed at their other end. Ask once all are in."""
         return [end for end in self.ends.values() if end.peer not in self.ends]
 
 
@@ -127,9 +128,10 @@ def survey_of(cabling: Cabling) -> Survey:
             ports[cable.far].append(_bandwidth(cable.slower))
         elif cable.near != cable.far:
             trunks.append(Trunk(cable.near, cable.far, _bandwidth(cable.slower)))
+    rates = Counter(cable.slower for cable in cables)
     usual = _usual_rates(cables)
     hosts = _host_names(adapters.values())
-    degraded = dict(_degraded(cables, usual, names))
+    degraded = {} if _are_uniform(cables) else dict(_degraded(cables, usual, names))
     slowed = {node for cable in degraded for node in (cable.near, cable.far)}
     survey = Survey(
         names=switches,
@@ -139,13 +141,13 @@ def survey_of(cabling: Cabling) -> Survey:
         hosts=tuple(sorted(set(hosts))),
         degraded=tuple(degraded.values()),
         slowed=frozenset(slowed & switches.keys()),
-        link_rates=dict(Counter(str(cable.slower) for cable in cables).most_common()),
+        link_rates={str(rate): links for rate, links in rates.most_common()},
     )
     if rate := usual.get(ADAPTER) or usual.get(SWITCH):
         survey.link = rate.link
         survey.width = rate.width
     # A list of the switches' ports alone has every link; one that omits a switch's does not.
-    if loose := [end for end in cabling.one_sided() if _kind(end.peer[0]) == SWITCH]:
+    if loose := [end for end in cabling.one_sided if _kind(end.peer[0]) == SWITCH]:
         survey.is_partial = True
         survey.caveats.append(
             f"The dump is of a part of the fabric: it omits the switch port at the far end of "
@@ -197,14 +199,23 @@ def _cables(ends: dict[Address, End]) -> Iterator[_Cable]:
 def _usual_rates(cables: list[_Cable]) -> dict[str, Rate]:
     """The commonest rate of the links from adapters, and of those between switches."""
     seen: dict[str, Counter[Rate]] = defaultdict(Counter)
-    for cable in cables:
-        seen[_kind(cable.near)][cable.faster] += 1
+    for (kind, rate), links in Counter((_kind(each.near), each.faster) for each in cables).items():
+        seen[kind][rate] = links
     return {kind: _commonest(counts) for kind, counts in seen.items()}
 
 
 def _commonest(counts: Counter[Rate]) -> Rate:
     """The rate that was seen most often; of several, the fastest."""
     return max(counts, key=lambda rate: (counts[rate], _bandwidth(rate)))
+
+
+def _are_uniform(cables: list[_Cable]) -> bool:
+    """Whether all links are active at one full rate, which spares comparing them with peers."""
+    rate = cables[0].slower if cables else None
+    return all(
+        cable.state == ACTIVE and cable.slower == cable.could_be == rate and cable.slower.width > 1
+        for cable in cables
+    )
 
 
 def _degraded(
@@ -215,7 +226,8 @@ def _degraded(
     However many are slow, they are held to the fastest link between devices that are named alike.
     Links between switches are held to the hosts' rate too.
     """
-    roles = {node: _DIGITS.sub("", name) for node, name in names.items()}
+    role_of_name = {name: _DIGITS.sub("", name) for name in set(names.values())}
+    roles = {node: role_of_name[name] for node, name in names.items()}
     alike = defaultdict(list)
     for cable in cables:
         alike[_kind(cable.near), frozenset((roles[cable.near], roles[cable.far]))].append(cable)
@@ -247,4 +259,5 @@ def _rank(rate: Rate) -> tuple[float, int]:
 def _host_names(descriptions: Iterable[str]) -> list[str]:
     """The host of each adapter whose description is more than a factory default or its id."""
     first_words = [word for description in descriptions for word in description.split()[:1]]
-    return [word for word in first_words if not _DEFAULT_NAME.fullmatch(word)]
+    defaults = set(filter(_DEFAULT_NAME.fullmatch, set(first_words)))
+    return [word for word in first_words if word not in defaults]

@@ -85,7 +85,7 @@ def read(text: str) -> Survey:
         found.descriptions.setdefault(far[0], line.far.name)
         found.add(near, End(far, line.rate, line.number, line.could_be, line.state))
     survey = cabling.survey_of(found)
-    if found.one_sided():
+    if found.one_sided:
         survey.caveats.append(
             "Where a node's own ports are not listed, its name and port numbers decide whether it "
             "is taken for a switch or an adapter."

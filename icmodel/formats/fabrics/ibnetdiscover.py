@@ -30,7 +30,7 @@ def recognises(text: str) -> bool:
 def read(text: str) -> Survey:
     """The switches, adapters and links of a dump, which must be whole."""
     found = _records(text)
-    if loose := found.one_sided():
+    if loose := found.one_sided:
         raise InputError(
             f"Line {loose[0].line}: this link is not listed at its other end. "
             "The dump is cut or edited; paste it whole."

@@ -4,8 +4,11 @@ A format is a module of this folder with `recognises(text) -> bool` and `read(te
 its name in the table below.
 """
 
+import contextlib
+import gc
 import importlib
 import re
+from collections.abc import Iterator
 from types import ModuleType
 
 from icmodel.core.errors import InputError
@@ -23,7 +26,8 @@ def is_fabric_dump(text: str) -> bool:
 def read_survey(text: str) -> Survey:
     """What a dump in any of the formats says."""
     if reader := _format_of(text):
-        survey: Survey = reader.read(text)
+        with _without_garbage_collection():
+            survey: Survey = reader.read(text)
         return survey
     opening = re.search(r"\S", text)
     number = text.count("\n", 0, opening.start()) + 1 if opening else 1
@@ -38,3 +42,15 @@ def _format_of(text: str) -> ModuleType | None:
     """The module of the first format that recognises a text."""
     readers = (importlib.import_module(f"{__package__}.{name}") for name in FORMATS)
     return next((reader for reader in readers if reader.recognises(text)), None)
+
+
+@contextlib.contextmanager
+def _without_garbage_collection() -> Iterator[None]:
+    """Pause the cycle collector, which would rescan a large dump's million tuples many times."""
+    was_enabled = gc.isenabled()
+    gc.disable()
+    try:
+        yield
+    finally:
+        if was_enabled:
+            gc.enable()
