@@ -43,7 +43,7 @@ USUAL_QUEUE_PAIRS = 1  # NCCL_IB_QPS_PER_CONNECTION, in NCCL's src/transport/net
 
 _Cluster = TypeVar("_Cluster", bound="Cluster")
 _UNCALIBRATED = Calibration()
-_SIZES = (
+_OPTIONAL_COUNTS = (
     "gpus_per_node",
     "domain_gpus",
     "nics_per_node",
@@ -52,7 +52,7 @@ _SIZES = (
     "fabric_nodes",
     "sites",
 )
-_OF_THE_FABRIC = (  # which a cloud chooses for its instances
+_FABRIC_FIELDS = (  # which a cloud chooses for its instances
     "network",
     "nics_per_node",
     "switch",
@@ -161,7 +161,9 @@ class Cluster(Input):
 
     def __post_init__(self) -> None:
         self._set("nodes", units.count(self.nodes, "nodes", most=MAX_NODES))
-        self._check(functools.partial(units.count, most=MAX_NODES), *_SIZES, optional=True)
+        self._check(
+            functools.partial(units.count, most=MAX_NODES), *_OPTIONAL_COUNTS, optional=True
+        )
         self._check(functools.partial(units.count, most=128), "queue_pairs", optional=True)
         self._check(units.ratio, "oversubscription", "core_oversubscription")
         self._check(_background_load, "background_load")
@@ -297,7 +299,7 @@ class Cluster(Input):
             calibration=self.factors,
             **fields,
         )
-        return _having_dropped(filled, self.dropped_factors)
+        return _with_dropped_factors(filled, self.dropped_factors)
 
     def replace(self, **changes: object) -> Self:
         """A checked copy with some fields changed, and those that follow from them.
@@ -334,7 +336,7 @@ class Cluster(Input):
             choice(name, self.__dataclass_fields__, "Cluster field"): value
             for name, value in changes.items()
         }
-        following = self._following(named)
+        following = self._dependent_changes(named)
         if self.sites and "nodes" in named:
             sites = min(self.sites, units.count(named["nodes"], "nodes"))
             following["sites"] = sites if sites > 1 or self.sites == 1 else None
@@ -342,7 +344,7 @@ class Cluster(Input):
             following["sites"] = None
         changed = super().replace(**following | named)
         if named.keys() & {"node", "network", "switch"}:
-            changed = _within_its_switch(changed, but=named)
+            changed = _within_its_switch(changed, keep=named)
         if "calibration" in named:
             return changed
         dropped = dict(self.dropped_factors)
@@ -351,7 +353,7 @@ class Cluster(Input):
             if kept is not self.calibration:
                 changed = dataclasses.replace(changed, calibration=kept)
                 dropped |= _factors_lost(self.calibration, changed.factors)
-        return _having_dropped(changed, dropped)
+        return _with_dropped_factors(changed, dropped)
 
     def save(self, path: str | os.PathLike[str]) -> None:
         """Write the cluster as TOML, custom hardware and calibration included.
@@ -406,6 +408,7 @@ class Cluster(Input):
         return Fabric(endpoints=sites * endpoints, sizing=sizing, equipment=equipment, wan=wan)
 
     def _fabric_fields(self, fabric: Fabric) -> dict[str, Any]:
+        """The network's fields for `resolved`, as this fabric has them."""
         sizing = fabric.sizing
         is_one_switch = fabric.tiers < 2 and self.placement == "packed"
         down = int(sizing.leaf_size(fabric.site_endpoints))
@@ -430,7 +433,7 @@ class Cluster(Input):
             else as_wired,
         }
 
-    def _following(self, changes: Mapping[str, Any]) -> dict[str, object]:
+    def _dependent_changes(self, changes: Mapping[str, Any]) -> dict[str, object]:
         """The fields that no longer hold with another node or network, and their new values."""
         if changes.keys().isdisjoint(("node", "network")):
             return {}
@@ -452,7 +455,7 @@ class Cluster(Input):
 
         network = changes.get("network", self.network)
         if new.fixed_network and (new.id != old.id or not old.fixed_network):
-            following |= {name: getattr(Cluster, name) for name in _OF_THE_FABRIC}
+            following |= {name: getattr(Cluster, name) for name in _FABRIC_FIELDS}
             network = changes.get("network")
         elif old.fixed_network and new.id != old.id and self.link == old.network:
             following |= dict.fromkeys(("network", "nics_per_node"))
@@ -577,7 +580,7 @@ def load_cluster(source: files.Source) -> Cluster:
 
 
 def stored_cluster(node: str | Node, nodes: int = 1, **fields: Any) -> Cluster:
-    """A cluster that a user saved. Earlier releases let an instance have any network."""
+    """A cluster from a file. Older files may give a cloud instance any network, so allow that."""
     try:
         return Cluster(node, nodes, **fields)
     except InputError as error:
@@ -601,7 +604,7 @@ def as_cluster(value: Any) -> Cluster:
 
 
 def comes_with(node: Node, link: Link, ports: int) -> bool:
-    """Whether a node whose network is fixed has so many ports of a link, or TCP on its own."""
+    """Whether a cloud instance can have so many ports of a link: its own, or TCP no faster."""
     if node.network is None or ports > (node.nics or 0):
         return False
     if transport_of(link).rdma:
@@ -644,10 +647,10 @@ def failed_uplink_share(cluster: Cluster) -> float:
 
 
 def recalibrated(cluster: Cluster, factors: Mapping[str, float]) -> Cluster:
-    """The cluster with these factors newly measured. Others that were dropped are still missed."""
+    """The cluster with these factors set. Other `dropped_factors` still give their caveat."""
     changed = cluster.replace(calibration=cluster.factors.replace(**factors))
     missed = {name: each for name, each in cluster.dropped_factors.items() if name not in factors}
-    return _having_dropped(changed, missed)
+    return _with_dropped_factors(changed, missed)
 
 
 def scaled(cluster: Cluster, **factors: float) -> Cluster:
@@ -671,10 +674,10 @@ def is_oversubscribed(cluster: Cluster) -> bool:
     return max(cluster.oversubscription, cluster.core_oversubscription) > 1
 
 
-def _within_its_switch(cluster: _Cluster, *, but: Container[str]) -> _Cluster:
-    """The cluster without counts of endpoints that its switch cannot take, `but` for some."""
+def _within_its_switch(cluster: _Cluster, *, keep: Container[str]) -> _Cluster:
+    """The cluster without leaf and pod sizes that its switch cannot take, except those to keep."""
     for name in ("endpoints_per_leaf", "endpoints_per_pod"):
-        if name not in but and getattr(cluster, name) and cluster.fabric:
+        if name not in keep and getattr(cluster, name) and cluster.fabric:
             problem = cluster.fabric.problem
             if problem and problem.field == name:
                 cleared: dict[str, Any] = {name: None}
@@ -688,12 +691,13 @@ def _most_nodes(node: Node) -> int:
 
 
 def _fills_nodes(domain_gpus: int, ranks_per_node: int, node: Node) -> bool:
+    """Whether a domain of so many GPUs is a whole number of nodes that one rack can hold."""
     nodes, left_over = divmod(domain_gpus, ranks_per_node)
     return not left_over and nodes <= _most_nodes(node)
 
 
 def _usual_ports(node: Node, link: Link | None) -> int:
-    """NIC ports per node. A node knows best on its own network, and a link on any other node."""
+    """NIC ports per node: the node's number on its own network, and otherwise the link's."""
     if link is None:
         return 0
     if node.network and node.nics and node.network.id == link.id:
@@ -724,12 +728,13 @@ def _factors_lost(before: Calibration, after: Calibration) -> dict[str, float]:
     return {name: factor for name, factor in given_fields(before).items() if name not in kept}
 
 
-def _having_dropped(fresh: _Cluster, factors: Mapping[str, float]) -> _Cluster:
-    """A cluster that was just built, with a note that is no part of its value or its file."""
+def _with_dropped_factors(fresh: _Cluster, factors: Mapping[str, float]) -> _Cluster:
+    """A newly built cluster, marked with `dropped_factors`, which equality and saving ignore."""
     if factors:
         object.__setattr__(fresh, "_dropped_factors", factors)
     return fresh
 
 
 def _hardware(node: Node) -> Node:
+    """The node without its prices and power, which a calibration does not depend on."""
     return dataclasses.replace(node, price=None, power=None, hourly_price=None, fixed_network=False)

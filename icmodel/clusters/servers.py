@@ -30,7 +30,7 @@ def servers_of(cluster: Cluster, prices: Prices) -> Servers:
 
 
 def as_share_of_racks(servers: Servers) -> Servers:
-    """Nodes for which the rest of their racks is paid for by other work."""
+    """The servers at their share of their racks' price, where other work pays for the rest."""
     if servers.share_in_use == 1:
         return servers
     notes = [note for note in servers.caveats if note.code != "whole-racks"]
@@ -64,7 +64,7 @@ def price_of(node: Node, prices: Prices, item: str | None = None) -> Price:
 
 
 def _purchase_price(node: Node, prices: Prices, item: str) -> Price:
-    """A listed server with other cards keeps its price's status, if the price is in proportion."""
+    """The price of buying a node, from the user's prices, its cards' or the tables'."""
     card = node.accelerator.id
     if card in prices.own and folded(item) not in prices.own and node.price:
         usual = _purchase_price(node, Prices(), item)
@@ -82,6 +82,7 @@ def _purchase_price(node: Node, prices: Prices, item: str) -> Price:
 
 
 def _hourly_price(node: Node, prices: Prices, item: str) -> Price:
+    """The price of renting a node for an hour."""
     if item in tables.rows("nodes"):  # a rented copy of a server, whose id prices its purchase
         return Prices().of("", node.hourly_price)
     listed = tables.rows("instances").get(node.id, {})
@@ -162,7 +163,7 @@ def _bought(cluster: Cluster, prices: Prices) -> Servers:
 
 
 def _with_whole_racks(cluster: Cluster) -> int:
-    """The nodes of the fewest racks that hold the cluster's domains. One that fits spans no two."""
+    """The nodes that are bought, in whole racks. A domain that fits one rack is not split."""
     node = cluster.server
     nodes_per_rack = node.rack_nodes or 1
     nodes_per_domain = cluster.ranks_per_domain // cluster.ranks_per_node

@@ -162,7 +162,7 @@ class Bill:
         ]
 
     def beyond(self, earlier: "Bill") -> "Bill":
-        """What this bill has that an earlier one of the same parts lacks."""
+        """The bill of what this one adds to an earlier phase's."""
         bought = {line._replace(quantity=0): line.quantity for line in earlier.lines}
         added = [
             line._replace(quantity=line.quantity - bought.get(line._replace(quantity=0), 0))
@@ -227,7 +227,7 @@ def _items(lines: Iterable[Line]) -> tuple[str, ...]:
 
 
 def _times(quantity: int, each: float | None) -> float | None:
-    """The amount for so many, or None if that for one is unknown."""
+    """A quantity times the amount for one, or None if that amount is unknown."""
     return None if each is None else float(quantity * each)
 
 

@@ -15,9 +15,8 @@ _CABLE_KINDS = ("dac", "acc", "aoc")  # the cheapest first
 _RATE_SLACK = 0.999  # a part this near to a rate is fast enough
 
 Part: TypeAlias = dict[str, Any]  # a row of cables.csv
-Ends: TypeAlias = tuple[
-    tuple[int, int], ...
-]  # so many switches, with so many of a run's links each
+# One end of a run, as pairs: a number of switches, and the run's links on each of them.
+Ends: TypeAlias = tuple[tuple[int, int], ...]
 
 
 class Run(NamedTuple):
@@ -39,7 +38,7 @@ class Run(NamedTuple):
 
 
 class Need(NamedTuple):
-    """So many of one part."""
+    """A quantity of one cable or module."""
 
     part: Part
     quantity: int
@@ -124,7 +123,7 @@ def _fitting_cable(in_switch: list[Part], run: Run, links_per_cage: int) -> Need
 def _modules_between_switches(
     in_switch: list[Part], run: Run, links_per_cage: int
 ) -> tuple[Need, ...]:
-    """Like modules at both ends."""
+    """The modules of a run between switches, which are of one kind at both ends."""
     module = _best_module(in_switch)
     cages = _cages((*run.lower, *run.upper), links_per_cage)
     return (Need(module, cages, powered_ends=1),) if module else ()

@@ -130,7 +130,7 @@ def judged(
 
 
 def _test_of(entry: Entry) -> Hashable:
-    """What runs share if they are the same test on other hosts; None if that cannot be told."""
+    """A key that is equal for the same test on other hosts; None if the hosts are unknown."""
     run = entry.run
     if not (entry.hosts and entry.result and isinstance(run, Benchmark)):
         return None
@@ -145,7 +145,7 @@ def _judged(
     *,
     healthy_peers: int = 0,
 ) -> Entry:
-    """A log that names no GPU is taken to be of the batch's."""
+    """The entry with its result or error. `device` is the GPU for a log that names none."""
     run = entry.run
     if run is None or entry.error:
         return entry
@@ -180,7 +180,7 @@ def tally(entries: Sequence[Entry], suspects: Sequence[str]) -> str:
 
 
 class HostNames:
-    """Learns a batch's names from its logs that list their hosts.
+    """Finds hosts in file names, such as node03_node05.log, from logs that list their hosts.
 
     A dead host is in no list, so where files are named after hosts, a name that differs from
     theirs only in its digits counts too.

@@ -23,7 +23,7 @@ from icmodel.core.inputs import given_fields
 from icmodel.core.units import KIB, MIB
 from icmodel.diagnosis import runs
 from icmodel.diagnosis.batch import entries_of, judged
-from icmodel.diagnosis.expectation import USUAL
+from icmodel.diagnosis.expectation import USUAL_BOUNDS
 from icmodel.diagnosis.hosts import ranking
 from icmodel.diagnosis.machine import Hardware
 from icmodel.diagnosis.of_collective import usable_tuning
@@ -33,15 +33,15 @@ from icmodel.models.transformer import Transformer
 from icmodel.training.plan import Plan
 from icmodel.training.step import training_step
 
-_PULL = 0.01  # towards the uncalibrated model, for factors that the runs leave open
-_FIRM_PULL = 30 * _PULL
+_REGULARIZATION = 0.01  # towards the uncalibrated model, for factors that the runs leave open
+_STRONG_REGULARIZATION = 30 * _REGULARIZATION
 _LEAST_EFFECT = 0.05  # on some measured time, for a factor to be fitted
 _SLOWER_FILL = 10.0  # the fills of different algorithms are that far apart
 _SMALL_ERROR = 0.02  # larger ones count by their size and not its square, so outliers weigh little
-_EXCESS_WEIGHT = 1.5  # of going beyond the limits, against an error at a measured size
+_EXCESS_WEIGHT = 1.5  # of exceeding the limits, relative to an error at a measured size
 _MARGIN = 0.005  # inside the limits, at which the fit aims
-_RETREATS = 12  # halvings of the interval, in drawing a fit back inside the limits
-_LEAST_BANDWIDTH = 1e-4  # factors, as are the next three
+_BISECTIONS = 12  # steps of the search that shrinks a fit until it is inside the limits
+_LEAST_BANDWIDTH = 1e-4  # this and the next three are bounds on factors
 _LEAST_LAUNCH = 0.25  # one size of job hardly tells a shorter launch from longer steps
 _LEAST_NETWORK_CEILING = 1.001  # so that the fit starts inside its bounds
 _SLOWEST_COMPUTE = 0.01
@@ -51,12 +51,14 @@ _WORST_FIT = 1.0  # median log error
 
 _LARGER_JOB_NODES = 16
 _LIMITED_SIZES = 2.0 ** np.arange(10, 35)  # 1 KiB to 16 GiB
-_LEEWAY = math.log(1.095)  # which keeps the sizes between those within 10%
+_LEEWAY = math.log(1.095)  # so that the sizes in between also move by under 10%
 _NEARBY = math.log(4.001)  # of one size over another, with room for rounding
 _SHOWS_BANDWIDTH = 16 * MIB
-_SLOW = USUAL.healthy  # of the expected bandwidth, below which a run is no longer healthy
+_SLOW_BANDWIDTH = (
+    USUAL_BOUNDS.healthy
+)  # of the expected bandwidth, below which a run is no longer healthy
 _SHOWS_LATENCY = 64 * KIB
-_LATE = 3.0  # times the expected latency, which is beyond the 80% range of healthy runs
+_SLOW_LATENCY = 3.0  # times the expected latency, which is beyond the 80% range of healthy runs
 
 
 class _Difference(NamedTuple):
@@ -69,11 +71,11 @@ class _Difference(NamedTuple):
     def is_slow(self) -> bool:
         """Whether its bandwidth or its latency is worse than a healthy cluster's."""
         small = self.log_ratios[self.sizes <= _SHOWS_LATENCY]
-        if small.size and np.median(small) > math.log(_LATE):
+        if small.size and np.median(small) > math.log(_SLOW_LATENCY):
             return True
         largest = self.sizes.max()
         at_the_top = np.median(self.log_ratios[self.sizes >= largest / 4])
-        return bool(largest >= _SHOWS_BANDWIDTH and at_the_top > -math.log(_SLOW))
+        return bool(largest >= _SHOWS_BANDWIDTH and at_the_top > -math.log(_SLOW_BANDWIDTH))
 
     def near(self, size: float) -> FloatArray:
         """The log ratios within a factor of four of a size, or else that of the nearest size."""
@@ -91,7 +93,7 @@ class _Limits(NamedTuple):
     most: FloatArray
 
     def excess(self, factors: Mapping[str, float], *, margin: float = 0.0) -> FloatArray:
-        """How far these factors move each size beyond the limits, drawn in by a margin."""
+        """How far these factors move each size beyond the limits, once narrowed by `margin`."""
         moved = np.log(_all_reduce_times(scaled(self.cluster, **factors)) / self.times)
         beyond: FloatArray = moved - np.clip(moved, self.least + margin, self.most - margin)
         return beyond
@@ -122,16 +124,16 @@ class _Case(NamedTuple):
         return self._replace(cluster=scaled(self.cluster, **factors))
 
 
-class _Unknown(NamedTuple):
-    """A field of `Calibration` to fit. The bounds that it has by default are those of a delay."""
+class _Factor(NamedTuple):
+    """A field of `Calibration` to fit. The default bounds suit a latency."""
 
     name: str
     least: float = 0.02
     most: float = 200.0
     slower: float = 2.0  # a value that the runs must be able to tell from 1
-    slow_start: float = 2.0  # the fit starts from the model as it is, and for slow runs from here
-    other_start: float = 2.0  # or else from here, where other delays take the same time
-    pull: float = _PULL
+    slow_start: float = 2.0  # the first start is 1; this is the second, for slow runs
+    other_start: float = 2.0  # the second start for healthy runs, where delays trade off
+    regularization: float = _REGULARIZATION
 
 
 def calibrate(
@@ -174,7 +176,9 @@ def calibrate(
     earlier = given_fields(as_cluster(cluster).factors)
     uncalibrated = cluster.replace(calibration=None)
     cases = _cases(runs.as_benchmarks(benchmarks), uncalibrated, settings)
-    unknowns = [each for each in _unknowns(cases, uncalibrated) if _is_shown(each, cases)]
+    unknowns = [
+        each for each in _factors_in_play(cases, uncalibrated) if _is_observable(each, cases)
+    ]
     names = {unknown.name for unknown in unknowns}
     held = {name: factor for name, factor in earlier.items() if name not in names}
     cases = [case.with_factors(held) for case in cases]
@@ -198,10 +202,10 @@ def _cases(benchmarks: list[Benchmark], cluster: Cluster, settings: Settings | N
             "not-a-collective",
         )
     cases = []
-    for run in _of_sound_hosts(collectives, cluster, settings):
+    for run in _without_suspect_hosts(collectives, cluster, settings):
         name = runs.collective_of(run)
         part = runs.resized(cluster, run)
-        if contradiction := runs.other_gpu(run, part) or runs.too_fast(run, part):
+        if contradiction := runs.gpu_mismatch(run, part) or runs.too_fast(run, part):
             raise InputError(contradiction)
         sizes = runs.whole_sizes(run, part)
         kept = runs.is_timed_as_a_job(run, sizes)
@@ -217,7 +221,7 @@ def _cases(benchmarks: list[Benchmark], cluster: Cluster, settings: Settings | N
     return cases
 
 
-def _of_sound_hosts(
+def _without_suspect_hosts(
     benchmarks: list[Benchmark], cluster: Cluster, settings: Settings | None
 ) -> list[Benchmark]:
     """The runs without a suspect host, which would build its fault into all the others."""
@@ -237,44 +241,47 @@ def _of_sound_hosts(
     return sound
 
 
-def _unknowns(cases: list[_Case], cluster: Cluster) -> list[_Unknown]:
-    """The factors that these runs exercise."""
+def _factors_in_play(cases: list[_Case], cluster: Cluster) -> list[_Factor]:
+    """The factors that bear on the links which these runs used."""
     layouts = [case.cluster for case in cases]
     uses_scale_up = any(each.ranks_per_domain > 1 for each in layouts)
     crosses_network = [each.domains > 1 for each in layouts]
-    unknowns = [_Unknown("launch_time", least=_LEAST_LAUNCH, slow_start=1)]
+    unknowns = [_Factor("launch_time", least=_LEAST_LAUNCH, slow_start=1)]
     if not all(crosses_network):
-        unknowns.append(_Unknown("one_domain_fill", slower=_SLOWER_FILL, slow_start=1))
+        unknowns.append(_Factor("one_domain_fill", slower=_SLOWER_FILL, slow_start=1))
     if uses_scale_up:
-        pull = _FIRM_PULL if all(crosses_network) else _PULL
+        regularization = _STRONG_REGULARIZATION if all(crosses_network) else _REGULARIZATION
         unknowns += [
-            _bandwidth("scale_up_bandwidth", _scale_up_ceiling(cluster), pull=pull),
-            _Unknown("scale_up_latency", other_start=0.3, pull=pull),
+            _bandwidth(
+                "scale_up_bandwidth", _scale_up_ceiling(cluster), regularization=regularization
+            ),
+            _Factor("scale_up_latency", other_start=0.3, regularization=regularization),
         ]
     if any(crosses_network):
         unknowns += [
             _bandwidth("network_bandwidth", _network_ceiling(cluster), slow_start=0.3),
-            _Unknown("network_latency", other_start=0.5),
-            _Unknown("pipeline_fill", slower=_SLOWER_FILL, slow_start=1),
+            _Factor("network_latency", other_start=0.5),
+            _Factor("pipeline_fill", slower=_SLOWER_FILL, slow_start=1),
         ]
     return unknowns
 
 
 def _bandwidth(
-    name: str, ceiling: float, *, slow_start: float = 1.0, pull: float = _PULL
-) -> _Unknown:
-    return _Unknown(
+    name: str, ceiling: float, *, slow_start: float = 1.0, regularization: float = _REGULARIZATION
+) -> _Factor:
+    """A factor on a bandwidth, which may not exceed `ceiling`."""
+    return _Factor(
         name,
         least=_LEAST_BANDWIDTH,
         most=ceiling,
         slower=0.5,
         slow_start=slow_start,
         other_start=1.0,
-        pull=pull,
+        regularization=regularization,
     )
 
 
-def _is_shown(unknown: _Unknown, cases: list[_Case]) -> bool:
+def _is_observable(unknown: _Factor, cases: list[_Case]) -> bool:
     """Whether the runs would be noticeably slower with this factor at its `slower` value."""
     effect = _errors(cases, {unknown.name: unknown.slower}) - _errors(cases, {})
     return bool(effect.max() >= _LEAST_EFFECT)
@@ -307,12 +314,12 @@ def _network_ceiling(cluster: Cluster) -> float:
     return float(max(1 / min(wire_share, port_share), _LEAST_NETWORK_CEILING))
 
 
-def _fit(cases: list[_Case], unknowns: list[_Unknown], limits: _Limits | None) -> dict[str, float]:
+def _fit(cases: list[_Case], unknowns: list[_Factor], limits: _Limits | None) -> dict[str, float]:
     """The factors that match the runs best within the limits. They are fitted as logarithms."""
     from scipy.optimize import least_squares
 
     names = [unknown.name for unknown in unknowns]
-    pulls = np.array([unknown.pull for unknown in unknowns])
+    weights = np.array([unknown.regularization for unknown in unknowns])
     least = np.log([unknown.least for unknown in unknowns])
     most = np.log([unknown.most for unknown in unknowns])
     is_slow = any(case.difference().is_slow for case in cases)
@@ -323,7 +330,7 @@ def _fit(cases: list[_Case], unknowns: list[_Unknown], limits: _Limits | None) -
 
     def residuals_at(logs: FloatArray) -> FloatArray:
         factors = factors_at(logs)
-        residuals = [_errors(cases, factors), pulls * logs]
+        residuals = [_errors(cases, factors), weights * logs]
         if limits:
             residuals.append(_EXCESS_WEIGHT * limits.excess(factors, margin=_MARGIN))
         return np.concatenate(residuals)
@@ -345,7 +352,7 @@ def _fit(cases: list[_Case], unknowns: list[_Unknown], limits: _Limits | None) -
 
 
 def _within(limits: _Limits, factors: dict[str, float]) -> dict[str, float]:
-    """The factors, drawn towards 1 as far as the limits need."""
+    """The factors, shrunk towards 1 until they are inside the limits."""
 
     def drawn_in(share: float) -> dict[str, float]:
         return {name: factor**share for name, factor in factors.items()}
@@ -354,7 +361,7 @@ def _within(limits: _Limits, factors: dict[str, float]) -> dict[str, float]:
         return factors
     allowed = 0.0
     too_far = 1.0
-    for _ in range(_RETREATS):
+    for _ in range(_BISECTIONS):
         share = (allowed + too_far) / 2
         if limits.excess(drawn_in(share)).any():
             too_far = share
@@ -420,7 +427,7 @@ def calibrate_step(
 def _limits_for(
     cluster: Cluster, differences: Sequence[_Difference], held: Mapping[str, float]
 ) -> _Limits | None:
-    """The limits that some runs set, about the cluster with the `held` factors.
+    """The limits that some runs set on a fit, for a cluster that has the `held` factors.
 
     A slow run sets no upper limit, since a fault of the network costs a larger job more. A node
     with no network has no larger job, and so no limits.

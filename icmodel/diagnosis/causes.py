@@ -14,7 +14,7 @@ from icmodel.hardware.links import family_of
 _CLOSE = 0.12  # a fault explains a result if it predicts it within this log ratio
 
 
-HEALTHY_RING = "a healthy ring"  # which would explain all hosts alike
+HEALTHY_RING = "a healthy ring"  # a cause that would slow all hosts alike
 
 
 class Cause(NamedTuple):

@@ -11,7 +11,7 @@ from icmodel.core.errors import InputError, choice
 from icmodel.core.operations import COLLECTIVES, bus_factor
 from icmodel.core.types import Bandwidth, Size
 from icmodel.diagnosis import runs
-from icmodel.diagnosis.machine import Chosen, Hardware
+from icmodel.diagnosis.machine import Hardware, Machine
 from icmodel.diagnosis.result import Diagnosis
 from icmodel.diagnosis.verdict import judge
 from icmodel.formats.logs.benchmark import Benchmark
@@ -67,13 +67,13 @@ def diagnose(
                 "cluster=Cluster('dgx-h100', nodes=2)."
             )
         run = _bare_run(size, busbw, collective or "all_reduce", cluster)
-        return judge(run, Chosen(cluster), settings)
+        return judge(run, Machine(cluster), settings)
     if size is not None or busbw is not None:
         raise InputError("Give a benchmark, or size and busbw, not both.")
     only = _only_run(benchmark, collective)
     if cluster is None or isinstance(only, Unfinished):
         return judge(only, Hardware(cluster=cluster).chosen_for(only), settings)
-    return judge(only, Chosen(cluster), settings)
+    return judge(only, Machine(cluster), settings)
 
 
 def _bare_run(

@@ -1,4 +1,4 @@
-"""A run beside what the model expects of it. Each kind of test has a file with its own."""
+"""A run beside the model's prediction. The `of_*.py` files have a subclass for each test."""
 
 from abc import ABC, abstractmethod
 from dataclasses import dataclass
@@ -23,12 +23,12 @@ class Bounds(NamedTuple):
     degraded: float
 
 
-USUAL = Bounds(healthy=0.82, degraded=0.70)
+USUAL_BOUNDS = Bounds(healthy=0.82, degraded=0.70)
 NOT_NCCL = "This test does not use NCCL, so the settings are ignored."
 
 
 def matches(efficiency: float) -> bool:
-    """Whether a run is so near to a healthy alternative that this explains it."""
+    """Whether a run is near enough to another machine's prediction to be explained by it."""
     return 0.85 <= efficiency <= 1.15
 
 
@@ -40,18 +40,18 @@ class Expectation(ABC):
     cluster: Cluster  # at the size that the run had
     sizes: FloatArray  # of the whole buffer
     times: FloatArray
-    tells: NDArray[np.bool_]  # which times show what the test is for: bandwidth, or latency
-    bounds: Bounds = USUAL
+    shows_speed: NDArray[np.bool_]  # which times show the bandwidth, or a latency test's latency
+    bounds: Bounds = USUAL_BOUNDS
     bus_factor: float = 1.0
     contradictions: tuple[str, ...] = ()
     caveats: tuple[str, ...] = ()
-    can_surprise: bool = True  # whether a run far above it is a sign of another machine
+    warns_if_far_above: bool = True  # since a much faster run suggests another machine
 
     @property
     def judged(self) -> NDArray[np.bool_]:
-        """Which times count: those that tell, or else those of the largest sizes."""
-        if self.tells.any():
-            return self.tells
+        """Which times are judged: those that show the speed, or else those of the largest sizes."""
+        if self.shows_speed.any():
+            return self.shows_speed
         return self.run.sizes >= float(self.run.sizes.max()) / 4
 
     @property
@@ -81,21 +81,21 @@ class Expectation(ABC):
         return sent / measured, sent / expected if sent else 0.0
 
     def comparison(self) -> str:
-        """Both figures in words."""
+        """The measured and the expected figure, in words."""
         kind = "time" if self.run.is_latency else "bandwidth"
         measured, expected = (show(figure, kind) for figure in self.figures)
         return f"{measured} against {expected} expected"
 
     def efficiency_of(self, broken: Cluster) -> float:
-        """The share that a broken cluster would reach."""
+        """The share of the expected speed that a faulty cluster would reach."""
         return self._efficiency_at(self._times_on(broken, self.sizes[self.judged]))
 
-    def excuses(self) -> list[Cause]:
-        """The ways in which a healthy machine would give this slow run."""
+    def benign_causes(self) -> list[Cause]:
+        """The ways in which a healthy machine could give this slow run."""
         return []
 
-    def chosen_causes(self) -> list[Cause]:
-        """What the run's own settings cost it. The expectation already allows for that."""
+    def causes_in_settings(self) -> list[Cause]:
+        """The run's own settings that slow it. The expected times already include their effect."""
         return []
 
     def leaves_links_out(self) -> bool:

@@ -1,4 +1,4 @@
-"""The faults that slow a cluster: how each shows in a log, and what it does to the bandwidth."""
+"""The faults that slow a collective, a link or a copy: how each shows, and what it costs."""
 
 import re
 from collections.abc import Callable, Mapping, Sequence
@@ -246,7 +246,7 @@ def _no_fabric_manager(cluster: Cluster, log: Log) -> Fault | None:
 
 
 def _nccl_settings(cluster: Cluster, log: Log) -> Fault:
-    """NCCL's variables as a fault. Any that the model allows for are none."""
+    """NCCL's variables as a fault, apart from those whose effect the model already predicts."""
     return Fault(
         "NCCL settings",
         "Unset the NCCL_* variables and run again.",

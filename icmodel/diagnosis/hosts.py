@@ -25,9 +25,9 @@ if TYPE_CHECKING:
     import polars as pl
 
 _TYPICAL = 0.75  # the quantile of the hosts that stands for a healthy one
-_LEAST_GAP = 0.1  # below that, from which a host stands out
+_LEAST_GAP = 0.1  # the share below a typical host from which one is a suspect
 _MOST_GAP = 0.3
-_DEVIATIONS = 4  # of the hosts' own scatter, where that is more
+_DEVIATIONS = 4  # the gap in standard deviations of the hosts, where that is wider
 _QUARTILE_IN_DEVIATIONS = 0.675
 _FEWEST_FOR_SCATTER = 8  # hosts
 _LEAST_SIZE = 2**16  # bytes, below which times scatter too much to compare hosts
@@ -59,7 +59,7 @@ class Ranking:
 
     @property
     def suspects(self) -> list[str]:
-        """Their names."""
+        """The names of the suspect hosts."""
         return [row.host for row in self.rows if row.suspect]
 
 
@@ -215,7 +215,7 @@ def _against_peers(entries: Sequence[Entry]) -> tuple[dict[str, float], set[str]
 
 
 def _gap(shares: Sequence[float]) -> float:
-    """How far below a typical host one must be to stand out from the scatter of the better half."""
+    """The share by which a host must fall below a typical one to be a suspect."""
     if len(shares) < _FEWEST_FOR_SCATTER:
         return _LEAST_GAP
     deviation = (1 - float(np.median(shares))) / _QUARTILE_IN_DEVIATIONS
@@ -231,6 +231,7 @@ def _reference(host_sets: set[frozenset[str]]) -> str | None:
 def _note(
     host: str, entries: Sequence[Entry], reference: str | None, suspects: set[str]
 ) -> str | None:
+    """What limits the evidence on a host, such as having run only with suspects."""
     if host == reference:
         return "It is the reference host of every run, so if it is slow, all are."
     partners = [suspects.intersection(entry.hosts) - {host} for entry in entries]

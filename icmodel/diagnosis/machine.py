@@ -24,13 +24,13 @@ _ETHERNET_PORTS = ("roce-10", "roce-25", "roce-50", "roce-100", "roce-200", "roc
 _INFINIBAND_PORTS = ("ib-fdr", "ib-edr", "ib-hdr", "ib-ndr", "ib-xdr")
 
 
-class Chosen(NamedTuple):
-    """A cluster at a run's size, and what was assumed to get it."""
+class Machine(NamedTuple):
+    """The cluster that a run is judged on, at the run's size, and what was assumed to get it."""
 
     cluster: Cluster
     assumption: str | None = None  # None for a cluster that the user gave
     domain_note: str | None = None  # the NVLink domains that the log shows, if they were taken
-    alternatives: tuple[Cluster, ...] = ()  # where its network is a guess
+    alternatives: tuple[Cluster, ...] = ()  # other machines that it could be, if it is a guess
     healthy_peers: int = 0  # runs on other hosts that passed the same test
     port_is_guessed: bool = False  # from the run's own speed, so a slow one would go unnoticed
 
@@ -56,7 +56,7 @@ class Hardware:
     changes: Mapping[str, object] = field(default_factory=dict)  # fields of any cluster
     precedence: Precedence = Precedence.ALWAYS
 
-    def chosen_for(self, run: Benchmark | Unfinished) -> Chosen:
+    def chosen_for(self, run: Benchmark | Unfinished) -> Machine:
         """The machine of one run."""
         cluster = self.cluster
         names_listed_gpu = next(likely_nodes(run.device), None) is not None
@@ -64,13 +64,13 @@ class Hardware:
         if cluster and names_listed_gpu and self.precedence is Precedence.IF_SAME_GPU:
             is_outranked = is_other_gpu(run.device, cluster.gpu)
         if cluster and not is_outranked:
-            return Chosen(self._sized(cluster, run))
+            return Machine(self._sized(cluster, run))
         if not names_listed_gpu:
             if of_port := self._of_one_port(run):
                 return of_port
             if cluster:
                 sized = self._sized(cluster, run)
-                return Chosen(sized, f"The log names no machine, so {describe(sized)} is assumed.")
+                return Machine(sized, f"The log names no machine, so {describe(sized)} is assumed.")
             told = f"Its GPU, {run.device}, is in no listed server" if run.device else None
             raise InputError(
                 f"{told or 'The log does not name its GPU'}. Give the machine that was measured: "
@@ -81,7 +81,7 @@ class Hardware:
         others = self._on_other_networks(assumed)
         provided = [each for each in others if _is_provider_of(run, each)]
         assumed = provided[0] if provided else assumed
-        return Chosen(
+        return Machine(
             assumed,
             Note(
                 f"The log's GPUs are {run.device}, so the machine is assumed to be "
@@ -89,20 +89,20 @@ class Hardware:
                 "machine-assumed",
             ),
             alternatives=(
-                *self._lesser_machines(assumed, run),
+                *self._smaller_machines(assumed, run),
                 *(() if runs.has_info_lines(run) else others),
             ),
         )
 
-    def _of_one_port(self, run: Benchmark | Unfinished) -> Chosen | None:
-        """For a test of a network link, any server with the given port, or one that it fills."""
+    def _of_one_port(self, run: Benchmark | Unfinished) -> Machine | None:
+        """For a test of one NIC port: a generic server with the user's port, or a guessed one."""
         nodes = self.changes.get("nodes") or run.nodes
         if run.collective not in POINT_TO_POINT or run.collective in COPIES:
             return None
         if nodes == 1 and run.collective not in RDMA_TESTS:
             return None
         if network := self.changes.get("network"):
-            return Chosen(Cluster(_any_server(), 2).replace(network=network))
+            return Machine(Cluster(_any_server(), 2).replace(network=network))
         guess = _any_server().network
         if isinstance(run, Benchmark) and not run.is_latency:
             ports = _ports(run)
@@ -115,9 +115,9 @@ class Hardware:
             f"The log does not tell its port's rate, so {describe(cluster)} is assumed. A faster "
             "port at half its rate would look the same: give the network (--network)."
         )
-        return Chosen(cluster, assumption, port_is_guessed=True)
+        return Machine(cluster, assumption, port_is_guessed=True)
 
-    def _lesser_machines(self, assumed: Cluster, run: Benchmark | Unfinished) -> Iterator[Cluster]:
+    def _smaller_machines(self, assumed: Cluster, run: Benchmark | Unfinished) -> Iterator[Cluster]:
         """The smaller servers that the run would fill, and slower ports where none is usual."""
         for cluster in self._possible(run):
             if cluster.ranks_per_node == cluster.server.gpus < assumed.server.gpus:
@@ -152,7 +152,7 @@ class Hardware:
         refusals = []
         for server in likely_nodes(run.device):
             try:
-                possible.append(self._sized(_networked(server, run), run))
+                possible.append(self._sized(_with_network(server, run), run))
             except InputError as error:
                 refusals.append(error)
         if not possible:
@@ -160,7 +160,7 @@ class Hardware:
         return possible
 
     def _sized(self, cluster: Cluster, run: Benchmark | Unfinished) -> Cluster:
-        """At the size that the user gives, or else the log."""
+        """The cluster with the user's changes, at the size that the user or else the log gives."""
         sizes = {name: self.changes[name] for name in self.changes.keys() & _SIZES}
         return runs.launched_on(cluster.replace(**self.changes), run).replace(**sizes)
 
@@ -177,8 +177,8 @@ def _ports(run: Benchmark | Unfinished) -> list[Link]:
     return [as_network(each, "network") for each in ids]
 
 
-def _networked(server: Node | str, run: Benchmark | Unfinished) -> Cluster:
-    """One such server. If it has no usual network, it gets the fastest port that its slot feeds."""
+def _with_network(server: Node | str, run: Benchmark | Unfinished) -> Cluster:
+    """One server. If the run needs a network that it lacks, the fastest that its slot feeds."""
     cluster = Cluster(server)
     spans_nodes = (run.nodes or 1) > 1 or (run.ranks or 1) > cluster.gpus
     if cluster.link or not spans_nodes:
@@ -189,22 +189,22 @@ def _networked(server: Node | str, run: Benchmark | Unfinished) -> Cluster:
 
 @functools.cache
 def _any_server() -> Node:
-    """A server whose slot holds no port back."""
+    """A generic server, whose PCIe slot is fast enough for any port."""
     gpu = accelerator("b300-sxm").replace(id="any", link=None)
     port = as_network("ib-ndr", "network")
     return Node("any server", accelerator=gpu, gpus=1, topology="pcie", network=port, nics=1)
 
 
 def _is_provider_of(run: Benchmark | Unfinished, cluster: Cluster) -> bool:
-    """Whether NCCL's plugin names this network. Its sockets are a fault, and no network."""
+    """Whether the log's libfabric provider is this cluster's RDMA network."""
     network = cluster.link
     if network is None or not transport_of(network).rdma:
         return False
     return any(f"provider is {network.family}" in line.lower() for line in run.evidence)
 
 
-def with_logged_domain(machine: Chosen, run: Benchmark | Unfinished) -> Chosen:
-    """Rack-scale nodes in the NVLink domains that NCCL found, unless the user gave those."""
+def with_logged_domain(machine: Machine, run: Benchmark | Unfinished) -> Machine:
+    """The machine with the NVLink domains that NCCL logged, unless the user gave `domain_gpus`."""
     cluster = machine.cluster
     if cluster.domain_gpus or cluster.ranks_per_domain <= cluster.ranks_per_node:
         return machine
@@ -220,7 +220,7 @@ def with_logged_domain(machine: Chosen, run: Benchmark | Unfinished) -> Chosen:
         return machine
     if domain_gpus % cluster.ranks_per_node:
         return machine
-    return Chosen(
+    return Machine(
         cluster.replace(domain_gpus=domain_gpus),
         machine.assumption,
         domain_note=told,

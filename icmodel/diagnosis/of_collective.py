@@ -18,7 +18,7 @@ from icmodel.core.types import Values
 from icmodel.core.units import MIB
 from icmodel.diagnosis import runs
 from icmodel.diagnosis.causes import HEALTHY_RING, Cause
-from icmodel.diagnosis.expectation import USUAL, Bounds, Expectation, matches
+from icmodel.diagnosis.expectation import USUAL_BOUNDS, Bounds, Expectation, matches
 from icmodel.diagnosis.faults import Fault, possible_faults
 from icmodel.formats.logs import tools
 from icmodel.formats.logs.benchmark import Benchmark, FloatArray
@@ -57,10 +57,10 @@ class _OfCollective(Expectation):
         prediction = predict.collective(name, largest, self.cluster, settings=self.tuning)
         return prediction.explain()
 
-    def excuses(self) -> list[Cause]:
+    def benign_causes(self) -> list[Cause]:
         return [*self._as_a_ring(), *self._in_separate_racks(), *self._from_one_thread()]
 
-    def chosen_causes(self) -> list[Cause]:
+    def causes_in_settings(self) -> list[Cause]:
         costly = self._costly_settings()
         if not costly:
             return []
@@ -88,7 +88,7 @@ class _OfCollective(Expectation):
     def _costly_settings(self) -> dict[str, str]:
         """The variables without which the run would be faster, singly or all together."""
         used = dict(self.tuning.used)
-        if not (used and self.tells.any() and self._speed_with({}) > _COSTLY):
+        if not (used and self.shows_speed.any() and self._speed_with({}) > _COSTLY):
             return {}
         costly = {
             name: value
@@ -104,12 +104,12 @@ class _OfCollective(Expectation):
         )
 
     def _as_a_ring(self) -> Iterator[Cause]:
-        """NCCL prints a forced algorithm, but between two domains it may choose a ring itself."""
+        """NCCL's ring as a benign cause. Between two domains NCCL may choose one, and not say."""
         would_have_told = runs.has_info_lines(self.run) and self.cluster.domains != 2
         if self.tuning.algorithms or would_have_told:
             return
         speed = self._speed_with({**self.tuning.used, "NCCL_ALGO": "Ring"})
-        if speed < USUAL.healthy and matches(self.efficiency / speed):
+        if speed < USUAL_BOUNDS.healthy and matches(self.efficiency / speed):
             yield Cause(
                 name=HEALTHY_RING,
                 evidence=f"A healthy ring gives {show(self.figures[1] * speed, 'bandwidth')} here.",
@@ -118,6 +118,7 @@ class _OfCollective(Expectation):
             )
 
     def _from_one_thread(self) -> Iterator[Cause]:
+        """Launching several GPUs from one thread as a benign cause, which slows small sizes."""
         hides_launches = runs.is_timed_as_a_job(self.run, self.sizes).any()
         if not hides_launches and self.efficiency >= _LEAST_FROM_ONE_THREAD:
             yield Cause(
@@ -128,6 +129,7 @@ class _OfCollective(Expectation):
             )
 
     def _in_separate_racks(self) -> Iterator[Cause]:
+        """Smaller NVLink domains than were assumed as a benign cause, if some size fits the run."""
         cluster = self.cluster
         if not _assumes_domain(self.cluster) or cluster.link is None:
             return
@@ -172,11 +174,11 @@ def _assumes_domain(cluster: Cluster) -> bool:
 def of_collective(run: Benchmark, cluster: Cluster, settings: Settings | None) -> Expectation:
     """What the model expects of a collective on this hardware."""
     name = runs.collective_of(run)
-    other_size = runs.other_size(run, cluster)
+    size_mismatch = runs.size_mismatch(run, cluster)
     try:
         cluster = runs.resized(cluster, run)
     except InputError as error:
-        other_size = other_size or str(error)
+        size_mismatch = size_mismatch or str(error)
     sizes = runs.whole_sizes(run, cluster)
     stated = tuning_of(settings)
     tuning, caveats = usable_tuning(run, cluster, stated)
@@ -187,7 +189,7 @@ def of_collective(run: Benchmark, cluster: Cluster, settings: Settings | None) -
     if (as_a_job := runs.is_timed_as_a_job(run, sizes)).any():
         is_large &= as_a_job
     hides_latency = times >= _LEAST_TIME_OVER_LATENCY * latency
-    contradictions = [other_size, runs.other_gpu(run, cluster), runs.too_fast(run, cluster)]
+    contradictions = [size_mismatch, runs.gpu_mismatch(run, cluster), runs.too_fast(run, cluster)]
     if run.buffers == "host":
         contradictions.append(
             "Its buffers were in host memory, so it tests MPI and not the GPUs' links. "
@@ -198,7 +200,7 @@ def of_collective(run: Benchmark, cluster: Cluster, settings: Settings | None) -
         cluster=cluster,
         sizes=sizes,
         times=times,
-        tells=is_large & hides_latency,
+        shows_speed=is_large & hides_latency,
         bounds=_bounds(cluster),
         bus_factor=float(bus_factor(name, cluster.gpus)),
         contradictions=tuple(filter(None, contradictions)),
@@ -223,9 +225,9 @@ def usable_tuning(
 
 
 def _bounds(cluster: Cluster) -> Bounds:
-    """Beyond what was measured, the model is less sure that a slow run is at fault."""
+    """The verdict's bounds, with a lower one for degraded where few such runs were published."""
     spread = extra_spread(Rates(cluster))
-    return USUAL._replace(degraded=USUAL.degraded * math.exp(-_SPREADS * spread))
+    return USUAL_BOUNDS._replace(degraded=USUAL_BOUNDS.degraded * math.exp(-_SPREADS * spread))
 
 
 def _assumptions(run: Benchmark, cluster: Cluster, tuning: Tuning) -> Iterator[str]:

@@ -16,7 +16,7 @@ from icmodel.core.errors import InputError, Note
 from icmodel.core.types import Values
 from icmodel.diagnosis import runs
 from icmodel.diagnosis.causes import Cause, fault_as_cause
-from icmodel.diagnosis.expectation import USUAL, Bounds, Expectation
+from icmodel.diagnosis.expectation import USUAL_BOUNDS, Bounds, Expectation
 from icmodel.diagnosis.faults import Fault, host_copy_faults, link_faults, lost_access
 from icmodel.formats.logs.benchmark import Benchmark, FloatArray
 from icmodel.formats.logs.matrices import Pair
@@ -43,12 +43,12 @@ _SURELY_FULL_MESH = 4  # GPUs; a larger mesh may leave pairs unlinked, as the DG
 
 @dataclass(frozen=True, kw_only=True, eq=False)
 class _OfCopies(Expectation):
-    """Copies between GPUs, or between a host and its GPUs. Only the worst pair `tells`."""
+    """Copies between GPUs, or between a host and its GPUs. Only the slowest pair is judged."""
 
     lost: str | None = None  # which linked GPUs have no peer access
 
     def comparison(self) -> str:
-        [worst] = np.flatnonzero(self.tells)
+        [worst] = np.flatnonzero(self.shows_speed)
         return f"{super().comparison()} for {pair_name(self.run, int(worst))}, the slowest"
 
     def faults(self) -> list[Fault]:
@@ -62,8 +62,8 @@ class _OfCopies(Expectation):
 
     def explain(self) -> Explanation:
         trace = Recorder()
-        [size] = self.sizes[self.tells]
-        [time] = self.times[self.tells]
+        [size] = self.sizes[self.shows_speed]
+        [time] = self.times[self.shows_speed]
         if self.run.is_latency:
             return Explanation((), "")
         rate = trace.given(size / time, "the rate of a copy between the slowest pair")
@@ -71,7 +71,7 @@ class _OfCopies(Expectation):
         return trace.explanation("", step, step)
 
     def _times_on(self, cluster: Cluster, sizes: FloatArray) -> Values:
-        return _expected_times(self.run, cluster)[self.tells]
+        return _expected_times(self.run, cluster)[self.shows_speed]
 
 
 @dataclass(frozen=True, kw_only=True, eq=False)
@@ -91,7 +91,7 @@ class _OfFailedCopies(_OfCopies):
     def comparison(self) -> str:
         return str(self.lost)
 
-    def chosen_causes(self) -> list[Cause]:
+    def causes_in_settings(self) -> list[Cause]:
         return [fault_as_cause(fault) for fault in self.faults()]
 
     def explain(self) -> Explanation:
@@ -105,12 +105,12 @@ def of_copies(run: Benchmark, cluster: Cluster) -> Expectation:
     lost = _lost_pairs(run, cluster.server)
     times = _expected_times(run, cluster)
     shares = times / run.times
-    counts = _counting(run, lost)
+    counts = _judged_pairs(run, lost)
     worst = np.argmin(np.where(counts, shares, np.inf))
     bounds = _bounds(run, cluster)
     slow = np.flatnonzero(counts & (shares < bounds.healthy))
     contradictions = [
-        runs.other_gpu(run, cluster),
+        runs.gpu_mismatch(run, cluster),
         runs.impossible_speed(run, _fastest_link(run, cluster)),
     ]
     caveats = [_overview(run, slow[np.argsort(shares[slow], stable=True)], int(counts.sum()))]
@@ -134,11 +134,11 @@ def of_copies(run: Benchmark, cluster: Cluster) -> Expectation:
         cluster=cluster,
         sizes=run.sizes if all_copied else np.zeros_like(run.sizes),
         times=times,
-        tells=np.arange(len(times)) == worst,
+        shows_speed=np.arange(len(times)) == worst,
         bounds=bounds,
         contradictions=tuple(filter(None, contradictions)),
         caveats=tuple(caveats),
-        can_surprise=False,
+        warns_if_far_above=False,
         lost=_loss_in_words(run, lost) if lost else None,
     )
 
@@ -151,7 +151,7 @@ def pair_name(run: Benchmark, position: int) -> str:
     return f"{first} {source} to {second} {destination}"
 
 
-def _counting(run: Benchmark, lost: set[Pair]) -> Values:
+def _judged_pairs(run: Benchmark, lost: set[Pair]) -> Values:
     """Which pairs are judged: GPUs that have access or should, and for each GPU its nearest CPU."""
     if run.collective == "peer_copy":
         excused = set(run.pairs_without_access) - lost
@@ -163,7 +163,7 @@ def _counting(run: Benchmark, lost: set[Pair]) -> Values:
 
 
 def _overview(run: Benchmark, slow: Values, pairs: int) -> str:
-    """The slow pairs by name, or else the range of all."""
+    """A sentence that names the slow pairs, or else gives the range of all pairs."""
     kind = "time" if run.is_latency else "bandwidth"
     figures = run.times if run.is_latency else run.algbw
     span = f"{show(figures.min(), kind)} to {show(figures.max(), kind)}"
@@ -202,7 +202,7 @@ def _bounds(run: Benchmark, cluster: Cluster) -> Bounds:
         return host_copy_bounds(cluster)
     if run.is_latency or not _is_direct(run, cluster):
         return _THROUGH_HOST
-    return USUAL if cluster.server.topology == "switch" else _OVER_PCIE
+    return USUAL_BOUNDS if cluster.server.topology == "switch" else _OVER_PCIE
 
 
 def _expected_times(run: Benchmark, cluster: Cluster) -> FloatArray:
@@ -226,7 +226,7 @@ def _expected_times(run: Benchmark, cluster: Cluster) -> FloatArray:
 
 
 def _unlisted_links(run: Benchmark, cluster: Cluster) -> set[Pair]:
-    """The pairs that are faster than PCIe, if a GPU has more of them than the node has links."""
+    """The pairs that are faster than PCIe, if the node's listed links cannot explain them."""
     node = cluster.server
     island_gpus = 1 if node.topology == "pcie" else node.island_gpus
     if run.collective != "peer_copy" or run.is_latency or not (run.peer_to_peer and island_gpus):
@@ -247,7 +247,7 @@ def _linked_rate(cluster: Cluster) -> float:
 
 
 def _lost_pairs(run: Benchmark, node: Node) -> set[Pair]:
-    """The pairs without peer access that this node should give it.
+    """The pairs that lack peer access, though this node should give it to them.
 
     Where only some pairs are linked, those are the pairs of a GPU that reaches no other. If the
     matrix shows no more than half of such a node, the GPU's partners may just be out of sight.
@@ -294,7 +294,7 @@ def _loss_in_words(run: Benchmark, lost: Collection[Pair]) -> str:
 
 
 def _links_in_words(run: Benchmark, links: Collection[Pair]) -> str:
-    """What to say of links that the node does not list."""
+    """A caveat on links that the matrix shows and the node does not list."""
     found = (
         f"Copies among {_named(_ends(links))} are faster than PCIe, so these cards have links that "
         "the node does not list, and the links were not judged."

@@ -13,7 +13,7 @@ from icmodel.core.types import Values
 from icmodel.core.units import KIB
 from icmodel.diagnosis import runs
 from icmodel.diagnosis.causes import Cause
-from icmodel.diagnosis.expectation import USUAL, Bounds, Expectation
+from icmodel.diagnosis.expectation import USUAL_BOUNDS, Bounds, Expectation
 from icmodel.diagnosis.faults import Fault, host_copy_faults, latency_faults, link_faults
 from icmodel.diagnosis.of_copies import host_copy_bounds
 from icmodel.formats.logs.benchmark import RDMA_TESTS, Benchmark, FloatArray
@@ -30,7 +30,7 @@ _SWITCHES = 3  # leaf, spine and leaf
 
 # Estimates. Inside a node, MPI's speed depends on the library more than on the machine.
 _CORE_COPY = 8e9  # bytes/s of one core that copies between two processes
-_FASTEST_CORE_COPY = 200e9  # the same from its caches, and far more
+_FASTEST_CORE_COPY = 200e9  # bytes/s; well above what one core copies even from its caches
 _LATENCY_INSIDE = 3e-6  # seconds
 
 _OF_HOST_COPIES = Bounds(healthy=0.5, degraded=0.0)
@@ -52,12 +52,12 @@ class _OfLink(Expectation):
             return host_copy_faults(is_over_pcie=not has_coherent_host(self.cluster.gpu))
         return link_faults(self.cluster, is_inside=is_inside, buffers=self.run.buffers)
 
-    def excuses(self) -> list[Cause]:
+    def benign_causes(self) -> list[Cause]:
         if self.run.is_latency or not _is_inside_node(self.run, self.cluster):
             return []
         found = []
         port = _port_it_may_have_used(self.run, self.cluster)
-        if port and (self.run.buffers == "host" or self.figures[0] >= USUAL.degraded * port):
+        if port and (self.run.buffers == "host" or self.figures[0] >= USUAL_BOUNDS.degraded * port):
             evidence = f"Between two nodes a healthy NIC gives {show(port, 'bandwidth')}."
             found.append(Cause("a run between two nodes", evidence, _SAY_WHERE, in_log=False))
         if self.run.buffers is None:
@@ -86,7 +86,7 @@ def of_link(run: Benchmark, cluster: Cluster) -> Expectation:
         cluster = cluster.replace(nodes=max(cluster.nodes, 2))
     times = _message_time(run.sizes, run, cluster, SILENT)
     contradictions = [
-        runs.other_gpu(run, cluster),
+        runs.gpu_mismatch(run, cluster),
         runs.impossible_speed(run, _data_rate(run, cluster)),
     ]
     expected = _OfLink(
@@ -94,7 +94,7 @@ def of_link(run: Benchmark, cluster: Cluster) -> Expectation:
         cluster=cluster,
         sizes=run.sizes,
         times=times,
-        tells=run.sizes >= max(_LARGE, run.sizes.max() / 2),
+        shows_speed=run.sizes >= max(_LARGE, run.sizes.max() / 2),
         contradictions=tuple(filter(None, contradictions)),
     )
     if is_inside and run.nodes is None:
@@ -103,13 +103,13 @@ def of_link(run: Benchmark, cluster: Cluster) -> Expectation:
     if run.is_latency:
         bounds = _OF_RDMA_LATENCY if run.collective in RDMA_TESTS else _OF_MPI_LATENCY
         is_inline = run.sizes <= max(_LARGE, run.sizes.min())
-        return replace(expected, tells=is_inline, bounds=bounds, can_surprise=False)
+        return replace(expected, shows_speed=is_inline, bounds=bounds, warns_if_far_above=False)
     if is_inside and run.buffers == "host":
         note = "Its buffers were in host memory, so it tests the host and no link of the GPUs."
-        as_a_port = USUAL.healthy * (_port_it_may_have_used(run, cluster) or 0) / _CORE_COPY
+        as_a_port = USUAL_BOUNDS.healthy * (_port_it_may_have_used(run, cluster) or 0) / _CORE_COPY
         bounds = _OF_HOST_COPIES._replace(healthy=max(_OF_HOST_COPIES.healthy, as_a_port))
         caveats = (*expected.caveats, note)
-        return replace(expected, bounds=bounds, caveats=caveats, can_surprise=False)
+        return replace(expected, bounds=bounds, caveats=caveats, warns_if_far_above=False)
     if is_inside and run.buffers == "mixed":
         return replace(expected, bounds=host_copy_bounds(cluster))
     return expected
@@ -126,7 +126,7 @@ def _data_rate(run: Benchmark, cluster: Cluster) -> float:
 
 
 def _is_inside_node(run: Benchmark, cluster: Cluster) -> bool:
-    """Whether it stayed in one node, or in one rack's NVLink, as it did if it outran the NICs."""
+    """Whether a test stayed in one node, or in one NVLink rack, since it outran all the NICs."""
     if run.collective in RDMA_TESTS:
         return False
     all_nics = cluster.link.bandwidth * cluster.ports_per_node if cluster.link else 0.0
@@ -143,13 +143,13 @@ def _port_it_may_have_used(run: Benchmark, cluster: Cluster) -> float | None:
 
 
 def _devices_per_nic(run: Benchmark, cluster: Cluster) -> int:
-    """A port may show as several devices, each with its own slot. perftest uses one of them."""
+    """The RDMA devices that one port shows as. perftest uses only one of them."""
     listed = tables.rows("nodes").get(cluster.server.id, {})
     return (listed.get("devices_per_nic") or 1) if run.collective in RDMA_TESTS else 1
 
 
 def _message_time(size: Values, run: Benchmark, cluster: Cluster, trace: Trace) -> Values:
-    """A test of bandwidth streams its messages, which hides their latency, except between GPUs."""
+    """Seconds of one message. Streaming hides its latency, except in copies between GPUs."""
     starts_copies = run.buffers != "host" and _is_inside_node(run, cluster)
     return trace(
         "One link",

@@ -59,7 +59,7 @@ def collective_of(run: Benchmark) -> str:
 
 
 def tuning_for(run: Benchmark | Unfinished, settings: Settings | None) -> Tuning:
-    """The variables that a run's log sets, and over them the user's. Unusable logged ones drop."""
+    """The usable variables that a run's log sets, overridden by the user's."""
     logged = {name: value for name, value in run.settings if _is_usable(name, value)}
     if lacks_nvls(run):
         logged.setdefault("NCCL_NVLS_ENABLE", "0")
@@ -132,7 +132,7 @@ def _nic_share(group: Cluster, groups: int) -> float:
 def launched_on(cluster: Cluster, run: Benchmark | Unfinished) -> Cluster:
     """The cluster at the size of the whole job, all of its split groups included."""
     if isinstance(run, Unfinished):
-        return _as_far_as_told(cluster, run)
+        return _sized_for_unfinished(cluster, run)
     if run.collective in POINT_TO_POINT:
         return cluster
     if run.groups > 1:
@@ -141,16 +141,16 @@ def launched_on(cluster: Cluster, run: Benchmark | Unfinished) -> Cluster:
     return resized(cluster, run)
 
 
-def _as_far_as_told(cluster: Cluster, run: Unfinished) -> Cluster:
-    """A log that was cut short may name only some of its hosts."""
+def _sized_for_unfinished(cluster: Cluster, run: Unfinished) -> Cluster:
+    """The cluster at the largest size that a log tells, which may name only some of its hosts."""
     by_ranks = math.ceil((run.ranks or 1) / cluster.ranks_per_node)
     nodes = max(run.nodes or 1, len(run.hosts), by_ranks)
     has_network = cluster.link is not None
     return cluster.replace(nodes=nodes) if nodes > 1 and has_network else cluster
 
 
-def other_size(run: Benchmark, cluster: Cluster) -> str | None:
-    """How the log's ranks or nodes differ from the cluster's."""
+def size_mismatch(run: Benchmark, cluster: Cluster) -> str | None:
+    """A message if the log's ranks or nodes differ from the cluster's."""
     if run.ranks:
         all_ranks = run.ranks * run.groups
         if cluster.gpus not in (run.ranks, all_ranks):
@@ -160,8 +160,8 @@ def other_size(run: Benchmark, cluster: Cluster) -> str | None:
     return None
 
 
-def other_gpu(run: Benchmark | Unfinished, cluster: Cluster) -> str | None:
-    """How the GPU that the log names differs from the cluster's."""
+def gpu_mismatch(run: Benchmark | Unfinished, cluster: Cluster) -> str | None:
+    """A message if the GPU that the log names differs from the cluster's."""
     gpu = cluster.gpu
     if not is_other_gpu(run.device, gpu):
         return None
@@ -173,7 +173,7 @@ def other_gpu(run: Benchmark | Unfinished, cluster: Cluster) -> str | None:
 
 
 def too_fast(run: Benchmark, cluster: Cluster) -> str | None:
-    """How the run beats the links' full data rate, which no algorithm can."""
+    """A message if the run is faster than the links' full data rate allows."""
     sizes = whole_sizes(run, cluster)
     least_times = line_rate_time(collective_of(run), sizes, cluster)
     excess = np.where(sizes >= MIB, least_times / run.times, 0)
@@ -188,7 +188,7 @@ def too_fast(run: Benchmark, cluster: Cluster) -> str | None:
 
 
 def impossible_speed(run: Benchmark, data_rate: float) -> str | None:
-    """How a test of one link is faster than that link's bytes/s, or than any link."""
+    """A message if a test of one link beats its `data_rate` in bytes/s, or any link's latency."""
     if run.is_latency and run.times.min() < _LEAST_LATENCY:
         return f"No link answers in {show(run.times.min(), 'time')}. Check the log's units."
     if run.algbw.max() * _TIMER_SLACK <= data_rate:
@@ -201,5 +201,5 @@ def impossible_speed(run: Benchmark, data_rate: float) -> str | None:
 
 
 def is_timed_as_a_job(run: Benchmark, sizes: FloatArray) -> NDArray[np.bool_]:
-    """Which sizes a job would see as the run did. A job has a process for each GPU."""
+    """Which sizes are timed as in a real job, which has a process for each GPU."""
     return (sizes >= _HIDES_LAUNCHES) | (run.gpus_per_thread == 1)

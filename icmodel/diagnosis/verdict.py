@@ -19,9 +19,9 @@ from icmodel.diagnosis.causes import (
     likely_causes,
     wrong_results,
 )
-from icmodel.diagnosis.expectation import NOT_NCCL, USUAL, Expectation, matches
+from icmodel.diagnosis.expectation import NOT_NCCL, USUAL_BOUNDS, Expectation, matches
 from icmodel.diagnosis.faults import possible_faults
-from icmodel.diagnosis.machine import Chosen, with_logged_domain
+from icmodel.diagnosis.machine import Machine, with_logged_domain
 from icmodel.diagnosis.of_collective import of_collective
 from icmodel.diagnosis.of_copies import of_copies
 from icmodel.diagnosis.of_link import of_link
@@ -31,7 +31,7 @@ from icmodel.formats.logs.tools import hccl
 from icmodel.formats.logs.unfinished import Unfinished
 
 _DEGRADED_AT_ANY_SIZE = 0.1  # no healthy sweep is this slow even at its small sizes
-_SURPRISING = 1.3
+_FAR_ABOVE = 1.3
 
 
 class _Finding(NamedTuple):
@@ -42,11 +42,11 @@ class _Finding(NamedTuple):
     notes: tuple[str, ...] = ()
 
 
-def judge(run: Benchmark | Unfinished, machine: Chosen, settings: Settings | None) -> Diagnosis:
+def judge(run: Benchmark | Unfinished, machine: Machine, settings: Settings | None) -> Diagnosis:
     """The diagnosis of one run."""
     machine = with_logged_domain(machine, run)
     if isinstance(run, Unfinished):
-        return _of_lines_alone(run, machine, settings)
+        return _judge_without_table(run, machine, settings)
     expected = _expectation(run, machine.cluster, settings)
     by_figures = _judge_figures(expected)
     final = _weigh_causes(expected, by_figures.verdict, machine)
@@ -63,7 +63,7 @@ def judge(run: Benchmark | Unfinished, machine: Chosen, settings: Settings | Non
         *expected.caveats,
         *([NOT_NCCL] if ignores_settings else []),
         *by_figures.notes,
-        *_oddities(expected, by_figures.verdict),
+        *_curve_notes(expected, by_figures.verdict),
         *final.notes,
     )
     causes = (wrong_results(run.wrong), *final.causes) if run.wrong else final.causes
@@ -89,15 +89,15 @@ def _expectation(run: Benchmark, cluster: Cluster, settings: Settings | None) ->
     return of_collective(run, cluster, settings)
 
 
-def _of_lines_alone(run: Unfinished, machine: Chosen, settings: Settings | None) -> Diagnosis:
-    """With no figures, only a fault that slows every run makes one degraded."""
+def _judge_without_table(run: Unfinished, machine: Machine, settings: Settings | None) -> Diagnosis:
+    """The diagnosis of a log with no table. Only a conclusive logged fault makes it degraded."""
     cluster = machine.cluster
     as_run = tuned(cluster, tuning_of(settings))
     logged = [fault for fault in possible_faults(as_run, run.evidence) if fault.logged]
     causes = [fault_as_cause(fault) for fault in logged]
     if run.failure:
         causes.append(failed_run(run.failure))
-    contradictions = tuple(filter(None, [runs.other_gpu(run, cluster)]))
+    contradictions = tuple(filter(None, [runs.gpu_mismatch(run, cluster)]))
     is_degraded = any(fault.conclusive for fault in logged)
     note = "Without a table, only the log's own lines are judged."
     return Diagnosis(
@@ -123,7 +123,7 @@ def _judge_figures(expected: Expectation) -> _Finding:
     if expected.cluster.gpus == 1 and run.collective not in POINT_TO_POINT:
         note = "One rank sends nothing, so this run says nothing about the interconnect."
         return _Finding("inconclusive", notes=(note,))
-    if not expected.tells.any():
+    if not expected.shows_speed.any():
         note = "No size is large enough to show the bandwidth. Run again up to 1 GiB or more."
         is_far_too_slow = efficiency < _DEGRADED_AT_ANY_SIZE and run.sizes.max() >= MIB
         return _Finding("degraded" if is_far_too_slow else "inconclusive", notes=(note,))
@@ -131,7 +131,7 @@ def _judge_figures(expected: Expectation) -> _Finding:
         return _Finding("healthy")
     if efficiency < expected.bounds.degraded:
         return _Finding("degraded")
-    if efficiency < USUAL.degraded:
+    if efficiency < USUAL_BOUNDS.degraded:
         note = (
             "Too few healthy runs like this were published to call it degraded. Compare it with a "
             "smaller run, or with your other machines."
@@ -140,27 +140,27 @@ def _judge_figures(expected: Expectation) -> _Finding:
     return _Finding("inconclusive")
 
 
-def _oddities(expected: Expectation, verdict: str) -> list[str]:
+def _curve_notes(expected: Expectation, verdict: str) -> list[str]:
     """Notes on a curve that falls at its end, or lies far above the model."""
     run = expected.run
     notes = []
     largest = np.argmax(run.sizes)
     best = np.argmax(run.algbw)
     is_sweep = not (run.is_latency or run.pairs or run.buffers == "host")
-    if is_sweep and run.algbw[largest] < USUAL.degraded * run.algbw[best]:
+    if is_sweep and run.algbw[largest] < USUAL_BOUNDS.degraded * run.algbw[best]:
         remaining = run.algbw[largest] / run.algbw[best]
         notes.append(
             f"From {show(run.sizes[best], 'size')} to {show(run.sizes[largest], 'size')} "
             f"the bandwidth falls to {show(remaining, 'share')}, which a healthy one does not."
         )
-    if verdict == "healthy" and expected.can_surprise and expected.efficiency > _SURPRISING:
+    if verdict == "healthy" and expected.warns_if_far_above and expected.efficiency > _FAR_ABOVE:
         notes.append(
             "This is well above what the model expects. Check that the cluster is the right one."
         )
     return notes
 
 
-def _weigh_causes(expected: Expectation, verdict: str, machine: Chosen) -> _Finding:
+def _weigh_causes(expected: Expectation, verdict: str, machine: Machine) -> _Finding:
     """The verdict once the contradictions and the log's own lines are counted, with its causes."""
     run = expected.run
     if expected.contradictions:  # the curve is of another cluster, so only the log can tell
@@ -168,7 +168,7 @@ def _weigh_causes(expected: Expectation, verdict: str, machine: Chosen) -> _Find
         is_slow = expected.efficiency < expected.bounds.healthy
         causes = tuple(map(fault_as_cause, logged)) if is_slow else ()
         return _Finding("degraded" if run.wrong else "inconclusive", causes)
-    chosen = tuple(expected.chosen_causes())
+    chosen = tuple(expected.causes_in_settings())
     if verdict == "healthy" and expected.leaves_links_out():
         note = "The log's settings turn links off, so this run says nothing about those."
         return _Finding("inconclusive", chosen, notes=(note,))
@@ -181,15 +181,15 @@ def _weigh_causes(expected: Expectation, verdict: str, machine: Chosen) -> _Find
     if any(fault.logged and fault.conclusive for fault in faults):
         return _Finding("degraded", (*found, *chosen))
     in_log = [cause for cause in found if cause.in_log]
-    if not expected.tells.any() and verdict != "degraded":
+    if not expected.shows_speed.any() and verdict != "degraded":
         return _Finding(verdict, tuple(in_log))
-    excuses = expected.excuses()
+    benign_causes = expected.benign_causes()
     if machine.healthy_peers > 1:
-        excuses = [each for each in excuses if each.name != HEALTHY_RING]
+        benign_causes = [each for each in benign_causes if each.name != HEALTHY_RING]
     if not machine.healthy_peers:
-        excuses += _on_other_networks(expected, machine)
-    if excuses and not (in_log or run.wrong):
-        return _Finding("inconclusive", (*excuses, *found, *chosen))
+        benign_causes += _other_machine_causes(expected, machine)
+    if benign_causes and not (in_log or run.wrong):
+        return _Finding("inconclusive", (*benign_causes, *found, *chosen))
     if len(found) > 1 and not in_log and run.collective not in POINT_TO_POINT:
         note = "The curve alone cannot separate these causes. Try each check."
         if run.tool != hccl.FORMAT.tool and not runs.has_info_lines(run):
@@ -198,8 +198,8 @@ def _weigh_causes(expected: Expectation, verdict: str, machine: Chosen) -> _Find
     return _Finding(verdict, (*found, *chosen))
 
 
-def _on_other_networks(expected: Expectation, machine: Chosen) -> list[Cause]:
-    """The first other server with these GPUs on which the run would be healthy."""
+def _other_machine_causes(expected: Expectation, machine: Machine) -> list[Cause]:
+    """A cause that names the first alternative machine on which the run would be healthy."""
     for other in machine.alternatives:
         speed = expected.efficiency_of(other)
         if matches(expected.efficiency / speed):

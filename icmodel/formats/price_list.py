@@ -232,7 +232,7 @@ def _prices(
 
 
 def _on_blanks(items: list[str]) -> list[str]:
-    """A caveat on those of the items without a quote for which the tables have a price."""
+    """A caveat that names the items left blank, whose listed prices therefore stand."""
     listed = [item for item in dict.fromkeys(items) if tables.price(item) is not None]
     if not listed:
         return []
@@ -330,7 +330,7 @@ def _is_of_money(words: set[str]) -> bool:
 
 
 def _standing(words: set[str]) -> int:
-    """How far a price is from what will be paid: net, unspecified, street and list, from 0."""
+    """How far a heading is from the price paid: 0 net, 1 unspecified, 2 street and 3 list."""
     if words & _OF_NET_PRICES or (words & _OF_DISCOUNTS and "before" not in words):
         return 0
     return 3 if words & _OF_LIST_PRICES else 2 if "street" in words else 1

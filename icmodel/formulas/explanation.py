@@ -40,7 +40,7 @@ class Term(Expression):
         return Quantity(self.symbol, self.kind, self.meaning).show(self.value)
 
     def is_same_as(self, other: "Term") -> bool:
-        """Whether one symbol can stand for both."""
+        """Whether two terms have the same meaning and value, so that one symbol serves both."""
         return self.meaning == other.meaning and np.array_equal(self.value, other.value)
 
 

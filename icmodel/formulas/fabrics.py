@@ -24,7 +24,7 @@ def uplink_count(downlinks: Values, oversubscription: Values) -> Values:
 
 @formula("L", "count")
 def leaf_count(endpoints: Values, rails: Values, endpoints_per_leaf: Values) -> Values:
-    """Each rail has leaves of its own."""
+    """The leaves of a plane, in which each rail has leaves of its own."""
     return rails * ceil(ceil(endpoints / rails) / endpoints_per_leaf)
 
 

@@ -1,1 +1,1 @@
-"""Tables, the parts that they describe, and clusters of those parts, as plain data."""
+"""Links, accelerators, nodes, NICs and switches: from the tables, or built by the user."""

@@ -24,7 +24,7 @@ class Card(NamedTuple):
     power: float
 
     def ports_for(self, network: Link) -> int:
-        """The ports that carry a link together. One too fast for the whole card is left whole."""
+        """The ports that carry a link together; 1 for a link that is too fast for the card."""
         if network.bandwidth > self.bandwidth:
             return 1
         return math.ceil(network.bandwidth / self.port_bandwidth)

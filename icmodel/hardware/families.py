@@ -46,7 +46,7 @@ class Transport(Family):
     usual_mtu: int
     routing: str
     host_limit: float | None  # of one NIC, where the CPU moves the bytes
-    tuned_host_limit: float | None  # the same with several of NCCL's socket threads
+    tuned_host_limit: float | None  # that limit with several of NCCL's socket threads
     send_channel: float | None  # what one channel of a send moves, if not the fitted rate
     staff: float
     rdma: bool

@@ -218,7 +218,7 @@ def downlinks(ports: int, oversubscription: float) -> int:
 
 @functools.lru_cache(maxsize=128)
 def usual_switch(network: Link) -> Switch:
-    """A network's usual switch. One faster than any product gets as many ports, unpriced."""
+    """A network's usual switch. A link faster than any listed switch gets an unpriced one."""
     listed = switch(usual(network, "switch"))
     if network.bandwidth <= listed.port_bandwidth:
         return listed

@@ -38,6 +38,8 @@ _UNLIMITED = 1e18
 
 
 class _Step(NamedTuple):
+    """The figures of one step, as the trace returned them."""
+
     time: Values
     ratio: Values
     overhead: Values
@@ -76,12 +78,12 @@ class DataParallel(Drawable):
     @property
     def compute_time(self) -> Floats:
         """Seconds of each GPU's compute."""
-        return units.floats(self._compute_alone / self._sharers)
+        return units.floats(self._compute_alone / self._work_divisor)
 
     @property
     def input_time(self) -> Floats:
         """Seconds of each GPU's data loading."""
-        return units.floats(self._input_alone / self._sharers)
+        return units.floats(self._input_alone / self._work_divisor)
 
     @property
     def communication_time(self) -> Floats:
@@ -257,8 +259,8 @@ class DataParallel(Drawable):
         return self._step(SILENT, **self._inputs(SILENT), communication=self.communication_time)
 
     @property
-    def _sharers(self) -> Values:
-        """The GPUs among which one GPU's work is shared out."""
+    def _work_divisor(self) -> Values:
+        """What one GPU's work is divided by: the GPUs in strong scaling, and 1 in weak scaling."""
         return self.all_reduce.gpus if self._shares_the_work else 1
 
     @property
@@ -266,7 +268,7 @@ class DataParallel(Drawable):
         """Seconds of the overhead that the user gave, if any."""
         if self._overhead_share is None:
             return self._overhead
-        return self._overhead_share * self._compute_alone / self._sharers
+        return self._overhead_share * self._compute_alone / self._work_divisor
 
     def _inputs(self, trace: Trace) -> dict[str, Values]:
         return {
@@ -289,8 +291,9 @@ class DataParallel(Drawable):
         input_time: Values,
         has_input: Values = False,
     ) -> _Step:
-        sharers = trace.factor(self._sharers, "GPUs that share the work", "p_share")
-        compute = compute_time / sharers
+        """The step's equations, on numbers or on the terms of a trace."""
+        divisor = trace.factor(self._work_divisor, "GPUs that share the work", "p_share")
+        compute = compute_time / divisor
         period = trace.factor(self.sync.period, "steps from one sync to the next", "k_sync")
         exposed = trace(
             "Exposed communication",
@@ -309,7 +312,7 @@ class DataParallel(Drawable):
             parts |= {"communication_time": communication, "overlap": overlap}
         else:
             parts |= {"communication_time": exposed, "overlap": 0.0}
-        time = trace("Step time", formulas.step_time, input_time=input_time / sharers, **parts)
+        time = trace("Step time", formulas.step_time, input_time=input_time / divisor, **parts)
         if has_input or np.any(self._input_alone):
             ratio = trace.step("Acceleration ratio", "R", "share", compute / time)
         else:
@@ -427,7 +430,7 @@ def data_parallel(
 def _size_and_compute(
     gradient_size: Size | None, compute_time: Time | None, cluster: Cluster, workload: str | None
 ) -> tuple[Values, Values]:
-    """The bytes and the seconds that a user gave, or else those of the workload."""
+    """The gradients' bytes and the compute's seconds: the user's, or else the workload's."""
     if workload is not None:
         usual_size, usual_time = preset(workload, cluster)
         gradient_size = usual_size if gradient_size is None else gradient_size
@@ -521,7 +524,7 @@ def required_bandwidth(
 
 
 class Needed(NamedTuple):
-    """The bytes/s that a node needs, and where that holds only if the gradients go as one."""
+    """The bytes/s that a node needs, and whether that takes gradients sent as one message."""
 
     bandwidth: Floats
     needs_larger_buckets: Values
@@ -575,6 +578,7 @@ def limit_at_any_rate(size: float, cluster: Cluster) -> str:
 
 
 def _check_within_reach(size: Values, shortest: Values, budget: Values, cluster: Cluster) -> None:
+    """Refuse a target whose communication budget even infinitely fast links exceed."""
     shortest, allowed, sizes = np.broadcast_arrays(shortest, budget, size)
     if np.all(shortest <= allowed):
         return

@@ -12,7 +12,7 @@ from icmodel.core.errors import InputError, Note, instance, shown
 from icmodel.core.inputs import Input
 from icmodel.core.results import Drawable
 from icmodel.formulas.explanation import Explanation
-from icmodel.jobs.measured_step import NOTHING, SLOW, MeasuredStep
+from icmodel.jobs.measured_step import FAULT_SLOWDOWN, NEGLIGIBLE_GAIN, MeasuredStep
 from icmodel.jobs.overhead import without_overhead
 from icmodel.jobs.profile import Profile, profile_caveats
 from icmodel.jobs.traffic import Traffic
@@ -76,7 +76,7 @@ class Job(Drawable, Input):
 
     @property
     def exposed_time(self) -> float:
-        """Seconds of those during which it computes nothing."""
+        """Seconds of a step that a rank spends in collectives while it computes nothing."""
         return self.profile.exposed_time if self.profile else self._step.exposed
 
     @property
@@ -127,7 +127,9 @@ class Job(Drawable, Input):
         ):
             usual = None if each.size is None else float(seconds / each.per_step)
             slowdown = each.time / usual if each.time is not None and usual else None
-            is_slow = None if slowdown is None or has_waits else bool(slowdown > SLOW * high)
+            is_slow = (
+                None if slowdown is None or has_waits else bool(slowdown > FAULT_SLOWDOWN * high)
+            )
             group = each.group or self.cluster.gpus
             rows.append(
                 (
@@ -156,7 +158,7 @@ class Job(Drawable, Input):
         """What faster links could gain, in a sentence or two."""
         limit = self.limit
         least, most = (self.step_time / end - 1 for end in reversed(limit.interval))
-        if most < NOTHING:
+        if most < NEGLIGIBLE_GAIN:
             text = "A faster link would gain nothing."
         else:
             text = (

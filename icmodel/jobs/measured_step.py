@@ -17,15 +17,15 @@ from icmodel.jobs.profile import Profile
 from icmodel.jobs.traffic import Traffic
 from icmodel.jobs.transfers import Expected
 
-NOTHING = 0.01  # a gain that no user would notice
-SLOW = 1.5  # times the upper end of the expected range, from which transfers point to a fault
+NEGLIGIBLE_GAIN = 0.01  # a gain that no user would notice
+FAULT_SLOWDOWN = 1.5  # times the upper end of the expected time, which suggests a fault
 
-_FASTEST = 2  # times the expected speed, beyond which a typed step contradicts its traffic
+_MOST_OVER_EXPECTED_SPEED = 2  # a step that needs faster traffic than this is refused
 
 
 @dataclass(frozen=True, eq=False)
 class MeasuredStep:
-    """The fields of a `Job`. Its arrays have an item for each kind of traffic."""
+    """A `Job`'s step, divided up. Each array has an item for each kind of traffic."""
 
     cluster: Cluster
     step_time: float
@@ -35,13 +35,18 @@ class MeasuredStep:
     profile: Profile | None
 
     def check_traffic_fits(self) -> None:
-        """Refuse typed traffic, or compute, that cannot have run in the step."""
+        """Refuse traffic or compute that cannot have fitted into the measured step."""
         if (self.compute_time or 0) > self.step_time:
             raise InputError("compute_time cannot be longer than the step.", field="compute_time")
-        least = np.where(self.is_typed, self.as_given / _FASTEST, self.as_given).sum()
+        least = np.where(
+            self.is_untimed,
+            self.measured_or_expected / _MOST_OVER_EXPECTED_SPEED,
+            self.measured_or_expected,
+        ).sum()
         if self.profile is None and least > self.step_time:
+            alone = show(self.measured_or_expected.sum(), "time")
             raise InputError(
-                f"step_time: this traffic alone takes about {show(self.as_given.sum(), 'time')} on "
+                f"step_time: this traffic alone takes about {alone} on "
                 f"{describe(self.cluster)}, and the step only {show(self.step_time, 'time')}. "
                 "Check its sizes and counts, and the cluster's network.",
                 "traffic-exceeds-step",
@@ -49,40 +54,42 @@ class MeasuredStep:
             )
 
     @functools.cached_property
-    def is_typed(self) -> Values:
-        """Where no time was measured."""
+    def is_untimed(self) -> Values:
+        """Which kinds of traffic have no measured time."""
         return np.array([each.time is None for each in self.traffic], dtype=bool)
 
     @functools.cached_property
     def is_unsized(self) -> Values:
-        """Where the size is unknown."""
+        """Which kinds of traffic have no known size."""
         return np.array([each.size is None for each in self.traffic], dtype=bool)
 
     @functools.cached_property
     def sizes(self) -> Values:
-        """Bytes; where they are unknown, the most that they could be."""
+        """Bytes of each kind of traffic. An unknown size is the largest that fits its time."""
         return transfers.largest_sizes(self.traffic, self.cluster)
 
     @functools.cached_property
     def expected(self) -> Expected:
-        """What the cluster should give."""
+        """The seconds that the model predicts for each kind of traffic on the job's cluster."""
         return transfers.expected(self.traffic, self.sizes, self.cluster)
 
     @functools.cached_property
-    def as_given(self) -> Values:
-        """Seconds in a step: measured where they were, and otherwise expected."""
+    def measured_or_expected(self) -> Values:
+        """Seconds of each kind of traffic in a step: measured if known, and otherwise predicted."""
         measured = np.array([each.per_step * (each.time or 0.0) for each in self.traffic])
-        return np.where(self.is_typed, self.expected.seconds, measured)
+        return np.where(self.is_untimed, self.expected.seconds, measured)
 
     @functools.cached_property
     def seconds(self) -> Values:
         """Seconds of transfer in the measured step, less what is likely to be waiting."""
-        likely = np.minimum(self.as_given, self.expected.seconds)
-        return self.fitted_in(np.where(self.has_waits & ~self.is_unsized, likely, self.as_given))
+        likely = np.minimum(self.measured_or_expected, self.expected.seconds)
+        return self.scaled_to_step(
+            np.where(self.has_waits & ~self.is_unsized, likely, self.measured_or_expected)
+        )
 
     @functools.cached_property
     def has_waits(self) -> Values:
-        """Where a traced time may include a wait. Sends are not matched across the ranks."""
+        """Which traced times may include waiting. Sends always may: ranks cannot match them."""
         is_send = np.array([each.collective == "send_recv" for each in self.traffic], dtype=bool)
         return (is_send | self.profile.includes_waiting) if self.profile else is_send & False
 
@@ -93,32 +100,34 @@ class MeasuredStep:
         return min(known or 0.0, self.step_time)
 
     @functools.cached_property
-    def is_filled(self) -> bool:
-        """Whether typed traffic takes so much of the step that the compute cannot be told."""
-        typed = float(self.as_given[self.is_typed].sum())
+    def traffic_fills_step(self) -> bool:
+        """Whether untimed traffic takes so much of the step that the compute cannot be inferred."""
+        untimed = float(self.measured_or_expected[self.is_untimed].sum())
         is_open = self.compute_time is None and self.window is None
-        return is_open and typed * (1 + _usual_error()) > self.step_time
+        return is_open and untimed * (1 + _usual_error()) > self.step_time
 
     def overlaps(self, if_unknown: float = 0.0) -> Values:
-        """The shares that compute can hide. Where one GPU's compute is known, it tells the rest."""
+        """The share of each kind that compute can hide. `compute_time` implies any not stated."""
         stated = np.array([each.overlap or 0.0 for each in self.traffic])
         is_unknown = np.array([each.overlap is None for each in self.traffic], dtype=bool)
-        if self.compute_time is not None and (unknown := self.as_given[is_unknown].sum()):
-            excess = ((1 - stated) * self.as_given).sum() - self._beyond_compute
+        if self.compute_time is not None and (
+            unknown := self.measured_or_expected[is_unknown].sum()
+        ):
+            excess = ((1 - stated) * self.measured_or_expected).sum() - self._time_beyond_compute
             if_unknown = float(np.clip(min(excess, self.compute_time) / unknown, 0, 1))
         return np.where(is_unknown, if_unknown, stated)
 
-    def fitted_in(self, seconds: Values, error: float | None = None) -> Values:
+    def scaled_to_step(self, seconds: Values, error: float | None = None) -> Values:
         """The seconds, with those that are only expected scaled to fit into the measured step.
 
         Where one GPU's compute is known, they make up what is left of the step. Otherwise the rest
         of the step is taken to be no less than the model's `error` on them, which hides it.
         """
-        typed = float(seconds[self.is_typed].sum())
-        if not typed:
+        untimed = float(seconds[self.is_untimed].sum())
+        if not untimed:
             return seconds * min(self.step_time / max(seconds.sum(), 1e-30), 1.0)
         if self.compute_time is None:
-            exposed = float(((1 - self.overlaps()) * seconds)[self.is_typed].sum())
+            exposed = float(((1 - self.overlaps()) * seconds)[self.is_untimed].sum())
             room = self.step_time / (1 + (_usual_error() if error is None else error))
             share = min(room / max(exposed, 1e-30), 1.0)
         else:
@@ -126,14 +135,16 @@ class MeasuredStep:
             window = self.window_for(seconds, overlaps)
             never_hidden = float(((1 - overlaps) * seconds).sum())
             share = min(
-                (self._beyond_compute + window) / seconds.sum(),
-                self._beyond_compute / never_hidden if never_hidden > 1e-12 * typed else np.inf,
-                1.0 if self._beyond_compute == 0 else float(self.expected.high.max()),
+                (self._time_beyond_compute + window) / seconds.sum(),
+                self._time_beyond_compute / never_hidden
+                if never_hidden > 1e-12 * untimed
+                else np.inf,
+                1.0 if self._time_beyond_compute == 0 else float(self.expected.high.max()),
             )
-        return np.where(self.is_typed, seconds * min(share, self.step_time / typed), seconds)
+        return np.where(self.is_untimed, seconds * min(share, self.step_time / untimed), seconds)
 
     def window_for(self, seconds: Values, overlaps: Values) -> float:
-        """The most that compute can hide, if the measured traffic took these seconds."""
+        """The most seconds that compute can hide, if the measured traffic took `seconds`."""
         if self.window is not None:
             return self.window
         hideable = float((overlaps * seconds).sum())
@@ -144,19 +155,21 @@ class MeasuredStep:
             (in_reach * seconds).sum() / overlapped if overlapped else max(in_reach, default=0)
         )
         if self.compute_time is not None:
-            must_hide = min(seconds.sum() - self._beyond_compute, hideable, self.compute_time)
+            must_hide = min(seconds.sum() - self._time_beyond_compute, hideable, self.compute_time)
             is_inferred = any(each.overlap is None for each in self.traffic)
             return float(max(share * self.compute_time, must_hide * is_inferred))
-        compute = max(self.step_time - seconds.sum() + hideable, 0.0)  # if all of that hides
+        compute = max(self.step_time - seconds.sum() + hideable, 0.0)  # if all hideable is hidden
         if share < 1 and share * compute < hideable:
             compute = max(self.step_time - seconds.sum(), 0.0) / (1 - share)
-        return float(share * min(compute, self.step_time / 2 if self.is_filled else np.inf))
+        return float(
+            share * min(compute, self.step_time / 2 if self.traffic_fills_step else np.inf)
+        )
 
     @functools.cached_property
-    def _beyond_compute(self) -> float:
-        """The seconds of the step that one GPU's compute and the usual overhead leave."""
+    def _time_beyond_compute(self) -> float:
+        """The measured step less one GPU's compute and the usual overhead, in seconds."""
         compute = self.compute_time or 0.0
-        period = min((each.every for each in self.traffic), default=1)  # between waits
+        period = min((each.every for each in self.traffic), default=1)  # steps between syncs
         overhead = float(usual_overhead(compute * period, self.cluster.gpus)) / period
         return max(self.step_time - compute - overhead, 0)
 
@@ -189,7 +202,7 @@ class MeasuredStep:
                 "overlap",
                 Weight.DECISIVE,
             )
-        if self.is_filled:
+        if self.traffic_fills_step:
             yield Note(
                 "This traffic should take nearly all of the step, so what a faster link would "
                 "leave is a guess. Give the step of one GPU alone as compute_time.",
@@ -198,9 +211,9 @@ class MeasuredStep:
                 Weight.DECISIVE,
             )
         usual = self.expected.seconds
-        is_slow = (self.seconds > SLOW * self.expected.high * usual) & (usual > 0)
+        is_slow = (self.seconds > FAULT_SLOWDOWN * self.expected.high * usual) & (usual > 0)
         is_slow &= ~self.has_waits
-        if (self.seconds - usual)[is_slow].sum() > NOTHING * self.step_time:
+        if (self.seconds - usual)[is_slow].sum() > NEGLIGIBLE_GAIN * self.step_time:
             times = self.seconds[is_slow].sum() / usual[is_slow].sum()
             yield Note(
                 f"Some transfers take {show(times)} times what this hardware should give. Check "

@@ -11,7 +11,7 @@ from icmodel.formulas.trace import SILENT, Trace
 def usual_overhead(
     compute_time: Values, gpus: Values, trace: Trace = SILENT, constants: Constants | None = None
 ) -> Values:
-    """Seconds, as fitted to the published runs."""
+    """Seconds that stragglers and host work add to a step, as fitted to the published runs."""
     return trace(
         "Stragglers and host work",
         formulas.scaling_overhead,
@@ -23,7 +23,7 @@ def usual_overhead(
 
 
 def without_overhead(seconds: Values, gpus: int, constants: Constants | None = None) -> Values:
-    """The compute that takes so many seconds together with its `usual_overhead`."""
+    """The seconds of compute in a step of `seconds` that includes its `usual_overhead`."""
     per_root = np.sqrt(_jitter(SILENT, constants)) * np.log2(gpus)
     return ((np.sqrt(per_root**2 + 4 * seconds) - per_root) / 2) ** 2
 

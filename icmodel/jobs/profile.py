@@ -9,7 +9,7 @@ from icmodel.core.errors import Note, Weight, flag
 from icmodel.core.inputs import Input
 from icmodel.hardware.devices import is_other_gpu
 
-_LAGGING = 1.05  # times the marked step, for which the GPU is busy
+_LAGGING_GPU = 1.05  # the GPU's busy time over the marked step, from which it lags its host
 
 
 @dataclass(frozen=True, repr=False, kw_only=True)
@@ -92,7 +92,7 @@ def profile_caveats(profile: Profile | None, cluster: Cluster, step_time: float)
             "cluster-resized",
             "nodes",
         )
-    if profile.compute_time + profile.exposed_time > _LAGGING * step_time:
+    if profile.compute_time + profile.exposed_time > _LAGGING_GPU * step_time:
         yield Note(
             "The GPU ran behind its host, so the steps that the profiler marks are too short. "
             "Record more steps, or call `torch.cuda.synchronize()` at the end of each.",

@@ -15,7 +15,7 @@ from icmodel.core import files
 from icmodel.core.errors import InputError, callback, naming, shown
 from icmodel.formats.profiles.timeline import Summary, Timed, read_summary
 from icmodel.jobs.job import Job
-from icmodel.jobs.measured_step import NOTHING
+from icmodel.jobs.measured_step import NEGLIGIBLE_GAIN
 from icmodel.jobs.profile import Profile
 from icmodel.jobs.traffic import Traffic
 
@@ -23,7 +23,7 @@ MOST_TRACES = 20_000
 
 _TRACE_FILE = re.compile(r"(?i)\.json(\.gz|\.xz)?$")
 _UNEVEN = ("all_to_all", "send_recv")  # whose sizes differ from rank to rank
-_CLASSES_PER_DOUBLING = 4  # of sizes that count as one kind of traffic
+_CLASSES_PER_DOUBLING = 4  # sizes in one class count as one kind of traffic
 
 
 def read_profile(
@@ -125,7 +125,7 @@ def _paths(pattern: str) -> list[str]:
 
 
 class _Ranks:
-    """What the ranks have in common. It keeps one rank's collectives, and the others' times."""
+    """The ranks' traces, merged. It keeps one rank's collectives, and all ranks' times."""
 
     def __init__(self) -> None:
         self._communication: dict[int, float] = {}  # seconds a step, by rank
@@ -136,7 +136,7 @@ class _Ranks:
         self._last_to_arrive: Summary | None = None
 
     def add(self, summary: Summary) -> None:
-        """Take one more rank."""
+        """Merge in one more rank's trace."""
         rank = len(self._communication) if summary.rank is None else summary.rank
         first = self._last_to_arrive
         if rank in self._communication or (first and first.world_size != summary.world_size):
@@ -158,6 +158,7 @@ class _Ranks:
             self._lines_up = False
 
     def _match(self, group: Hashable, calls: Sequence[Timed]) -> None:
+        """Keep each call's shortest time so far, if this rank made the same calls as its group."""
         signature = hash(tuple(map(_signature, calls)))
         seconds = np.array([each.seconds for each in calls])
         if self._signatures.setdefault(group, signature) == signature:
@@ -201,15 +202,15 @@ class _Ranks:
         seconds = self._communication
         rank = min(seconds, key=seconds.__getitem__)
         lead = float(np.mean(list(seconds.values()))) - seconds[rank]
-        return rank if self._lines_up and lead > NOTHING * step_time else None
+        return rank if self._lines_up and lead > NEGLIGIBLE_GAIN * step_time else None
 
     def _transfers(self, group: Hashable) -> Any:
-        """The seconds of each call of a group, in the slowest of the groups that run the same."""
+        """Seconds of each call of a process group, in the slowest group with the same calls."""
         own = self._signatures[group]
         return np.max([self._shortest[x] for x, its in self._signatures.items() if its == own], 0)
 
     def _traffic(self, summary: Summary, gpus: int) -> list[Traffic]:
-        """Like collectives as one kind, with their mean size and transfer."""
+        """A rank's collectives, with similar ones merged at their mean size and transfer time."""
         kinds = defaultdict(list)
         for group, calls in _by_group(summary).items():
             shortest = self._transfers(group) if self._lines_up else [x.seconds for x in calls]
@@ -256,6 +257,7 @@ def _by_group(summary: Summary) -> dict[Hashable, list[Timed]]:
 
 
 def _signature(timed: Timed) -> tuple[object, ...]:
+    """What a collective must have in common on all ranks for their calls to be matched."""
     call = timed.call
     size = None if call.collective in _UNEVEN else call.size
     return call.collective, call.sequence, call.ranks, call.stride, size
@@ -270,4 +272,5 @@ def _placement(timed: Timed, gpus: int) -> tuple[int | None, int]:
 
 
 def _weighted(shares: Sequence[float], seconds: Sequence[float]) -> float:
+    """The mean of some shares, weighted by their seconds."""
     return round(float(np.average(shares, weights=np.add(seconds, 1e-12))), 4)

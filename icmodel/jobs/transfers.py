@@ -13,7 +13,7 @@ from icmodel.core.errors import InputError
 from icmodel.core.types import Values
 from icmodel.jobs.traffic import Traffic
 
-_SIZES = 2.0 ** np.arange(0, 41)  # among which the size that fills a measured time is looked for
+_SIZES = 2.0 ** np.arange(0, 41)  # bytes; searched for the size that takes a measured time
 
 
 class Expected(NamedTuple):
@@ -47,7 +47,7 @@ def rates_of(traffic: Traffic, rates: Rates) -> Rates:
 
 
 def expected(traffic: Sequence[Traffic], sizes: Values, cluster: Cluster) -> Expected:
-    """What the hardware should give, for traffic of these sizes."""
+    """The model's prediction for each kind of traffic on a cluster, at these sizes in bytes."""
     whole = Rates(cluster)
     figures = np.zeros((3, len(traffic)))
     alike: dict[tuple[object, ...], list[int]] = {}
@@ -78,7 +78,7 @@ def largest_sizes(traffic: Sequence[Traffic], cluster: Cluster) -> Values:
 
 
 def moved(measured: Values, before: Expected, after: Expected) -> Values:
-    """Measured seconds on other hardware.
+    """The seconds that measured traffic would take on other hardware.
 
     What the model's error can explain scales with the link. Any more, such as a wait, stays.
     """
@@ -90,5 +90,5 @@ def moved(measured: Values, before: Expected, after: Expected) -> Values:
 
 
 def ratio_of(top: Values, bottom: Values) -> Values:
-    """A ratio that is 1 where the bottom is zero."""
+    """`top / bottom`, and 1 wherever `bottom` is zero."""
     return np.divide(top, bottom, out=np.ones_like(top), where=bottom > 0)

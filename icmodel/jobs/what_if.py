@@ -20,16 +20,16 @@ from icmodel.formulas.explanation import Explanation
 from icmodel.formulas.trace import SILENT, Recorder, Trace
 from icmodel.hardware.links import transport_of
 from icmodel.jobs import transfers
-from icmodel.jobs.measured_step import NOTHING, MeasuredStep, exposed_part
+from icmodel.jobs.measured_step import NEGLIGIBLE_GAIN, MeasuredStep, exposed_part
 from icmodel.jobs.overhead import usual_overhead, without_overhead
 from icmodel.jobs.profile import profile_caveats
 from icmodel.jobs.transfers import ratio_of
 
-_EXPLAINED = 3  # kinds of traffic that an explanation derives
-_WINDOW_RANGE = (0.7, 1.3)  # an estimate, as for the overlap in `data/uncertain.csv`
-_IF_FILLED = (0.2, 2.0)  # the same, where the compute is only taken to be half of the step
-_CLEARLY = 1.5  # times as fast, from which the model's error on two links leaves their order
-_SHORTEST = 1e-3  # of the measured step; what is left of one that is all traffic
+_MOST_EXPLAINED = 3  # kinds of traffic that an explanation derives
+_WINDOW_RANGE = (0.7, 1.3)  # factors on the window; as for the overlap in `data/uncertain.csv`
+_GUESSED_WINDOW_RANGE = (0.2, 2.0)  # where the compute is guessed to be half of the step
+_CLEARLY_FASTER = 1.5  # times as fast, from which the model's error cannot reverse two links
+_SHORTEST_SHARE = 1e-3  # of the measured step, which remains even if all of it is traffic
 
 
 class Change:
@@ -48,12 +48,12 @@ class Change:
 
     @functools.cached_property
     def seconds(self) -> Values:
-        """Of each kind of traffic, in a step on the new links."""
+        """Seconds of each kind of traffic in a step on the new links."""
         step = self.step
         moved = transfers.moved(step.seconds, step.expected, self.expected)
         if self.has_free_links:
             moved = 0 * moved
-        return np.where(step.is_unsized, (moved + self._if_tiny) / 2, moved)
+        return np.where(step.is_unsized, (moved + self._seconds_if_tiny) / 2, moved)
 
     @functools.cached_property
     def gpu_speeds(self) -> tuple[float, float, float]:
@@ -80,7 +80,7 @@ class Change:
         overhead_factor: float = 1.0,
         constants: Constants | None = None,
     ) -> Values:
-        """Seconds of a step. The keywords put other assumptions in place of the likeliest."""
+        """Seconds of a step. Each keyword replaces the likeliest value of one assumption."""
         step = self.step
         before = step.seconds if before is None else before
         after = self.seconds if after is None else after
@@ -88,7 +88,7 @@ class Change:
         window = step.window_for(before, overlaps) * window_factor
         exposed_before = exposed_part(before, overlaps, window)
 
-        rest = max(step.step_time - exposed_before, _SHORTEST * step.step_time)
+        rest = max(step.step_time - exposed_before, _SHORTEST_SHARE * step.step_time)
         on_gpu = min(step.profile.compute_time / rest, 1.0) if step.profile else 1.0
         slowing = 1 + on_gpu * (1 / (gpu_speed or self.gpu_speeds[1]) - 1)
         compute = without_overhead(rest, step.cluster.gpus, constants)
@@ -112,7 +112,7 @@ class Change:
             change = change + trace.given(other_change, meaning, "T_other", "time")
         measured = trace.given(step.step_time, "your measured step", "T_measured", "time")
         time = trace.step("Step time", "T_step", "time", measured + change)
-        shortest = max(step.least_compute * min(slowing, 1), _SHORTEST * step.step_time)
+        shortest = max(step.least_compute * min(slowing, 1), _SHORTEST_SHARE * step.step_time)
         return time if np.all(time >= shortest) else shortest
 
     @functools.cached_property
@@ -123,7 +123,9 @@ class Change:
         ratio = ratio_of(self.expected.seconds, step.expected.seconds)
 
         def if_it_took(factor: Values, error: float | None = None) -> Values:
-            before = step.fitted_in(step.as_given * np.where(step.is_typed, factor, 1), error)
+            before = step.scaled_to_step(
+                step.measured_or_expected * np.where(step.is_untimed, factor, 1), error
+            )
             scale = ratio_of(before, step.seconds)
             return self.time(before=before, after=self.seconds * scale)
 
@@ -133,12 +135,12 @@ class Change:
         moving = np.minimum(self.seconds, self.expected.seconds * self.expected.high)
         link = self.cluster.link if self.cluster.domains > 1 else None
         links = transport_of(link).name if link else "the links inside a node"
-        as_measured = np.where(step.is_typed, step.seconds, step.as_given)
+        as_measured = np.where(step.is_untimed, step.seconds, step.measured_or_expected)
         in_proportion = np.where(step.expected.seconds > 0, as_measured * ratio, self.seconds)
         found = {
             "the measured step's share of communication": (
                 if_it_took(step.expected.low),
-                if_it_took(step.expected.high, error=NOTHING),
+                if_it_took(step.expected.high, error=NEGLIGIBLE_GAIN),
             ),
             f"the speed of {links}": tuple(
                 self.time(after=self.seconds + moving * (factor**unlike - 1))
@@ -158,12 +160,14 @@ class Change:
         }
         if step.window is not None:
             found["the overlap"] = tuple(self.time(window_factor=each) for each in _WINDOW_RANGE)
-        if step.is_filled and step.overlaps().any():
-            found["the overlap"] = tuple(self.time(window_factor=each) for each in _IF_FILLED)
+        if step.traffic_fills_step and step.overlaps().any():
+            found["the overlap"] = tuple(
+                self.time(window_factor=each) for each in _GUESSED_WINDOW_RANGE
+            )
         if step.is_unsized.any():
             found["the unknown sizes"] = tuple(
                 self.time(after=np.where(step.is_unsized, each, self.seconds))
-                for each in (self._if_tiny, 2 * self.seconds - self._if_tiny)
+                for each in (self._seconds_if_tiny, 2 * self.seconds - self._seconds_if_tiny)
             )
         return {
             cause: (float(first), float(second))
@@ -172,15 +176,15 @@ class Change:
         }
 
     @property
-    def longest(self) -> float:
-        """The measured seconds if only the links change, to clearly faster ones; or infinity."""
+    def upper_bound(self) -> float:
+        """The most seconds of a step: the measured ones on clearly faster links, or infinity."""
         old, new = self.step.cluster, self.cluster
         has_same_gpus = (old.server, old.gpus, old.factors) == (new.server, new.gpus, new.factors)
-        is_faster = np.all(self.expected.seconds * _CLEARLY <= self.step.expected.seconds)
+        is_faster = np.all(self.expected.seconds * _CLEARLY_FASTER <= self.step.expected.seconds)
         return max(self.step.step_time, self.time()) if has_same_gpus and is_faster else math.inf
 
     @functools.cached_property
-    def _if_tiny(self) -> Values:
+    def _seconds_if_tiny(self) -> Values:
         """The seconds on the new links if the messages of unknown size are of one byte."""
         step = self.step
         if not step.is_unsized.any():
@@ -193,12 +197,12 @@ class Change:
         return transfers.moved(step.seconds, before, after)
 
     def _communication(self, seconds: Values, trace: Trace) -> Values:
-        """Their sum. An explanation derives the largest from the data sheets."""
+        """The sum of the traffic's seconds. An explanation derives its largest parts."""
         if trace is SILENT or self.has_free_links:
             return trace.given(seconds.sum(), "communication on the new links", "T_comm", "time")
         rates = Rates(self.cluster, trace=trace)
         order = [each for each in np.argsort(-seconds) if self.expected.seconds[each] > 0]
-        derived = order[:_EXPLAINED]
+        derived = order[:_MOST_EXPLAINED]
         parts = []
         for position in derived:
             traffic = self.step.traffic[position]
@@ -254,7 +258,7 @@ class WhatIf(Drawable):
         up = np.linalg.norm(np.maximum(ends.max(axis=1), 0))
         compute = min(self.change.step.least_compute / max(self.change.gpu_speeds[2], 1), self.time)
         return max(self.time * math.exp(-down), compute), min(
-            self.time * math.exp(up), self.change.longest
+            self.time * math.exp(up), self.change.upper_bound
         )
 
     @property
@@ -306,6 +310,7 @@ class WhatIf(Drawable):
         return trace.explanation(conclusion, self.time, self.change.time(trace))
 
     def _own_notes(self) -> Iterator[Note]:
+        """Caveats on the change of cluster itself."""
         step = self.change.step
         old, new = step.cluster, self.cluster
         if new == old:

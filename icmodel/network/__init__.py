@@ -1,1 +1,1 @@
-"""Transports, routing, contention, spine-leaf networks and fabric sizing."""
+"""The fabric, its design and its cable list; transports, routing and failures."""

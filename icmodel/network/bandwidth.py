@@ -20,7 +20,7 @@ from icmodel.network.sizing import Clos
 
 
 class Limits(NamedTuple):
-    """Bytes/s of the parts that carry less than their ports. None means that they do not."""
+    """Bytes/s of a NIC or a backplane that carries less than its ports; None if it does not."""
 
     nic: float | None = None
     leaf_backplane: float | None = None
@@ -124,7 +124,7 @@ class Capacities:
         )
 
     def _cut_between_pods(self) -> Values:
-        """To the core, a pod is one large leaf."""
+        """The bisection at the core tier, where each pod counts as one large leaf."""
         plane = self.plane
         at_the_spines = self.trace(
             "An endpoint's share of its leaf's uplinks",

@@ -136,6 +136,7 @@ def _to_leaves(plane: Clos) -> _Links:
 
 
 def _each_uplink(copies: int, switches: int, uplinks: int) -> Values:
+    """Three arrays that list every uplink: its copy of the network, its switch and its number."""
     return np.indices((copies, switches, uplinks)).reshape(3, -1)
 
 

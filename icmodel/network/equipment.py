@@ -18,7 +18,7 @@ from icmodel.hardware.links import Link, as_network, transport_of
 from icmodel.network.sizing import Clos, Sizing
 from icmodel.network.transports import long_link_caveats
 
-DIRECT = "node to node"  # the names of two runs
+DIRECT = "node to node"  # this and the next are values of a `Run`'s name
 TO_SPINES = "leaf to spine"
 
 
@@ -60,7 +60,9 @@ class Equipment:
                 TO_SPINES,
                 plane.all_leaves * plane.up,
                 lengths[1],
-                upper=sum((_shared(n * plane.up, pod_spines, count) for count, n in pods), ()),
+                upper=sum(
+                    (_spread_evenly(n * plane.up, pod_spines, count) for count, n in pods), ()
+                ),
                 lower=((plane.all_leaves, plane.up),),
                 parallel_links=plane.up // pod_spines,
             )
@@ -71,7 +73,9 @@ class Equipment:
                 "spine to core",
                 sizing.copies * plane.spines * plane.spine_up,
                 lengths[2],
-                upper=_shared(plane.pods * plane.spine_up, group, sizing.copies * pod_spines),
+                upper=_spread_evenly(
+                    plane.pods * plane.spine_up, group, sizing.copies * pod_spines
+                ),
                 lower=((sizing.copies * plane.spines, plane.spine_up),),
                 parallel_links=plane.spine_up // group,
             )
@@ -107,9 +111,9 @@ class Equipment:
 
     def caveats(self, plane: Clos) -> Iterator[Note]:
         """Which cards are paid for, and where the parts may not work together."""
-        yield from self._of_the_server_quote(plane)
-        yield from self._of_the_cards(plane.sizing)
-        yield from self._of_the_cables(plane)
+        yield from self._server_quote_caveats(plane)
+        yield from self._card_caveats(plane.sizing)
+        yield from self._cable_caveats(plane)
         longest = max(run.length for run in self.runs(plane))
         yield from long_link_caveats(plane.sizing.hookup.wire, longest)
 
@@ -129,7 +133,7 @@ class Equipment:
             wire = self.uplink if self.uplink and run.card is None else sizing.hookup.wire
             yield wire, cabling_of(run, wire, sizing.switch, optics_only=self.optics_only)
 
-    def _of_the_server_quote(self, plane: Clos) -> Iterator[Note]:
+    def _server_quote_caveats(self, plane: Clos) -> Iterator[Note]:
         if self.quoted_cards is None or not self.lists_cards:
             return
         cards = f"{self._cards(plane):,} x {plane.sizing.nic.id}"
@@ -157,7 +161,7 @@ class Equipment:
                 "quotes_include_nics",
             )
 
-    def _of_the_cards(self, sizing: Sizing) -> Iterator[Note]:
+    def _card_caveats(self, sizing: Sizing) -> Iterator[Note]:
         card = sizing.nic
         rate = _gigabits(sizing.hookup.wire.bandwidth)
         if ports_per_card(sizing) > 1 and not sizing.is_direct:
@@ -184,7 +188,7 @@ class Equipment:
                 "nic",
             )
 
-    def _of_the_cables(self, plane: Clos) -> Iterator[Note]:
+    def _cable_caveats(self, plane: Clos) -> Iterator[Note]:
         sizing = plane.sizing
         wire = sizing.hookup.wire
         if sizing.is_direct:
@@ -223,26 +227,26 @@ def usual_staff(link: Link, endpoints: int) -> float:
     return float(network_staff.unchecked(transport_of(link).staff, endpoints))
 
 
-def _shared(links: int, switches: int, times: int) -> Ends:
-    """Links that are dealt out evenly to some switches, in so many places alike."""
+def _spread_evenly(links: int, switches: int, times: int) -> Ends:
+    """The ends of `links` spread evenly over `switches`, repeated `times` over."""
     each, fuller = divmod(links, switches)
     return (times * fuller, each + 1), (times * (switches - fuller), each)
 
 
 def _filled_in_turn(items: int, room: int, times: int) -> Ends:
-    """Items that fill one holder after another, in so many places alike."""
+    """The holders by how full they are, if `items` fill one after another, `times` over."""
     full, rest = divmod(items, room)
     return (times * full, room), (times * bool(rest), rest)
 
 
 def _leaf_fills(plane: Clos) -> Ends:
-    """The leaves by their number of endpoints."""
+    """The leaves as pairs: a number of leaves, and the endpoints on each."""
     sizing = plane.sizing
     ports = sizing.hookup.ports
     endpoints = plane.all_ports // ports
     if not plane.up:
-        return _shared(endpoints, min(plane.all_leaves // ports, endpoints), ports)
-    rails = _shared(endpoints, sizing.islands * sizing.joined_rails, ports)
+        return _spread_evenly(endpoints, min(plane.all_leaves // ports, endpoints), ports)
+    rails = _spread_evenly(endpoints, sizing.islands * sizing.joined_rails, ports)
     return sum((_filled_in_turn(each, plane.down, count) for count, each in rails), ())
 
 

@@ -660,7 +660,7 @@ class Fabric(Drawable):
 
     @property
     def _identity(self) -> tuple[object, ...]:
-        """What is built. Different limits on a design can give the same."""
+        """What equality compares: the parts that are built, not the limits that led to them."""
         counts = self.sizing if self.problem else self.plane
         hardware = (self.switch, self.link, self.sizing.nic, self.equipment, self.limits, self.wan)
         return self.endpoints, self.kind, self.planes, self.rails, counts, hardware
@@ -679,6 +679,7 @@ class Fabric(Drawable):
         return trace.step("Bisection of all sites", "B_sites", "bandwidth", least)
 
     def _ends(self, source: int, destination: int) -> tuple[int, int]:
+        """Two endpoints' numbers within their site, checked to be at the same one."""
         ends = {"source": source, "destination": destination}
         last = self.endpoints - 1
         first, second = (units.count(ends[name], name, least=0, most=last) for name in ends)

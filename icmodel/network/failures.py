@@ -15,7 +15,7 @@ NETWORK_CAUSES = ("NICs", "links to nodes", "links between switches", "switches"
 
 
 class Failures(NamedTuple):
-    """The failures of one cause in a second, by what they do to the job."""
+    """The failures per second of one cause, by what they do to the job."""
 
     cause: str
     stopping: float = 0.0  # it restarts from its last checkpoint
@@ -24,7 +24,7 @@ class Failures(NamedTuple):
 
 
 def assumed(key: str, end: str = "value") -> float:
-    """A figure of the table: its "value", or the "low" or "high" end of its range."""
+    """A figure of `failure_rates.csv`: its "value", or the "low" or "high" end of its range."""
     return float(tables.rows("failure_rates")[key][end])
 
 
@@ -33,35 +33,40 @@ def failures_of(fabric: Fabric, *, waits_for_routes: bool, end: str = "value") -
     has_second_plane = fabric.sizing.hookup.ports > 1
     stops = assumed("stops_when_converging" if waits_for_routes else "stops_when_rerouted", end)
 
-    def below(cause: str, a_year: float) -> Failures:
-        """A node has no way around its own link or leaf, unless through a second plane."""
-        rate = a_year / YEAR
+    def in_leaf_tier(cause: str, per_year: float) -> Failures:
+        """Failures of a node's link or leaf. Only a second plane keeps the job running."""
+        rate = per_year / YEAR
         return Failures(cause, slowing=rate) if has_second_plane else Failures(cause, rate)
 
-    def above(cause: str, a_year: float) -> Failures:
-        rate = a_year / YEAR
+    def above_leaves(cause: str, per_year: float) -> Failures:
+        """Failures above the leaves, which routing can go around."""
+        rate = per_year / YEAR
         return Failures(cause, stops * rate, stalling=(1 - stops) * rate * waits_for_routes)
 
     cards = fabric.endpoints * fabric.sizing.hookup.ports / ports_per_card(fabric.sizing)
     found = [Failures("NICs", cards * assumed("nic", end) / YEAR)]
     if fabric.problem:  # it has no bill, so each endpoint counts with two modules
-        return [*found, below("links to nodes", 2 * fabric.endpoints * assumed("optics", end))]
+        return [
+            *found,
+            in_leaf_tier("links to nodes", 2 * fabric.endpoints * assumed("optics", end)),
+        ]
     # Splitting a link over two planes adds no lanes, and so no lasers.
     times = fabric.sites / (2 if fabric.sizing.dual_homed else 1)
     to_nodes, *between = (
-        times * _a_year(cabling, end) for _, cabling in fabric.equipment.cabling(fabric.plane)
+        times * _yearly_link_failures(cabling, end)
+        for _, cabling in fabric.equipment.cabling(fabric.plane)
     )
     switch = assumed("switch", end)
     return [
         *found,
-        below("links to nodes", to_nodes),
-        above("links between switches", sum(between)),
-        below("switches", fabric.leaves * switch),
-        above("switches", (fabric.spines + fabric.cores) * switch),
+        in_leaf_tier("links to nodes", to_nodes),
+        above_leaves("links between switches", sum(between)),
+        in_leaf_tier("switches", fabric.leaves * switch),
+        above_leaves("switches", (fabric.spines + fabric.cores) * switch),
     ]
 
 
-def _a_year(cabling: Cabling, end: str) -> float:
-    """The failures of one run's links. A twin-port module counts for both of its links."""
+def _yearly_link_failures(cabling: Cabling, end: str) -> float:
+    """The failures a year of one tier's links. A twin-port module counts for both links."""
     is_copper = cabling.cable and cabling.cable.part["medium"] == "copper"
     return cabling.run.links * (assumed("copper", end) if is_copper else 2 * assumed("optics", end))

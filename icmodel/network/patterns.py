@@ -1,6 +1,6 @@
 """Who sends to whom, and so how much of a group's traffic leaves a leaf or a pod.
 
-A pattern takes the group's `domains` and how many of them sit `together` below one tier.
+A pattern takes the group's `domains` and how many of them sit `colocated` below one tier.
 """
 
 from collections.abc import Callable
@@ -27,44 +27,46 @@ class Leaving(NamedTuple):
 Pattern: TypeAlias = Callable[[Values, Values], Leaving]
 
 
-def ring(domains: Values, together: Values) -> Leaving:
-    """Each sends to the next."""
-    share = 1 / together
+def ring(domains: Values, colocated: Values) -> Leaving:
+    """A ring: each domain sends to the next."""
+    share = 1 / colocated
     return Leaving(share, flows=_CHANNELS * share, steps=share)
 
 
 def ring_of_ranks(local_ranks: Values) -> Pattern:
     """Each rank sends to the next, so only the last of a domain's `local_ranks` uses a NIC."""
 
-    def pattern(domains: Values, together: Values) -> Leaving:
-        share = 1 / together
+    def pattern(domains: Values, colocated: Values) -> Leaving:
+        share = 1 / colocated
         return Leaving(share, flows=share, steps=share, ports=1 / local_ranks)
 
     return pattern
 
 
-def tree(domains: Values, together: Values) -> Leaving:
-    """Each sends to two others."""
-    share = np.minimum(2 / together, 1)
-    return Leaving(share, flows=2 * _CHANNELS * share, steps=_upper_levels(domains, together))
+def tree(domains: Values, colocated: Values) -> Leaving:
+    """A double binary tree: each domain sends to two others."""
+    share = np.minimum(2 / colocated, 1)
+    return Leaving(share, flows=2 * _CHANNELS * share, steps=_upper_levels(domains, colocated))
 
 
-def pairs(domains: Values, together: Values) -> Leaving:
-    """Each sends to one at a distance that doubles. Only the late, short rounds leave, at once."""
-    late_bytes = _outside(domains, together) / (together * np.maximum(domains - 1, 1))
-    return Leaving(1.0, flows=1.0, steps=_upper_levels(domains, together), bytes=late_bytes)
+def pairs(domains: Values, colocated: Values) -> Leaving:
+    """Recursive doubling: only the last, short rounds leave, and then from all domains at once."""
+    late_bytes = _outside(domains, colocated) / (colocated * np.maximum(domains - 1, 1))
+    return Leaving(1.0, flows=1.0, steps=_upper_levels(domains, colocated), bytes=late_bytes)
 
 
-def everyone(domains: Values, together: Values) -> Leaving:
-    """Each sends to every other."""
-    outside = _outside(domains, together)
+def everyone(domains: Values, colocated: Values) -> Leaving:
+    """All-to-all: each domain sends to every other."""
+    outside = _outside(domains, colocated)
     share = outside / np.maximum(domains - 1, 1)
     return Leaving(share, flows=np.minimum(outside, _CONCURRENT_PEERS), steps=share)
 
 
-def _outside(domains: Values, together: Values) -> Values:
-    return np.maximum(domains - together, 0)
+def _outside(domains: Values, colocated: Values) -> Values:
+    """The domains under other leaves or pods."""
+    return np.maximum(domains - colocated, 0)
 
 
-def _upper_levels(domains: Values, together: Values) -> Values:
-    return 1 - np.log(together) / np.log(np.maximum(domains, 2))
+def _upper_levels(domains: Values, colocated: Values) -> Values:
+    """The share of a tree's levels, or of the rounds of doubling, that leave the leaf or pod."""
+    return 1 - np.log(colocated) / np.log(np.maximum(domains, 2))

@@ -31,7 +31,7 @@ _UPLINKS_ONLY = Note(
 )
 
 
-class _Traffic(NamedTuple):
+class _Flows(NamedTuple):
     """The checked arguments of `route`."""
 
     flows: int
@@ -42,7 +42,7 @@ class _Traffic(NamedTuple):
     is_hashed: bool
 
 
-class _Rates(NamedTuple):
+class _Throughputs(NamedTuple):
     """Shares of line rate, as the trace returned them."""
 
     mean: Values
@@ -83,7 +83,7 @@ class Routing(Result):
     mean_throughput: float
     slowest_flow: float
     caveats: tuple[Note, ...]
-    _traffic: _Traffic = field(compare=False)
+    _traffic: _Flows = field(compare=False)
 
     def explain(self) -> Explanation:
         """The steps from the flows and uplinks to the slowest flow and the mean.
@@ -100,7 +100,7 @@ class Routing(Result):
         [0.5, 0.75]
         """
         trace = Recorder()
-        rates = _rates(self._traffic, trace)
+        rates = _throughputs(self._traffic, trace)
         conclusion = (
             f"With {self.routing} routing and {counted(self.queue_pairs, 'queue pair')} "
             f"the mean is {show(rates.mean, 'share')}. "
@@ -167,7 +167,7 @@ def route(
     leaves = units.count(leaves, "leaves")
     routing = choice(routing, ROUTINGS, "routing")
     crossing_share = 1 - units.share(local_share, "local_share")
-    traffic = _Traffic(
+    traffic = _Flows(
         flows=flows,
         crossing_flows=round(flows * crossing_share),
         uplinks=uplinks,
@@ -175,7 +175,7 @@ def route(
         leaves=leaves,
         is_hashed=routing == "ecmp",
     )
-    rates = _rates(traffic, SILENT)
+    rates = _throughputs(traffic, SILENT)
     return Routing(
         flows=flows,
         uplinks=uplinks,
@@ -188,7 +188,7 @@ def route(
     )
 
 
-def _rates(traffic: _Traffic, trace: Trace) -> _Rates:
+def _throughputs(traffic: _Flows, trace: Trace) -> _Throughputs:
     """The mean and the slowest of all flows."""
     crossing_flows = trace.given(traffic.crossing_flows, "flows that leave the leaf")
     can_collide = traffic.is_hashed and traffic.uplinks > 1 and traffic.crossing_flows > 1
@@ -210,10 +210,10 @@ def _rates(traffic: _Traffic, trace: Trace) -> _Rates:
         crossing_flows=crossing_flows,
         throughput=throughput,
     )
-    return _Rates(mean=mean, slowest=slowest)
+    return _Throughputs(mean=mean, slowest=slowest)
 
 
-def _hashed_throughput(traffic: _Traffic, crossing_flows: Values, trace: Trace) -> Values:
+def _hashed_throughput(traffic: _Flows, crossing_flows: Values, trace: Trace) -> Values:
     """The mean rate of the flows that ECMP hashes onto the uplinks."""
     title = f"{_CROSSING}, with ECMP and {counted(traffic.queue_pairs, 'queue pair')}"
     hashed: dict[str, Values] = {"flows": crossing_flows, "uplinks": traffic.uplinks}
@@ -228,7 +228,7 @@ def _hashed_throughput(traffic: _Traffic, crossing_flows: Values, trace: Trace) 
     )
 
 
-def _slowest_hashed_flow(traffic: _Traffic, trace: Trace) -> Values:
+def _slowest_hashed_flow(traffic: _Flows, trace: Trace) -> Values:
     """The rate of a flow that has a queue pair on the busiest uplink."""
     hashed = traffic.crossing_flows * traffic.queue_pairs
     leaves = counted(traffic.leaves, "leaf", "leaves")

@@ -100,7 +100,7 @@ def _step_in_size(plane: Clos, endpoints: int) -> Iterator[Note]:
 
 
 def _next_smaller(plane: Clos) -> int:
-    """The endpoints that fill the fabric at the step below, or 0 if there is none."""
+    """The endpoints of the next smaller full fabric, or 0 if there is none."""
     sizing = plane.sizing
     if plane.tiers < 2:
         return 0

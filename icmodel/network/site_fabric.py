@@ -368,7 +368,7 @@ def read_fabric(source: files.Source) -> SiteFabric:
 
 
 def _summarise(survey: Survey) -> SiteFabric:
-    """The figures of a fabric whose dump says this."""
+    """A `SiteFabric` from what its dump says."""
     import networkx as nx
 
     graph: nx.Graph[str] = nx.Graph()

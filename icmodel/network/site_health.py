@@ -103,7 +103,7 @@ def _is_even(links: Counter[str], above: set[str]) -> bool:
 
 
 def _usual(counts: list[int]) -> int:
-    """The highest count that is common, so that one better-linked switch accuses no others.
+    """The highest number of uplinks that is common, so that one outlier does not set the norm.
 
     >>> _usual([16, 16, 16, 32]), _usual([16, 16, 16, 18, 18])
     (16, 18)
@@ -160,6 +160,6 @@ def short_to(switch: ShortSwitch) -> str:
 
 
 def _are_short(switches: Sequence[ShortSwitch]) -> str:
-    """What is said of these switches."""
+    """The predicate of a clause on these switches, such as "are short of uplinks (3 missing)"."""
     verb = "is" if len(switches) == 1 else "are"
     return f"{verb} short of uplinks ({sum(each.missing for each in switches):,} missing)"

@@ -49,18 +49,18 @@ def usual_ports(link: Link, gpus: int = _USUAL_GPUS) -> int | None:
 
 
 def usual_rails(link: Link) -> int:
-    """The ports of a server that is not named: the network's usual ones, or one for each GPU."""
+    """The NIC ports of an unnamed server: the network's usual number, or one for each GPU."""
     return usual_ports(link) or _USUAL_GPUS
 
 
 def usual_kind(link: Link, ports_per_node: int) -> str:
-    """Rails, unless a node has one port, or the network comes as many small ones, as EFA does."""
+    """Rail-optimized, unless a node has one port, or many small ones as with EFA."""
     has_many_small_ports = usual_rails(link) > 2 * _USUAL_GPUS
     return "fat-tree" if ports_per_node == 1 or has_many_small_ports else "rail-optimized"
 
 
 def is_direct(endpoints: int, ports_per_node: int) -> bool:
-    """Whether the endpoints are two small nodes', which need no switch."""
+    """Whether the endpoints are those of two nodes with so few ports that no switch is needed."""
     return endpoints == 2 * ports_per_node and ports_per_node <= _MOST_DIRECT
 
 
@@ -170,7 +170,7 @@ class Sizing:
         return np.minimum(np.ceil(each / unit) * unit, self.downlinks)
 
     def leaf_size(self, endpoints: Values) -> Values:
-        """The same for timing, where endpoints that fit one switch are under full leaves."""
+        """The endpoints of a leaf for timing. A fabric of one switch counts as full leaves."""
         return select(self.tiers_for(endpoints) > 1, self.downlinks_for(endpoints), self.downlinks)
 
     def uplinks_for(self, down: Values) -> Values:
@@ -178,7 +178,7 @@ class Sizing:
         return self.uplinks_per_leaf or fabrics.uplink_count.unchecked(down, self.oversubscription)
 
     def capacity_for(self, down: Values) -> Values:
-        """What those uplinks carry, in endpoint links. A leaf that is stated has just its ratio."""
+        """What a leaf's uplinks carry, in endpoint links. A stated leaf has exactly its ratio."""
         return down / self.oversubscription if self.endpoints_per_leaf else self.uplinks_for(down)
 
     @functools.cached_property
@@ -189,7 +189,7 @@ class Sizing:
         return downlinks(self.radix, self.core_oversubscription)
 
     def pod_endpoints(self, down: Values) -> Values:
-        """The endpoints of such a pod, whose leaves have so many each."""
+        """The endpoints of a pod of a three-tier fabric, with `down` endpoints on each leaf."""
         return self.endpoints_per_pod or down * self.pod_leaves
 
     def pod_capacity(self, down: Values) -> Values:
@@ -264,7 +264,7 @@ def checked_failures(value: object, name: str) -> float:
 
 
 def failed_share(failed: float, uplinks: int) -> float:
-    """The share of a leaf's uplinks that some `checked_failures` are."""
+    """The share of a leaf's uplinks that is down, from a value of `checked_failures`."""
     return failed if failed < 1 else failed / uplinks
 
 
@@ -279,8 +279,8 @@ class Clos:
     tiers: int
     endpoints: int
     leaves: int
-    down: int  # ports of a leaf, as is the next
-    up: int = 0
+    down: int  # ports of a leaf that lead to endpoints
+    up: int = 0  # ports of a leaf that lead to spines
     spines: int = 0
     pod_leaves: int = 0
     spine_up: int = 0  # ports of a spine that lead to the core
@@ -344,7 +344,7 @@ def count_switches(sizing: Sizing, endpoints: int, trace: Trace) -> Clos:
 
 
 def _first_phase(final: Clos, endpoints: int, trace: Trace) -> Clos:
-    """The leaves that so many endpoints need of a planned fabric, and all that they lead to."""
+    """The first phase of a planned fabric: the leaves that it needs, and the switches above."""
     sizing = final.sizing
     ports = trace.given(endpoints, "endpoints of the first phase", "N_first", "count")
     per_copy = np.ceil(ports / sizing.islands)

@@ -57,7 +57,7 @@ class End(NamedTuple):
 
 
 @dataclass
-class Cabling:
+class PortMap:
     """Each node's description by its key, and each linked port's line."""
 
     descriptions: dict[str, str] = field(default_factory=dict)
@@ -104,7 +104,7 @@ def broken_line(number: int, line: str) -> InputError:
     )
 
 
-def survey_of(cabling: Cabling) -> Survey:
+def survey_of(cabling: PortMap) -> Survey:
     """The switches, adapters and links that these ports make."""
     descriptions = cabling.descriptions
     switches = {

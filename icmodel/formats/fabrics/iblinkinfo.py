@@ -8,7 +8,7 @@ from typing import NamedTuple
 
 from icmodel.core.errors import InputError
 from icmodel.formats.fabrics import cabling
-from icmodel.formats.fabrics.cabling import Cabling, End, Rate
+from icmodel.formats.fabrics.cabling import End, PortMap, Rate
 from icmodel.formats.fabrics.survey import Survey
 
 _KINDS = {"switch": cabling.SWITCH, "ca": cabling.ADAPTER, "router": cabling.ROUTER}
@@ -78,7 +78,7 @@ def read(text: str) -> Survey:
     if not lines:
         raise InputError("No port of the dump has a link. Run `iblinkinfo` without --down.")
     kinds = _kinds(lines)
-    found = Cabling()
+    found = PortMap()
     for line in lines:
         near, far = ((kinds[end.node] + end.node, end.number) for end in (line.near, line.far))
         found.descriptions[near[0]] = line.near.name

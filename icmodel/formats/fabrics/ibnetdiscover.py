@@ -5,7 +5,7 @@ import re
 
 from icmodel.core.errors import InputError
 from icmodel.formats.fabrics import cabling
-from icmodel.formats.fabrics.cabling import Cabling, End
+from icmodel.formats.fabrics.cabling import End, PortMap
 from icmodel.formats.fabrics.survey import Survey
 
 _NODE_ID = re.compile(r'"[SH]-[0-9a-f]{1,16}"', re.IGNORECASE)
@@ -38,9 +38,9 @@ def read(text: str) -> Survey:
     return cabling.survey_of(found)
 
 
-def _records(text: str) -> Cabling:
+def _records(text: str) -> PortMap:
     """Each node's description, and each port's line."""
-    found = Cabling()
+    found = PortMap()
     node = None
     for number, whole in enumerate(io.StringIO(text), 1):
         line = whole[: cabling.LONGEST_LINE]

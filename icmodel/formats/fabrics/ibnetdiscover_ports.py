@@ -4,7 +4,7 @@ import io
 import re
 
 from icmodel.formats.fabrics import cabling
-from icmodel.formats.fabrics.cabling import Address, Cabling, End
+from icmodel.formats.fabrics.cabling import Address, End, PortMap
 from icmodel.formats.fabrics.survey import Survey
 
 _KINDS = {"SW": cabling.SWITCH, "CA": cabling.ADAPTER, "RT": cabling.ROUTER}
@@ -27,7 +27,7 @@ def recognises(text: str) -> bool:
 
 def read(text: str) -> Survey:
     """The links that the lines tell of, from one end or from both."""
-    found = Cabling()
+    found = PortMap()
     for number, whole in enumerate(io.StringIO(text), 1):
         line = whole[: cabling.LONGEST_LINE].translate(_PLAIN_PUNCTUATION)
         near = _PORT.search(line)

@@ -19,6 +19,7 @@ _SETTING = re.compile(
 )
 _INCLUDE = re.compile(r"include\s+\S.*", re.IGNORECASE)
 _STRAY_NAME = re.compile(r"\s+[\w,][^\s=]{0,255}(?:$|\s+(?![\s=]))")
+_NEED_A_NAME = {"nodes", "switches", "blockname"}  # settings of a named switch or block
 _EMPTY = "(null)"  # as scontrol prints a list of nothing
 
 
@@ -39,9 +40,7 @@ def read(text: str) -> Survey:
             switches.append(_switch(number, settings))
         elif settings.get("blockname"):
             blocks.append(Group(settings["blockname"], number, nodes=settings.get("nodes")))
-        elif {"nodes", "switches", "blockname"} & set(
-            settings
-        ) and "aggregatedblock" not in settings:
+        elif _NEED_A_NAME & settings.keys() and "aggregatedblock" not in settings:
             raise _broken(number)
     if switches and blocks:
         raise InputError(

@@ -15,7 +15,7 @@ class DegradedLink(NamedTuple):
         The width and generation that it runs at, as printed, such as "2xNDR". For a link that is
         up but not active, its state.
     usual : str
-        The same for its peers, or for its faster end.
+        The width and generation of its peers, or of its faster end.
 
     Examples
     --------

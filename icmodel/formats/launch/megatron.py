@@ -68,7 +68,7 @@ def _splits(job: Job) -> Iterator[Flag]:
 
 
 def _rank_order(job: Job) -> Iterator[Flag]:
-    """By default the pipeline is outermost. The other order is tensor, context, pipeline, data."""
+    """The flag that puts data parallelism outermost, where each site holds whole pipelines."""
     if not job.needs_data_outermost:
         return
     attention_ranks = job.tp * job.cp
@@ -154,7 +154,7 @@ def _experts(job: Job) -> Iterator[Flag]:
 
 
 def _expert_overlap(job: Job) -> Iterator[Flag]:
-    """Its schedule recomputes layers only without dropout and delayed scaling, both defaults."""
+    """The flags that overlap expert traffic. Full recompute then rules out two defaults."""
     yield ("--overlap-moe-expert-parallel-comm",)
     if job.recompute == "full":
         yield "--attention-dropout", 0
@@ -164,7 +164,7 @@ def _expert_overlap(job: Job) -> Iterator[Flag]:
 
 
 def _uses_fsdp(job: Job) -> bool:
-    """In a pipeline, gradients stay whole until the step ends: the distributed optimizer's way."""
+    """Whether it takes Megatron-FSDP. A pipeline takes the distributed optimizer instead."""
     return job.zero in _FSDP_STRATEGIES and job.pp == 1
 
 
@@ -186,7 +186,7 @@ def _sharding(job: Job) -> Iterator[Flag]:
 
 
 def _gradients(job: Job) -> Iterator[Flag]:
-    """Left alone, gradients take 4 bytes under bf16, but 2 under fp16 or Megatron-FSDP."""
+    """The flags for the gradients' width: by default 4 bytes, or 2 under fp16 or FSDP."""
     if job.gradient_bytes == 2:
         if job.precision != "fp16":
             yield ("--grad-reduce-in-bf16",)

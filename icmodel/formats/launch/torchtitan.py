@@ -153,7 +153,7 @@ def _groups_of(job: Job, ranks: int) -> int | str:
 
 
 def _pipeline(job: Job) -> dict[str, object]:
-    """A step's micro-batches all go through between two flushes."""
+    """The pipeline's settings. All of a step's micro-batches run between two flushes."""
     on_all_gpus = job.global_batch // job.micro_batch * job.tp * job.pp * job.cp
     micro_batches = on_all_gpus // job.gpus if job.gpus else f"{on_all_gpus} // {_GPUS}"
     return {
@@ -230,7 +230,7 @@ def _training(job: Job) -> Iterator[str]:
 
 
 def _transforms(job: Job) -> Iterator[str]:
-    """Applying them, even none, also validates the config."""
+    """The recipe's last lines. Applying transforms, even none, also validates the config."""
     lines = []
     if job.cp > 1:
         pairs = [f"{plain}: {split}," for plain, split in _CONTEXT_KERNELS.items()]

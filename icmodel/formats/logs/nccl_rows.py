@@ -52,9 +52,9 @@ class Timing(NamedTuple):
     """The out-of-place figures as they are printed, and how far they may be rounded."""
 
     microseconds: float
-    algbw: float  # GB/s, as are the next two
-    busbw: float
-    bandwidth_rounding: float
+    algbw: float  # GB/s
+    busbw: float  # GB/s
+    bandwidth_rounding: float  # GB/s
     time_rounding: float  # microseconds
     is_derived: bool = False  # from the bandwidth
 

@@ -116,7 +116,7 @@ class Scan:
             yield from zip(lines, marks.to_list(), strict=True)
 
     def _is_attentive(self, number: int) -> bool:
-        """Whether a line outside a table may matter without a cue, for where it stands."""
+        """Whether a line matters without a cue: near the top, in a command, or after a banner."""
         return number <= _TITLE_LINES or bool(self._continued or self.context.announced)
 
     def _read(self, line: Line) -> None:
@@ -277,7 +277,7 @@ class Scan:
 
 
 def _ended_by(run: Benchmark, ended: Unfinished) -> Benchmark:
-    """A test of one link often ends in an error once its peer has left, which is only a caveat."""
+    """The run with its failure. A test of one link often fails on exit, which is only a caveat."""
     if run.collective in POINT_TO_POINT and not run.failure:
         return run.replace(caveats=(*run.caveats, f"The test ended with an error: {ended.failure}"))
     return run.replace(failure=ended.failure, has_hung=ended.has_hung)

@@ -29,7 +29,7 @@ _SYNONYMS = {
 
 @dataclass(frozen=True)
 class Config:
-    """It notes which keys were read and which defaults were taken, so that neither goes unsaid.
+    """A model's settings, which records the keys that were read and the defaults taken.
 
     An omitted key takes its default, but a null does not: it means "none", as in `transformers`.
     """

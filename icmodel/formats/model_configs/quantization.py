@@ -21,7 +21,7 @@ _LONGEST_NAME = 200  # characters of a module's name that are looked at
 
 # A whole attention module or its output matrix, as a name, a wildcard or a regular expression.
 _ATTENTION = re.compile(r"(?:(?:attn|attention)|(?:attn|attention|mixer)\W{1,3}o(?:ut)?_proj)\W*$")
-# The same for all routed experts of a layer, and for its whole feed-forward or its output matrix.
+# A layer's routed experts, and its dense feed-forward or that one's output matrix.
 _EXPERTS = re.compile(r"(?<![a-z_])experts\W*$")
 _DENSE = re.compile(r"(?:mlp|feed_forward)(?:\W{1,3}down_proj)?\W*$")
 _IN_FEED_FORWARD = re.compile(r"mlp|feed_forward|moe|experts")

@@ -62,7 +62,7 @@ def _check_activation(config: Config) -> None:
 
 
 def caveat(model_type: str, *, states_tying: bool) -> str:
-    """What was assumed of such a model."""
+    """A caveat on what was assumed of a model of no known family."""
     assumed = "gated feed-forwards" if states_tying else "gated feed-forwards and untied embeddings"
     return Note(
         f"model_type {shown(model_type)} is unknown, so it was read as a plain decoder with "

@@ -66,7 +66,7 @@ class Call(NamedTuple):
 
 
 @dataclass(frozen=True, kw_only=True)
-class Trace:
+class RankTrace:
     """What one rank did. `blocked` holds the calls in which its host waited for the GPU."""
 
     rank: int | None
@@ -120,7 +120,7 @@ _EVENT = msgspec.json.Decoder(_Event, strict=False)
 _LAUNCH = msgspec.json.Decoder(_Launch, strict=False)
 
 
-def read_trace(source: files.Source) -> Trace:
+def read_trace(source: files.Source) -> RankTrace:
     """The trace in a file that `export_chrome_trace` wrote, plain or compressed."""
     content = files.read_content(source, "trace", limit=MOST_BYTES)
     try:
@@ -167,7 +167,7 @@ class _Events:
                 self.operators.append(text)
 
 
-def _trace_of(file: _File) -> Trace:
+def _trace_of(file: _File) -> RankTrace:
     events = _Events()
     for text in file.trace_events:
         events.add(text)
@@ -186,7 +186,7 @@ def _trace_of(file: _File) -> Trace:
         )
     reader = _Reader(events, origin, file.distributed_info.world_size)
     computing, calls = reader.on_gpu() if events.kernels else reader.on_host()
-    return Trace(
+    return RankTrace(
         rank=file.distributed_info.rank,
         world_size=file.distributed_info.world_size,
         device=next((each.name[:60] for each in file.device_properties if each.name), None),
@@ -241,7 +241,7 @@ class _Reader:
         return computing, calls
 
     def on_host(self) -> tuple[list[Kernel], list[Call]]:
-        """The same for a job with no GPU, whose compute is its operators that call no other."""
+        """The compute and collectives of a job with no GPU. Its innermost operators compute."""
         if self._named("nccl:"):
             raise InputError(
                 "The trace has NCCL's collectives but no kernels. Record it with "
@@ -254,7 +254,7 @@ class _Reader:
         return [self.kernel(event) for event in innermost], self._of_gloo()
 
     def _of_gloo(self) -> list[Call]:
-        """Its workers take the collectives in the order in which they were called."""
+        """The collectives of gloo, whose workers take them in the order of the calls."""
         runs = sorted(self._named("gloo:"), key=lambda event: event.ts)
         called = sorted(self._named("c10d::"), key=lambda event: event.ts)
         launches: Sequence[_Event] = called if len(called) == len(runs) else runs
@@ -267,7 +267,7 @@ class _Reader:
         return [event for event in self._events.on_host if event.name.startswith(prefix)]
 
     def _around(self, inner: _Event) -> list[_Event]:
-        """The events that describe a collective and hold this one, the innermost first."""
+        """The host's events that describe a collective and enclose `inner`, the innermost first."""
         described = self._described[inner.tid]
         before = bisect.bisect_right(described, inner.ts, key=lambda event: event.ts)
         nearest = reversed(described[max(before - 8, 0) : before])

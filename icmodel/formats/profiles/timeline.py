@@ -1,4 +1,4 @@
-"""A rank's trace in sums: how long it computes and communicates, and what could hide what."""
+"""A rank's trace, summed up: its compute, its communication, and how much can overlap."""
 
 import bisect
 import math
@@ -9,7 +9,7 @@ from typing import NamedTuple
 import numpy as np
 
 from icmodel.core import errors, files
-from icmodel.formats.profiles.pytorch import Call, Kernel, Trace, read_trace
+from icmodel.formats.profiles.pytorch import Call, Kernel, RankTrace, read_trace
 
 _INSTANT = 0.05  # of a collective's time: compute that runs for less beside it does not hide it
 _FAR_BEHIND = 1.25  # times the marked steps, beyond which they mark only the host's launches
@@ -41,7 +41,7 @@ class Summary:
 
 
 def read_summary(named: tuple[str, files.Source]) -> Summary:
-    """The summary of a trace, given with the name that an error calls it. It is small to send."""
+    """The summary of a named trace, which is small enough to send between processes."""
     name, source = named
     with errors.naming(name):
         trace = read_trace(source)
@@ -81,7 +81,7 @@ class _Busy:
         self.total = float(self._sums[-1])
 
     def until(self, time: float) -> float:
-        """The seconds of them that lie before a time."""
+        """The busy seconds before a time."""
         position = bisect.bisect_right(self.starts, time)
         return float(self._sums[position] - max(self.last_end(time) - time, 0.0) * bool(position))
 
@@ -111,7 +111,7 @@ class _Wait(NamedTuple):
     holds_up: bool  # nothing else ran as it ended, and the work after it was waiting
 
 
-def _slack(trace: Trace, compute: _Busy) -> tuple[list[float], float]:
+def _slack(trace: RankTrace, compute: _Busy) -> tuple[list[float], float]:
     """The share of each collective that other work could hide, and the seconds that it could.
 
     A trace does not record what depends on a collective. So collectives are taken in runs, such as
@@ -160,14 +160,15 @@ def _slack(trace: Trace, compute: _Busy) -> tuple[list[float], float]:
     return overlaps, window
 
 
-def _waits(trace: Trace, compute: _Busy) -> list[_Wait]:
+def _waits(trace: RankTrace, compute: _Busy) -> list[_Wait]:
+    """For each collective, when it could start and when the work after it was due."""
     by_launch = sorted(trace.computing, key=lambda kernel: kernel.ready)
     launched = [kernel.ready for kernel in by_launch]
     done_by = np.maximum.accumulate([0.0, *(kernel.end for kernel in by_launch)])
     blocked = _Busy(trace.blocked)
 
     def ready(kernel: Kernel) -> float:
-        """Once it is launched, and the compute that was launched before it is done."""
+        """When a kernel could start: once it is launched, and the compute before it is done."""
         if math.isinf(kernel.ready):
             return kernel.start
         earlier = 0.0 if trace.is_on_host else done_by[bisect.bisect_left(launched, kernel.ready)]

@@ -16,7 +16,7 @@ def _note(line: str, context: Remarks) -> None:
 
 
 def _recognises(header: Header, context: Context) -> bool:
-    """It has a column of checks, and unlike the other tools with one, it prints no name."""
+    """Whether a table is hccl_test's: it has a column of checks, and no other tool is named."""
     return "check" in header.columns and named_dialect(context) is None
 
 

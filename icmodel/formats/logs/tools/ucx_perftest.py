@@ -93,13 +93,13 @@ class _Output(Table):
         )
 
     def _launch(self, context: Context) -> Launch:
-        """By the last client's command, or else the address that the server accepted."""
+        """Where the test ran, from the client's command or the address that the server accepted."""
         arguments = re.split(r"[|&;#>]", context.command.rpartition(TOOL)[2])[0].split()
         peer = peer_of(arguments, _WITHOUT_VALUE) or self._facts.get("peer")
         return pair_of(context.host, peer) if peer else context.launch
 
     def _may_be_latency(self, size: float) -> bool:
-        """Older versions head every test's times "latency"."""
+        """Whether an unnamed test measures latency. Older versions head all times "latency"."""
         return "overhead" not in self._header and size < _SHOWS_BANDWIDTH
 
     def _buffers(self, option: str) -> str | None:
