@@ -172,7 +172,7 @@ def _overview(run: Benchmark, slow: Values, pairs: int) -> str:
     named = first_few(
         slow, _MOST_PAIRS_NAMED, lambda at: f"{pair_name(run, at)} ({show(figures[at], kind)})"
     )
-    return f"Slow are {len(slow):,} of {counted(pairs, 'pair')}: {named}."
+    return f"Slow pairs, {len(slow):,} of {pairs:,}: {named}."
 
 
 def _is_direct(run: Benchmark, cluster: Cluster) -> bool:
