@@ -54,9 +54,7 @@ _LIMITED_SIZES = 2.0 ** np.arange(10, 35)  # 1 KiB to 16 GiB
 _LEEWAY = math.log(1.095)  # so that the sizes in between also move by under 10%
 _NEARBY = math.log(4.001)  # of one size over another, with room for rounding
 _SHOWS_BANDWIDTH = 16 * MIB
-_SLOW_BANDWIDTH = (
-    USUAL_BOUNDS.healthy
-)  # of the expected bandwidth, below which a run is no longer healthy
+_SLOW_BANDWIDTH = USUAL_BOUNDS.healthy  # of the expected bandwidth, below which a run is slow
 _SHOWS_LATENCY = 64 * KIB
 _SLOW_LATENCY = 3.0  # times the expected latency, which is beyond the 80% range of healthy runs
 
