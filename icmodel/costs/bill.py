@@ -117,12 +117,12 @@ class Bill:
     @property
     def cost(self) -> float | None:
         """USD in all; None if a price is unknown."""
-        return _total(_times(line.quantity, line.price.usd) for line in self.lines)
+        return total_if_known(_times(line.quantity, line.price.usd) for line in self.lines)
 
     @property
     def power(self) -> float | None:
         """Watts in all; None if a part's are unknown."""
-        return _total(_times(line.quantity, line.watts) for line in self.lines)
+        return total_if_known(_times(line.quantity, line.watts) for line in self.lines)
 
     @property
     def missing_prices(self) -> tuple[str, ...]:
@@ -162,10 +162,10 @@ class Bill:
         ]
 
     def beyond(self, earlier: "Bill") -> "Bill":
-        """What this bill has that an earlier one of the same parts lacks."""
-        bought = {(line.item, line.description): line.quantity for line in earlier.lines}
+        """The bill of what this one adds to an earlier phase's."""
+        bought = {line._replace(quantity=0): line.quantity for line in earlier.lines}
         added = [
-            line._replace(quantity=line.quantity - bought.get((line.item, line.description), 0))
+            line._replace(quantity=line.quantity - bought.get(line._replace(quantity=0), 0))
             for line in self.lines
         ]
         lines = [line for line in added if line.quantity]
@@ -227,7 +227,7 @@ def _items(lines: Iterable[Line]) -> tuple[str, ...]:
 
 
 def _times(quantity: int, each: float | None) -> float | None:
-    """The amount for so many, or None if that for one is unknown."""
+    """A quantity times the amount for one, or None if that amount is unknown."""
     return None if each is None else float(quantity * each)
 
 
@@ -238,7 +238,7 @@ def unused_items(prices: Prices, lines: Iterable[Line]) -> list[str]:
     return [item for item in prices.own if item in unused]
 
 
-def _total(amounts: Iterable[float | None]) -> float | None:
+def total_if_known(amounts: Iterable[float | None]) -> float | None:
     """The sum, or None if any amount is unknown."""
     listed = list(amounts)
     known = [amount for amount in listed if amount is not None]

@@ -58,7 +58,6 @@ _OTHER_CURRENCY = re.compile(
     r"|dkk|pln|brl|aed)(?![a-z])|[元円]"
 )
 _DOLLARS = re.compile(r"(?i)(?<![a-z])(?:usd|us\$|us dollars)(?![a-z])")
-_POINT_OR_THOUSANDS = re.compile(r"[1-9]\d{0,2}\.\d{3}")
 _FIRST_GROUP = re.compile(r"[1-9]\d{0,2}")
 _LATER_GROUP = re.compile(r"\d{3}(\.\d+)?")
 _SUM = re.compile(r"(sub|grand)?\W?(total|sum)\W?")
@@ -233,7 +232,7 @@ def _prices(
 
 
 def _on_blanks(items: list[str]) -> list[str]:
-    """A caveat on those of the items without a quote for which the tables have a price."""
+    """A caveat that names the items left blank, whose listed prices therefore stand."""
     listed = [item for item in dict.fromkeys(items) if tables.price(item) is not None]
     if not listed:
         return []
@@ -331,7 +330,7 @@ def _is_of_money(words: set[str]) -> bool:
 
 
 def _standing(words: set[str]) -> int:
-    """How far a price is from what will be paid: net, unspecified, street and list, from 0."""
+    """How far a heading is from the price paid: 0 net, 1 unspecified, 2 street and 3 list."""
     if words & _OF_NET_PRICES or (words & _OF_DISCOUNTS and "before" not in words):
         return 0
     return 3 if words & _OF_LIST_PRICES else 2 if "street" in words else 1
@@ -638,7 +637,7 @@ def _possible_totals(row: _Entry, total: float, mark: str) -> list[float]:
         return []
     if quantity is None:
         return [total]
-    listed = tables.rows("prices").get(row.item, {}).get("price_usd")
+    listed = tables.price(row.item)
     return [quantity * each for each in (usd, listed or usd)]
 
 
@@ -678,7 +677,7 @@ def _not_in_dollars(line: int) -> InputError:
 
 def _check_point(item: str, price: str, line: int) -> None:
     """Refuse a price such as 25.000, unless the item's listed price shows that it has decimals."""
-    if _POINT_OR_THOUSANDS.fullmatch(price):
+    if units.GROUPED_OR_DECIMAL.fullmatch(price):
         whole = int(price.replace(".", ""))
         if not _is_nearer(item, float(price), whole):
             raise InputError(
@@ -703,7 +702,7 @@ def _has_run_over(item: str, price: str, next_cell: str, *, next_is_a_number: bo
 
 def _is_nearer(item: str, usd: float, other: float) -> bool:
     """Whether the item has a listed price, and `usd` is nearer to it than `other` is."""
-    row = tables.rows("prices").get(item)
-    if row is None or not row["price_usd"]:
+    listed = tables.price(item)
+    if not listed:
         return False
-    return abs(math.log(usd / row["price_usd"])) < abs(math.log(other / row["price_usd"]))
+    return abs(math.log(usd / listed)) < abs(math.log(other / listed))

@@ -158,8 +158,7 @@ def links_per_switch(device: Switch, network: Link) -> int:
     if network.bandwidth > device.port_bandwidth * _RATE_SLACK:
         raise InputError(
             f"switch: the ports of {device.id} run at {device.port_bandwidth / tables.GBPS:g} "
-            "Gb/s, "
-            f"too slow for {network.id}. Choose a faster switch or a slower link."
+            f"Gb/s, too slow for {network.id}. Choose a faster switch or a slower link."
         )
     links_per_port = int(device.port_bandwidth * _RATE_SLACK / network.bandwidth)
     links = device.ports * min(device.breakout, links_per_port)
@@ -219,7 +218,7 @@ def downlinks(ports: int, oversubscription: float) -> int:
 
 @functools.lru_cache(maxsize=128)
 def usual_switch(network: Link) -> Switch:
-    """A network's usual switch. One faster than any product gets as many ports, unpriced."""
+    """A network's usual switch. A link faster than any listed switch gets an unpriced one."""
     listed = switch(usual(network, "switch"))
     if network.bandwidth <= listed.port_bandwidth:
         return listed

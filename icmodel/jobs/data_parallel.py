@@ -14,22 +14,20 @@ from icmodel.collectives.kernel import collective_time
 from icmodel.collectives.predict import (
     Collective,
     all_reduce,
-    checked_bucket,
     collective,
-    messages_of,
 )
 from icmodel.collectives.rates import Rates
 from icmodel.core import tables, units
 from icmodel.core.constants import error_range
 from icmodel.core.crossing import crossing
 from icmodel.core.display import show
-from icmodel.core.errors import InputError, Note, choice, flag
+from icmodel.core.errors import InputError, Note, choice
 from icmodel.core.results import Drawable
 from icmodel.core.types import Count, Floats, Labels, Share, Size, Time, Values
 from icmodel.formulas.explanation import Explanation, in_symbols, symbols_for
 from icmodel.formulas.trace import SILENT, Recorder, Trace
 from icmodel.jobs.overhead import usual_overhead
-from icmodel.jobs.traffic import DDP_BUCKET, FSDP_LAYERS
+from icmodel.jobs.traffic import DDP_BUCKET, FSDP_LAYERS, GradientSync
 
 if TYPE_CHECKING:
     import sympy
@@ -40,6 +38,8 @@ _UNLIMITED = 1e18
 
 
 class _Step(NamedTuple):
+    """The figures of one step, as the trace returned them."""
+
     time: Values
     ratio: Values
     overhead: Values
@@ -68,21 +68,22 @@ class DataParallel(Drawable):
 
     overlap: Floats
     all_reduce: Collective
-    sync: "Sync"
+    sync: GradientSync
     _compute_alone: Values  # seconds on one GPU, were it alone
     _input_alone: Values
     _overhead: Values | None  # seconds, if the user gave them
+    _overhead_share: float | None  # of each GPU's compute, if the user gave that instead
     _shares_the_work: bool
 
     @property
     def compute_time(self) -> Floats:
         """Seconds of each GPU's compute."""
-        return units.floats(self._compute_alone / self._sharers)
+        return units.floats(self._compute_alone / self._work_divisor)
 
     @property
     def input_time(self) -> Floats:
         """Seconds of each GPU's data loading."""
-        return units.floats(self._input_alone / self._sharers)
+        return units.floats(self._input_alone / self._work_divisor)
 
     @property
     def communication_time(self) -> Floats:
@@ -105,7 +106,7 @@ class DataParallel(Drawable):
 
         It adds the range of the collectives and that of the overhead, unless you gave that.
         """
-        factors = error_range("overhead") if self._overhead is None else (1.0, 1.0)
+        factors = error_range("overhead") if self._stated_overhead is None else (1.0, 1.0)
         ends = []
         for end, factor in enumerate(factors):
             communication = sum(count * each.interval[end] for count, each in self._collectives)
@@ -249,8 +250,8 @@ class DataParallel(Drawable):
             return [(1 / self.sync.every, whole)]
         on_same = functools.partial(collective, cluster=whole.cluster, nodes=whole.nodes)
         return [
-            (count, on_same(name, whole.size).in_buckets(bucket))
-            for name, count, bucket in self.sync.parts(whole.size)
+            (each.per_step, on_same(each.collective, each.size).in_buckets(each.bucket_size))
+            for each in self.sync.exchanges(whole.size)
         ]
 
     @functools.cached_property
@@ -258,9 +259,16 @@ class DataParallel(Drawable):
         return self._step(SILENT, **self._inputs(SILENT), communication=self.communication_time)
 
     @property
-    def _sharers(self) -> Values:
-        """The GPUs among which one GPU's work is shared out."""
+    def _work_divisor(self) -> Values:
+        """What one GPU's work is divided by: the GPUs in strong scaling, and 1 in weak scaling."""
         return self.all_reduce.gpus if self._shares_the_work else 1
+
+    @property
+    def _stated_overhead(self) -> Values | None:
+        """Seconds of the overhead that the user gave, if any."""
+        if self._overhead_share is None:
+            return self._overhead
+        return self._overhead_share * self._compute_alone / self._work_divisor
 
     def _inputs(self, trace: Trace) -> dict[str, Values]:
         return {
@@ -283,8 +291,9 @@ class DataParallel(Drawable):
         input_time: Values,
         has_input: Values = False,
     ) -> _Step:
-        sharers = trace.factor(self._sharers, "GPUs that share the work", "p_share")
-        compute = compute_time / sharers
+        """The step's equations, on numbers or on the terms of a trace."""
+        divisor = trace.factor(self._work_divisor, "GPUs that share the work", "p_share")
+        compute = compute_time / divisor
         period = trace.factor(self.sync.period, "steps from one sync to the next", "k_sync")
         exposed = trace(
             "Exposed communication",
@@ -294,16 +303,16 @@ class DataParallel(Drawable):
             communication_time=communication,
             overlap=overlap,
         )
-        if self._overhead is None:
+        if self._stated_overhead is None:
             overhead = usual_overhead(compute * period, self.all_reduce.gpus, trace) / period
         else:
-            overhead = trace.given(self._overhead, "your overhead", "T_overhead", "time")
+            overhead = trace.given(self._stated_overhead, "your overhead", "T_overhead", "time")
         parts = {"compute_time": compute, "overhead": overhead}
         if self.sync.period == 1:
             parts |= {"communication_time": communication, "overlap": overlap}
         else:
             parts |= {"communication_time": exposed, "overlap": 0.0}
-        time = trace("Step time", formulas.step_time, input_time=input_time / sharers, **parts)
+        time = trace("Step time", formulas.step_time, input_time=input_time / divisor, **parts)
         if has_input or np.any(self._input_alone):
             ratio = trace.step("Acceleration ratio", "R", "share", compute / time)
         else:
@@ -324,37 +333,6 @@ class DataParallel(Drawable):
             ("Speed-up", show(self.speedup)),
             ("Acceleration ratio", show(self.acceleration_ratio)),
         ]
-
-
-class Sync(NamedTuple):
-    """How the gradients are exchanged."""
-
-    bucket_size: Values | None
-    sharded: bool
-    layers: int
-    every: int  # steps from one exchange to the next
-
-    @classmethod
-    def checked(cls, bucket_size: Size | None, sharded: bool, layers: int, every: int) -> "Sync":
-        """From what a user passed."""
-        return cls(
-            checked_bucket(bucket_size),
-            flag(sharded, "sharded"),
-            units.count(layers, "layers"),
-            units.count(every, "sync_every"),
-        )
-
-    @property
-    def period(self) -> int:
-        """The steps that a GPU runs without waiting for another."""
-        return 1 if self.sharded else self.every
-
-    def parts(self, size: Values) -> list[tuple[str, float, Values | None]]:
-        """Each collective of a model of this size: its name, how many a step, and its bucket."""
-        if not self.sharded:
-            return [("all_reduce", 1 / self.every, self.bucket_size)]
-        layer = np.maximum(size / self.layers, 1.0)
-        return [("all_gather", 2.0, layer), ("reduce_scatter", 1 / self.every, layer)]
 
 
 def data_parallel(
@@ -421,14 +399,15 @@ def data_parallel(
     shares_the_work = choice(scaling, ("weak", "strong"), "scaling") == "strong"
     cluster = as_cluster(cluster)
     size, compute = _size_and_compute(gradient_size, compute_time, cluster, workload)
-    sync = Sync.checked(bucket_size, sharded, layers, sync_every)
+    sync = GradientSync.checked(bucket_size, sharded, layers, sync_every)
     loading = units.quantity(input_time, "time", "input_time")
     hidden = units.fraction(overlap, "overlap")
     gradients = all_reduce(size, cluster, nodes=nodes).in_buckets(sync.bucket_size)
+    stated = share = None
     if isinstance(overhead, str) and "%" in overhead:
-        overhead = units.scalar(overhead, "share", "overhead") * compute
-        overhead = overhead / (gradients.gpus if shares_the_work else 1)
-    stated = None if overhead is None else units.quantity(overhead, "time", "overhead")
+        share = units.scalar(overhead, "share", "overhead")
+    elif overhead is not None:
+        stated = units.quantity(overhead, "time", "overhead")
     units.broadcastable(
         gradient_size=gradients.time,
         compute_time=compute,
@@ -443,6 +422,7 @@ def data_parallel(
         _compute_alone=compute,
         _input_alone=loading,
         _overhead=stated,
+        _overhead_share=share,
         _shares_the_work=shares_the_work,
     )
 
@@ -450,7 +430,7 @@ def data_parallel(
 def _size_and_compute(
     gradient_size: Size | None, compute_time: Time | None, cluster: Cluster, workload: str | None
 ) -> tuple[Values, Values]:
-    """The bytes and the seconds that a user gave, or else those of the workload."""
+    """The gradients' bytes and the compute's seconds: the user's, or else the workload's."""
     if workload is not None:
         usual_size, usual_time = preset(workload, cluster)
         gradient_size = usual_size if gradient_size is None else gradient_size
@@ -544,7 +524,7 @@ def required_bandwidth(
 
 
 class Needed(NamedTuple):
-    """The bytes/s that a node needs, and where that holds only if the gradients go as one."""
+    """The bytes/s that a node needs, and whether that takes gradients sent as one message."""
 
     bandwidth: Floats
     needs_larger_buckets: Values
@@ -570,9 +550,9 @@ def needed_bandwidth(step: DataParallel, target: Share, ports: int | None = None
     def time_at(port_bandwidth: Values, size: Values, bucket_size: Values) -> Values:
         rates = Rates(cluster, port_bandwidth=port_bandwidth)
         seconds: Values = 0.0
-        for name, count, most in sync._replace(bucket_size=bucket_size).parts(size):
-            messages = messages_of(size, most)
-            seconds = seconds + count * messages * collective_time(rates, name, size / messages)
+        for each in sync._replace(bucket_size=bucket_size).exchanges(size):
+            one_message = collective_time(rates, each.collective, size / each.messages)
+            seconds = seconds + each.per_step * each.messages * one_message
         return seconds
 
     as_one = np.maximum(size, 1.0)
@@ -598,6 +578,7 @@ def limit_at_any_rate(size: float, cluster: Cluster) -> str:
 
 
 def _check_within_reach(size: Values, shortest: Values, budget: Values, cluster: Cluster) -> None:
+    """Refuse a target whose communication budget even infinitely fast links exceed."""
     shortest, allowed, sizes = np.broadcast_arrays(shortest, budget, size)
     if np.all(shortest <= allowed):
         return

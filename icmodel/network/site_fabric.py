@@ -22,7 +22,7 @@ from icmodel.network import site_health
 from icmodel.network.attachment import Cluster, check_cluster, on_fabric
 from icmodel.network.design import design_fabric
 from icmodel.network.fabric import Fabric, noting
-from icmodel.network.site_uplinks import ShortSwitch, SwitchGraph, short_switches
+from icmodel.network.site_health import ShortSwitch, SwitchGraph, short_switches
 from icmodel.network.sizing import usual_kind
 from icmodel.network.spine_leaf import SpineLeaf
 
@@ -368,7 +368,7 @@ def read_fabric(source: files.Source) -> SiteFabric:
 
 
 def _summarise(survey: Survey) -> SiteFabric:
-    """The figures of a fabric whose dump says this."""
+    """A `SiteFabric` from what its dump says."""
     import networkx as nx
 
     graph: nx.Graph[str] = nx.Graph()

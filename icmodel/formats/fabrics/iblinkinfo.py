@@ -8,7 +8,7 @@ from typing import NamedTuple
 
 from icmodel.core.errors import InputError
 from icmodel.formats.fabrics import cabling
-from icmodel.formats.fabrics.cabling import Cabling, End, Rate
+from icmodel.formats.fabrics.cabling import End, PortMap, Rate
 from icmodel.formats.fabrics.survey import Survey
 
 _KINDS = {"switch": cabling.SWITCH, "ca": cabling.ADAPTER, "router": cabling.ROUTER}
@@ -78,14 +78,14 @@ def read(text: str) -> Survey:
     if not lines:
         raise InputError("No port of the dump has a link. Run `iblinkinfo` without --down.")
     kinds = _kinds(lines)
-    found = Cabling()
+    found = PortMap()
     for line in lines:
         near, far = ((kinds[end.node] + end.node, end.number) for end in (line.near, line.far))
         found.descriptions[near[0]] = line.near.name
         found.descriptions.setdefault(far[0], line.far.name)
         found.add(near, End(far, line.rate, line.number, line.could_be, line.state))
     survey = cabling.survey_of(found)
-    if found.one_sided():
+    if found.one_sided:
         survey.caveats.append(
             "Where a node's own ports are not listed, its name and port numbers decide whether it "
             "is taken for a switch or an adapter."
