@@ -143,6 +143,7 @@ def _trial(
     """The user's arguments, checked."""
     job = WORKS[choice(work, WORKS, "work")]
     model = transformer(model)
+    cluster = as_cluster(cluster)
     if settings is None:
         most_ways = cluster.ranks_per_node
         settings = [
@@ -156,7 +157,7 @@ def _trial(
         work=job,
         settings=sorted(set(counts)),
         lengths=Lengths(*map(units.count, lengths, Lengths._fields)),
-        linked=as_cluster(cluster),
+        linked=cluster,
         bare=_on_pcie(cluster),
     )
 

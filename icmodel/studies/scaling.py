@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 import polars as pl
 
-from icmodel.clusters.cluster import Cluster
+from icmodel.clusters.cluster import Cluster, as_cluster
 from icmodel.core import units
 from icmodel.core.errors import InputError
 from icmodel.jobs.data_parallel import data_parallel
@@ -49,6 +49,7 @@ def scaling_by_size(
     >>> ic.studies.scaling_by_size("1 GB", "1 s", ic.Cluster("pcie-l40s"))["gpus"].to_list()
     [1, 2, 4, 8]
     """
+    cluster = as_cluster(cluster)
     settings: dict[str, Any] = options
     units.refuse_parameter_count(gradient_size, "gradient_size")
     size = units.scalar(gradient_size, "size", "gradient_size")

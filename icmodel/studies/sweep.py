@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
 
-from icmodel.core.errors import InputError, callback, flag
+from icmodel.core.errors import InputError, about, callback, flag
 from icmodel.core.types import Values
 from icmodel.studies.sweep_columns import BREAKDOWN, Columns, Row, cells_of, joined, labels_of
 from icmodel.studies.swept_function import Refusal, SweptFunction
@@ -160,7 +160,7 @@ def _frame(
     for numbers, columns, refusal in grid.outcomes():
         if refusal and not keep_going:
             first = {name: cells[:1].tolist()[0] for name, cells in columns.items()}
-            raise InputError(f"At {first}: {refusal.reason}")
+            raise InputError(about(f"At {first}", refusal.reason))
         if refusal:
             reasons |= dict.fromkeys(numbers.tolist(), refusal.reason)
         for name, cells in columns.items():

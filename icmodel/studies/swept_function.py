@@ -10,7 +10,7 @@ import numpy as np
 
 from icmodel.clusters.cluster import Cluster
 from icmodel.collectives.predict import all_reduce, collective
-from icmodel.core.errors import InputError, choice, instance
+from icmodel.core.errors import InputError, Note, choice, instance
 from icmodel.core.inputs import Input
 from icmodel.core.types import Values
 from icmodel.formulas.closed_form import Formula
@@ -37,7 +37,7 @@ _ELEMENTWISE: tuple[tuple[object, tuple[str, ...]], ...] = (
 class Refusal:
     """Why a model does not take a combination."""
 
-    reason: str
+    reason: Note
 
 
 class SweptFunction:
@@ -100,16 +100,16 @@ class SweptFunction:
                 f"Arguments of {self.name}: {error}.", "arguments-do-not-fit"
             ) from None
         except InputError as error:
-            return Refusal(str(error))
+            return Refusal(error.note)
         try:
             result = self.function(**call)
         except InputError as error:
-            return Refusal(str(error))
+            return Refusal(error.note)
         check_result(result, self.name, breakdown=breakdown, shape=shape)
         try:
             return columns_of(result, self.name, breakdown=breakdown, shape=shape)
         except InputError as error:
-            return Refusal(str(error))
+            return Refusal(error.note)
 
     def _elementwise(self) -> Collection[str]:
         if isinstance(self.function, Formula):

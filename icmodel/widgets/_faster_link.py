@@ -9,7 +9,6 @@ from icmodel.charts._report.measured import FILE_NAME
 from icmodel.charts.basic import Axis, Bars
 from icmodel.charts.names import name_of, sentence_case
 from icmodel.clusters.cluster import MAX_NODES, Cluster
-from icmodel.core import units
 from icmodel.core.display import show
 from icmodel.core.errors import InputError
 from icmodel.core.markup import html_table
@@ -27,7 +26,7 @@ from icmodel.widgets import _money, _odds
 from icmodel.widgets._kit.cluster import ClusterField
 from icmodel.widgets._kit.code import call
 from icmodel.widgets._kit.explorer import Explorer, progress
-from icmodel.widgets._kit.fields import SUCH_AS, Choice, Row, Settings, Tick, Typed
+from icmodel.widgets._kit.fields import SUCH_AS, Choice, ModelBytes, Row, Settings, Tick, Typed
 from icmodel.widgets._kit.files import File, Files
 from icmodel.widgets._kit.prices import PriceEntries, PricesField
 from icmodel.widgets._kit.view import Download, View
@@ -40,6 +39,7 @@ _PATTERNS = {
     "Weight sync, half to half": "weight sync",
 }
 _SIZE_LABELS = {"ddp": "Gradients", "embeddings": "Embeddings per GPU"}
+_OF_TYPED_JOB = ("step_time", "pattern", "size", "layers", "overlap", "compute_time")
 _KEPT = "The job, as read"
 
 
@@ -119,12 +119,12 @@ def faster_link(
         "Profiler traces", hint="Or upload every rank's trace", multiple=True, limit=MOST_BYTES
     )
     fields = {
-        "step_time": _OfTypedJob("Measured step", "time"),
+        "step_time": _WithoutTraces("Measured step", "time"),
         "pattern": _Pattern("Traffic", _PATTERNS),
-        "size": _OfTypedJob("Weights", "size"),
-        "layers": _OfTypedJob("Layers", "count", most=10_000, more=True),
-        "overlap": _OfTypedJob("Overlap", "share", blank="unknown", least=0),
-        "compute_time": _OfTypedJob("Step on one GPU", "time", blank=f"{SUCH_AS} 0.6 s"),
+        "size": _Size("Weights"),
+        "layers": _Layers("Layers", "count", most=10_000, more=True),
+        "overlap": _WithoutTraces("Overlap", "share", blank="unknown", least=0),
+        "compute_time": _WithoutTraces("Step on one GPU", "time", blank=f"{SUCH_AS} 0.6 s"),
         "traces": traced,
         "cluster": ClusterField(
             default=_DEFAULT, front=("node", "nodes", "network", "nics_per_node")
@@ -144,25 +144,24 @@ def faster_link(
     return Explorer("faster_link", view, fields, locals(), slow=True)
 
 
-_OF_TYPED_JOB = ("step_time", "pattern", "size", "layers", "overlap", "compute_time")
-
-
-class _OfTypedJob(Typed):
-    """A box that is hidden while there are traces."""
-
-    def checked(self, argument: Any) -> float | None:
-        """The number. A size such as "7B" is meant as a count of parameters."""
-        if self.kind == "size":
-            units.refuse_parameter_count(argument, self.label)
-        return super().checked(argument)
+class _WithoutTraces(Typed):
+    """A box that describes the job by hand, and so is hidden while there are traces."""
 
     def rows(self, value: float | None, settings: Settings) -> list[Row]:
-        """The box, with a size named for the pattern."""
-        if settings["traces"] or (self.kind == "count" and settings["pattern"] != "fsdp"):
-            return []
-        label = (
-            _SIZE_LABELS.get(settings["pattern"], self.label) if self.kind == "size" else self.label
-        )
+        """The box, unless there are traces."""
+        return [] if settings["traces"] else super().rows(value, settings)
+
+
+class _Layers(_WithoutTraces):
+    def rows(self, value: float | None, settings: Settings) -> list[Row]:
+        """The box, which only FSDP uses."""
+        return super().rows(value, settings) if settings["pattern"] == "fsdp" else []
+
+
+class _Size(ModelBytes, _WithoutTraces):
+    def rows(self, value: float | None, settings: Settings) -> list[Row]:
+        """The box, labelled with what the chosen traffic pattern sends."""
+        label = _SIZE_LABELS.get(settings["pattern"], self.label)
         return [dataclasses.replace(row, label=label) for row in super().rows(value, settings)]
 
 

@@ -2,7 +2,6 @@
 
 import contextlib
 from collections.abc import Sequence
-from dataclasses import dataclass
 from typing import Any
 
 import polars as pl
@@ -12,7 +11,7 @@ from icmodel.charts.basic import Axis, Bars, Lines
 from icmodel.charts.names import in_gigabits
 from icmodel.charts.results import GPUS_AXIS, RATIO_AXIS
 from icmodel.clusters.cluster import Cluster
-from icmodel.core import tables, units
+from icmodel.core import tables
 from icmodel.core.display import counted, show
 from icmodel.core.errors import InputError
 from icmodel.jobs.data_parallel import (
@@ -27,7 +26,7 @@ from icmodel.studies.scaling import scaling_by_size
 from icmodel.widgets._kit.cluster import ClusterField
 from icmodel.widgets._kit.code import call
 from icmodel.widgets._kit.explorer import Explorer
-from icmodel.widgets._kit.fields import Choice, Preset, Settings, Tick, Typed
+from icmodel.widgets._kit.fields import Choice, ModelBytes, Preset, Settings, Tick, Typed
 from icmodel.widgets._kit.view import View
 
 _TENTHS = [step / 10 for step in range(11)]
@@ -35,16 +34,6 @@ _ON_THE_DOTS = (
     "The dots are published runs of other jobs and hardware. Each is drawn because, on its number "
     "of GPUs, its communication should take about the same share of its compute as this job's."
 )
-
-
-@dataclass(frozen=True, eq=False)
-class _Gradients(Typed):
-    """A size, where "7B" would be seven bytes and is meant as a count of parameters."""
-
-    def checked(self, argument: Any) -> float | None:
-        """The bytes."""
-        units.refuse_parameter_count(argument, self.label)
-        return super().checked(argument)
 
 
 def scaling(
@@ -111,7 +100,7 @@ def scaling(
     workloads = {row["name"]: key for key, row in tables.rows("workloads").items()}
     fields = {
         "workload": Preset("Your job", workloads, _fill),
-        "gradient_size": _Gradients("Gradients", "size"),
+        "gradient_size": ModelBytes("Gradients"),
         "compute_time": Typed("Compute per step", "time"),
         "overlap": Typed("Overlap", "share", _TENTHS, least=0),
         "target": Typed("Target ratio", "share", (0.5, 0.7, 0.8, 0.9, 0.95, 0.99)),

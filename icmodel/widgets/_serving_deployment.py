@@ -181,7 +181,8 @@ def _deployment(model: Transformer, settings: Mapping[str, Any]) -> Deployment:
         try:
             prefill = _pool(model, shape, settings["prefill_replicas"])
         except InputError as error:
-            raise InputError(f"In the prefill pool, {error}") from None
+            note = error.note
+            raise InputError(f"In the prefill pool, {note}", note.code, note.field) from None
     return _pool(model, decode, settings["replicas"]).replace(
         precision=settings["precision"],
         kv_precision=settings["kv_precision"],

@@ -14,7 +14,7 @@ from icmodel.studies import sharing
 from icmodel.widgets._kit.cluster import ClusterField
 from icmodel.widgets._kit.code import call
 from icmodel.widgets._kit.explorer import Explorer
-from icmodel.widgets._kit.fields import Choice, Typed, powers
+from icmodel.widgets._kit.fields import Choice, ModelBytes, Typed, powers
 from icmodel.widgets._kit.view import View
 
 _YOURS = "Your job"
@@ -70,12 +70,12 @@ def tenants(
             without=("placement",),
         ),
         "pattern": Choice("Your traffic", _PATTERNS),
-        "size": Typed("Its bytes", "size"),
+        "size": ModelBytes("Its bytes"),
         "step_time": Typed("Your step, alone", "time"),
         "neighbours": Typed("Other jobs", "count", range(1, 8), most=sharing.MOST_JOBS - 1),
         "their_pattern": Choice("Their traffic", _PATTERNS),
         "their_nodes": Typed("Nodes of each", "count", powers(1, 9), most=MAX_NODES, more=True),
-        "their_size": Typed("Their bytes", "size", more=True),
+        "their_size": ModelBytes("Their bytes", more=True),
         "their_step_time": Typed("Their step, alone", "time", more=True),
     }
     return Explorer("tenants", _view, fields, locals(), slow=True)

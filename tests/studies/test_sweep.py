@@ -200,3 +200,8 @@ def test_objects_of_one_name_get_different_labels():
     clusters = [ic.Cluster("dgx-h100", 64, oversubscription=ratio) for ratio in (1, 3)]
     labels = ic.sweep(ic.all_reduce, size=1e9, cluster=clusters)["cluster"]
     assert labels.str.contains("oversubscription=3").to_list() == [False, True]
+
+
+def test_the_refusal_of_a_combination_keeps_its_code_and_field():
+    with refused("unknown-name", "At {'algorithm': 'rung'}: ", field="algorithm"):
+        ic.sweep(ic.all_reduce, size=1, cluster=CLUSTER, algorithm=["ring", "rung"])

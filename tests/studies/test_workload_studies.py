@@ -110,3 +110,10 @@ def test_a_falling_share_is_enough_up_to_a_setting_that_divides_the_heads():
 def test_bad_input_is_named(name, arguments, refusal):
     with refusal:
         getattr(ic.studies, name)("gpt2", **arguments)
+
+
+def test_a_study_refuses_what_is_no_cluster():
+    with refused(match="Cluster"):
+        ic.studies.scaling_by_size("1 GB", "1 s", "dgx-h100")
+    with refused(match="Cluster"):
+        ic.studies.pcie_shares("gpt2", "dgx-h100", "inference")

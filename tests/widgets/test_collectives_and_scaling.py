@@ -3,6 +3,7 @@ import re
 import pytest
 
 import icmodel as ic
+from tests.notes import refused
 from tests.widgets.driving import download, drawn, enter
 
 H100 = ic.Cluster("dgx-h100")
@@ -89,3 +90,17 @@ def test_an_answer_is_sent_as_one_page():
     assert "<td>Gradients</td><td>14 GB</td>" in page
     assert "<math" in page
     assert not re.search(r'src="(?!data:)|<script|<link', page)
+
+
+@pytest.mark.parametrize(
+    ("explorer", "keyword"),
+    [
+        ("scaling", "gradient_size"),
+        ("faster_link", "size"),
+        ("tenants", "size"),
+        ("tenants", "their_size"),
+    ],
+)
+def test_a_parameter_count_is_not_taken_for_bytes(explorer, keyword):
+    with refused(match="parameter"):
+        getattr(ic.widgets, explorer)(**{keyword: "7B"})

@@ -10,6 +10,7 @@ from dataclasses import KW_ONLY, dataclass, field, replace
 from typing import Any, TypeAlias
 
 from icmodel.charts.names import name_of, sentence_case
+from icmodel.core import units
 from icmodel.core.errors import InputError, flag, folded, instance, shown
 from icmodel.widgets._kit import typed
 
@@ -153,6 +154,18 @@ class Typed(Field):
         return (
             typed.write(value, self.kind) if typed.is_written_exactly(value, self.kind) else value
         )
+
+
+@dataclass(frozen=True, eq=False)
+class ModelBytes(Typed):
+    """A box for the bytes of weights or gradients. It refuses a parameter count such as "7B"."""
+
+    kind: str = "size"
+
+    def checked(self, argument: Any) -> float | None:
+        """The bytes."""
+        units.refuse_parameter_count(argument, self.label)
+        return super().checked(argument)
 
 
 @dataclass(frozen=True, eq=False)
