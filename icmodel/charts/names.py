@@ -5,7 +5,7 @@ import re
 from collections.abc import Iterable, Mapping
 
 from icmodel.core import tables
-from icmodel.core.display import digits
+from icmodel.core.display import digits, show
 from icmodel.core.errors import Note, about, as_note
 from icmodel.hardware.catalog import link_rate
 
@@ -76,6 +76,27 @@ def link_label(key: str) -> str:
 def in_gigabits(bandwidth: float) -> str:
     """Bytes/s in the unit in which networks are sold."""
     return f"{digits(bandwidth / tables.GBPS)} Gb/s"
+
+
+def show_range(ends: Iterable[float], kind: str = "number") -> str:
+    """The low and the high end of a range, as `show` writes that kind of quantity.
+
+    >>> show_range((0.5, 2), "time")
+    '500 ms to 2 s'
+    """
+    return " to ".join(show(end, kind) for end in ends)
+
+
+def first_rows(rows: list[list[str]], most: int, rest: str) -> list[list[str]]:
+    """At most so many rows of a table, and then a row that counts the `rest`.
+
+    >>> first_rows([["a", "1"], ["b", "2"], ["c", "3"]], 1, "more")
+    [['a', '1'], ['2 more', '']]
+    """
+    if len(rows) <= most:
+        return rows
+    blanks = [""] * (len(rows[0]) - 1)
+    return [*rows[:most], [f"{len(rows) - most:,} {rest}", *blanks]]
 
 
 def shared_caveats(by_name: Mapping[str, Iterable[str]]) -> list[Note]:

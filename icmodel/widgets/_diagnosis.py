@@ -4,52 +4,50 @@ import contextlib
 import dataclasses
 import functools
 import math
-import re
 import warnings
 from collections.abc import Mapping, Sequence
-from typing import NamedTuple, Self
+from typing import NamedTuple
 
 import polars as pl
 
-from icmodel.charts.cluster_words import cluster_name
-from icmodel.charts.names import name_of, sentence_case
+from icmodel.charts.diagnosis_words import (
+    all_measurements,
+    causes_table,
+    finding,
+    measured_table,
+    runs_table,
+    suspects_table,
+)
+from icmodel.charts.names import sentence_case
 from icmodel.charts.results import measurements, plot_of
 from icmodel.clusters.cluster import Cluster
 from icmodel.clusters.storage import as_toml
 from icmodel.core import files, units
-from icmodel.core.display import counted, first_few, show
+from icmodel.core.display import first_few, show
 from icmodel.core.errors import InputError, Note
 from icmodel.core.inputs import given_fields
-from icmodel.core.markup import html_table
 from icmodel.core.operations import COLLECTIVES
-from icmodel.diagnosis.batch import Entry, entries_of_log, judged, overall_verdict, tally
+from icmodel.diagnosis.batch import Entry, judged, overall_verdict, tally
 from icmodel.diagnosis.calibration import calibrate
 from icmodel.diagnosis.diagnose import diagnose
-from icmodel.diagnosis.hosts import Ranking, case_against, ranking
+from icmodel.diagnosis.hosts import Ranking, ranking
 from icmodel.diagnosis.machine import Hardware
 from icmodel.diagnosis.result import Diagnosis
-from icmodel.diagnosis.runs import as_benchmarks
-from icmodel.formats.host_lists import host_list
 from icmodel.formats.logs.benchmark import Benchmark
-from icmodel.formats.logs.read import read_log
-from icmodel.formats.logs.unfinished import Log, Unfinished
+from icmodel.formats.logs.unfinished import Unfinished
 from icmodel.widgets._examples import slow_log
 from icmodel.widgets._kit.cluster import ClusterField
 from icmodel.widgets._kit.code import Code, call
 from icmodel.widgets._kit.explorer import Explorer, progress
 from icmodel.widgets._kit.fields import SUCH_AS, Choice, Options, Settings, Typed, named
-from icmodel.widgets._kit.files import File, Files
+from icmodel.widgets._kit.files import File
+from icmodel.widgets._kit.logs import Logs
 from icmodel.widgets._kit.nccl import NcclVariables
 from icmodel.widgets._kit.user_files import example_note, quoted
 from icmodel.widgets._kit.view import Download, View
 
-_LOGS_BETWEEN_REPORTS = 20
 _VERDICTS = ("degraded", "inconclusive", "healthy")  # the worst first
 _MOST_NAMED = 6  # hosts or logs, in the headline
-_MOST_ROWS = 200
-_MOST_MEASURED = 6000  # rows of one run, which holds the pairs of a rack of 72
-_MOST_HOSTS = 4  # that a run's row names
-_BARE_SETTING = re.compile(r"(?<= )\w+=\w+(?=[.;, ])")  # such as iommu=pt
 _GUESSED = " That machine is a guess: choose yours if it differs."
 _FIGURE = "Or a bus bandwidth"
 _DEFAULT = Cluster("dgx-h100", 2)
@@ -116,7 +114,7 @@ def diagnosis(
     >>> ic.widgets.diagnosis(busbw="460 GB/s", size="8 GiB").result.verdict
     'healthy'
     """
-    log_field = _Logs(
+    log_field = Logs(
         "Logs",
         hint="Paste what the benchmark printed",
         example=slow_log(),
@@ -174,80 +172,11 @@ def diagnosis(
 
 
 class _Batch(NamedTuple):
-    """Judged runs."""
+    """Judged runs, the NCCL variables that they had, and the ranking of their hosts."""
 
     settings: str
     entries: list[Entry]
     hosts: Ranking
-
-
-@dataclasses.dataclass(frozen=True, eq=False)
-class _Logs(Files):
-    """Benchmark logs, each read once. An answer keeps their runs, and none of their other text."""
-
-    # By the file and the collective that was given: its runs, or why it has none.
-    _read: dict[tuple[File, str | None], Log | str] = dataclasses.field(default_factory=dict)
-
-    def __deepcopy__(self, memo: object) -> Self:
-        return self
-
-    def entries(self, logs: Sequence[File], collective: str | None) -> tuple[Entry, ...]:
-        """The runs in some logs."""
-        found: list[Entry] = []
-        for file, log in zip(logs, self._logs(logs, collective), strict=True):
-            if isinstance(log, str):
-                found.append(Entry(log=file.name, error=log))
-            else:
-                found += map(_with_our_advice, entries_of_log(log, file.name))
-        return tuple(found)
-
-    def kept(self, value: tuple[File, ...], settings: Settings) -> object:
-        """The runs of each log, by its name."""
-        logs = self._logs(value, settings["collective"])
-        return {
-            file.name: [] if isinstance(log, str) else [*log.runs, *log.unfinished]
-            for file, log in zip(value, logs, strict=True)
-        }
-
-    def _named(self, name: str, source: object) -> File:
-        if not isinstance(source, list | tuple):
-            return super()._named(name, source)
-        if not all(isinstance(run, Benchmark | Unfinished) for run in source):
-            raise InputError(f"{self.label}: give {quoted(name)} as text, or as a list of runs.")
-        return File(name, b"", parsed=tuple(source))
-
-    def _logs(self, logs: Sequence[File], collective: str | None) -> list[Log | str]:
-        present = set(logs)
-        for key in [key for key in self._read if key[0] not in present]:
-            del self._read[key]
-        for number, file in enumerate(logs, 1):
-            if (file, collective) not in self._read:
-                if number % _LOGS_BETWEEN_REPORTS == 0:
-                    progress(f"Reading log {number:,} of {len(logs):,}")
-                self._read[file, collective] = _log_in(file, collective)
-        return [self._read[file, collective] for file in logs]
-
-
-def _log_in(file: File, collective: str | None) -> Log | str:
-    if file.parsed is None:
-        try:
-            return read_log(file.content, collective=collective)
-        except InputError as error:
-            return str(error)
-    if not file.parsed:
-        return "It could not be read, so nothing of it was kept."
-    finished = [run for run in file.parsed if isinstance(run, Benchmark)]
-    return Log(
-        runs=tuple(as_benchmarks(run, collective)[0] for run in finished),
-        unfinished=tuple(run for run in file.parsed if isinstance(run, Unfinished)),
-    )
-
-
-def _with_our_advice(entry: Entry) -> Entry:
-    if isinstance(entry.run, Benchmark) and entry.run.collective is None:
-        advice = 'It does not say what ran. Choose that under "Collective".'
-        return dataclasses.replace(entry, error=advice)
-    return entry
 
 
 def _judge_runs(
@@ -274,9 +203,9 @@ def _view_of_figure(
     return _view(
         result,
         call("ic.diagnose", size=size, busbw=busbw, cluster=cluster, **run),
-        message=f"{_finding(result)} This is for the figure that you typed.",
+        message=f"{finding(result)} This is for the figure that you typed.",
         figures=_figures(result),
-        details=_causes_table(result),
+        details=causes_table(result),
         judged=[result],
         settings=settings,
     )
@@ -296,15 +225,15 @@ def _view_of_logs(
     if result is None or entry.run is None:
         raise InputError(f"{quoted(entry.name)}: {entry.error}")
 
-    message = _finding(result) + (example or _GUESSED * result.is_machine_assumed)
+    message = finding(result) + (example or _GUESSED * result.is_machine_assumed)
     figures = _figures(result)
-    details = _causes_table(result) + _measured_table(entry)
+    details = causes_table(result) + measured_table(entry)
     if len(entries) > 1:
         figures["Verdict"] = overall_verdict(entries, batch.hosts.suspects).capitalize()
         shown = "The worst run" if number is None else f"Run {number:,}"
-        finding = message[0].lower() + message[1:]
-        message = f"{_headline(batch)} {shown}, {quoted(entry.name)}, is {finding}"
-        details = _suspects_table(batch.hosts) + details + _runs_table(entries, worst_first)
+        verdict = message[0].lower() + message[1:]
+        message = f"{_headline(batch)} {shown}, {quoted(entry.name)}, is {verdict}"
+        details = suspects_table(batch.hosts) + details + runs_table(entries, worst_first)
     if collective not in (None, entry.run.collective):
         message += ' The log names what ran, so "Collective" does not apply.'
     source = _source(entry, next(file for file in logs if file.name == entry.log))
@@ -319,47 +248,8 @@ def _view_of_logs(
         judged=[each.result for each in entries if each.result],
         details=details,
         notes=batch.hosts.notes,
-        data=_all_rows(entries) if len(entries) > 1 else None,
+        data=all_measurements(entries) if len(entries) > 1 else None,
     )
-
-
-def _all_rows(entries: Sequence[Entry]) -> pl.DataFrame:
-    """The measured rows of every run, and one row for a run that has none."""
-    frames = []
-    for number, entry in enumerate(entries, 1):
-        result = entry.result
-        labels = {
-            "run": number,
-            "log": entry.log or "",
-            "hosts": host_list(entry.hosts),
-            "status": entry.status,
-            "verdict": entry.verdict,
-        }
-        frame = pl.DataFrame([labels])
-        if result and result.benchmark:
-            frame = frame.join(measurements(result), how="cross")
-        frames.append(frame)
-    return pl.concat(frames, how="diagonal")
-
-
-def _measured_table(entry: Entry) -> str:
-    """The hosts of a run, and each row that it measured beside what is expected."""
-    hosts = html_table(["Hosts"], [[host_list(entry.hosts)]]) if entry.hosts else ""
-    if not (entry.result and entry.result.benchmark):
-        return hosts
-    data = measurements(entry.result)
-    figure, kind = ("busbw", "bandwidth") if "measured_busbw" in data.columns else ("time", "time")
-    rows = [
-        [
-            row.get("pair") or show(row["size"], "size"),
-            show(row[f"measured_{figure}"], kind),
-            show(row[f"expected_{figure}"], kind),
-            show(row["expected_time"] / row["measured_time"], "share"),
-        ]
-        for row in data.tail(_MOST_MEASURED).iter_rows(named=True)
-    ]
-    first = "Pair" if "pair" in data.columns else "Size"
-    return hosts + html_table([first, "Measured", "Expected", "Share of expected"], rows)
 
 
 def _severity(entry: Entry) -> tuple[int, float]:
@@ -376,13 +266,13 @@ def _headline(batch: _Batch) -> str:
         shares = [row.of_peers for row in batch.hosts.rows if row.suspect]
         share = shares[0] if len(shares) == 1 else None
         how_slow = f", at {show(share, 'share')} of its peers" if share and share < 1 else ""
-        sentences.append(f"Suspect hosts: {_some_of(suspects) or 'none'}{how_slow}.")
+        sentences.append(f"Suspect hosts: {_first_names(suspects) or 'none'}{how_slow}.")
     if without := [entry.name for entry in batch.entries if entry.has_failed or entry.error]:
-        sentences.append(f"Failed or unread: {_some_of(without)}.")
+        sentences.append(f"Failed or unread: {_first_names(without)}.")
     return " ".join(sentences)
 
 
-def _some_of(names: Sequence[str]) -> str:
+def _first_names(names: Sequence[str]) -> str:
     return first_few(names, _MOST_NAMED, quoted)
 
 
@@ -416,7 +306,7 @@ def _view(
     notes: Sequence[str] = (),
     data: pl.DataFrame | None = None,
 ) -> View:
-    """One of the `judged` runs. All that is shown, saved or sent is for its cluster."""
+    """The view of `result`, which is one of the `judged` runs, and its calibrated cluster."""
     if data is None:
         data = measurements(result) if result.benchmark else pl.DataFrame()
     cluster = result.cluster
@@ -462,20 +352,6 @@ def _figures(result: Diagnosis) -> dict[str, str]:
     return figures
 
 
-def _finding(result: Diagnosis) -> str:
-    """The verdict with both figures, and what they are of."""
-    run = result.benchmark
-    verdict = result.verdict.capitalize()
-    if run and run.wrong:
-        return f"{verdict}: the benchmark counted {counted(run.wrong, 'wrong result')}."
-    if result.contradictions:
-        return f"{verdict}: the measurement does not fit this cluster. {result.contradictions[0]}"
-    if run is None:
-        return f"{sentence_case(result.summary)}."
-    calibrated = " with your calibration" if result.cluster.calibration else ""
-    return f"{sentence_case(result.summary)}{calibrated}, in {_what_ran(result)}."
-
-
 def _is_alike(first: Cluster, second: Cluster) -> bool:
     return (first.server, first.link) == (second.server, second.link)
 
@@ -499,58 +375,3 @@ def _notes(cluster: Cluster, judged: Sequence[Diagnosis]) -> list[Note]:
             )
         )
     return notes
-
-
-def _causes_table(result: Diagnosis) -> str:
-    """Each likely cause with its evidence and its check."""
-    if not result.causes:
-        return "<p>No cause of a shortfall is suspected in this run.</p>"
-    rows = [
-        [sentence_case(cause.name), cause.evidence, _BARE_SETTING.sub(r"`\g<0>`", cause.check)]
-        for cause in result.causes
-    ]
-    return html_table(["Likely cause", "Evidence", "To confirm"], rows)
-
-
-def _suspects_table(hosts: Ranking) -> str:
-    """What speaks against each suspect, if the runs can tell hosts apart."""
-    if not hosts.can_compare:
-        return ""
-    rows = [[row.host, sentence_case(case_against(row))] for row in hosts.rows if row.suspect]
-    return html_table(["Suspect hosts", "Why"], _cut(rows, "more") or [["none", ""]])
-
-
-def _runs_table(entries: Sequence[Entry], worst_first: Sequence[int]) -> str:
-    """The runs from the worst down, each with its file and hosts."""
-    kinds = {_what_ran(each.result) for each in entries if each.result and each.result.benchmark}
-    rows = []
-    for index in worst_first:
-        entry = entries[index]
-        outcome = _outcome(entry, with_kind=len(kinds) > 1)
-        rows.append([f"{index + 1}. {entry.name}", _hosts(entry), entry.status, outcome])
-    return html_table(["Run", "Hosts", "Ending", "Verdict"], _cut(rows, "more, none of them worse"))
-
-
-def _what_ran(result: Diagnosis) -> str:
-    """The operation and its cluster, in words."""
-    what = name_of(result.benchmark.collective) if result.benchmark else "a run with no table"
-    return f"{what} on {cluster_name(result.cluster)}"
-
-
-def _cut(rows: list[list[str]], others: str) -> list[list[str]]:
-    if len(rows) <= _MOST_ROWS:
-        return rows
-    blanks = [""] * (len(rows[0]) - 1)
-    return [*rows[:_MOST_ROWS], [f"{len(rows) - _MOST_ROWS:,} {others}", *blanks]]
-
-
-def _hosts(entry: Entry) -> str:
-    return first_few(entry.hosts, _MOST_HOSTS)
-
-
-def _outcome(entry: Entry, *, with_kind: bool) -> str:
-    result = entry.result
-    if result is None:
-        return f"Not judged. {entry.error}"
-    kind = f", in {_what_ran(result)}" if with_kind and result.benchmark else ""
-    return sentence_case(result.summary) + kind

@@ -6,7 +6,7 @@ import polars as pl
 
 from icmodel.charts import site_drawing
 from icmodel.charts.basic import Axis, Bars, Plot
-from icmodel.charts.names import name_of
+from icmodel.charts.names import first_rows, name_of
 from icmodel.core import files
 from icmodel.core.display import show
 from icmodel.core.errors import InputError
@@ -182,7 +182,5 @@ def _leaf_table(fabric: SiteFabric) -> str:
 
 def _fault_table(header: list[str], rows: list[list[str]]) -> str:
     """The first rows and a count of the rest; nothing for no rows."""
-    listed = rows[:_MOST_FAULTS_LISTED]
-    if others := len(rows) - len(listed):
-        listed.append([f"{others:,} more are not shown", "", "", ""])
+    listed = first_rows(rows, _MOST_FAULTS_LISTED, "more are not shown")
     return html_table(header, listed) if rows else ""

@@ -6,7 +6,7 @@ import pytest
 
 import icmodel as ic
 from icmodel.formats.logs.read import read_log
-from icmodel.widgets import _diagnosis
+from icmodel.widgets._kit import logs as log_control
 from tests.notes import noted
 from tests.widgets.driving import (
     download,
@@ -79,7 +79,7 @@ def test_a_log_is_read_once(monkeypatch):
         read.append(content)
         return read_log(content, collective=collective)
 
-    monkeypatch.setattr(_diagnosis, "read_log", counting)
+    monkeypatch.setattr(log_control, "read_log", counting)
     explorer = ic.widgets.diagnosis(logs={"a": log(1)})
     enter(explorer, "NIC ports per node", "4").pin()
     upload(explorer, "Logs", {"b": log(0.5), "junk": "no\ntable"})
