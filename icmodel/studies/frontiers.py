@@ -8,7 +8,6 @@ import numpy as np
 import polars as pl
 
 from icmodel.clusters.cluster import Cluster
-from icmodel.core import tables
 from icmodel.core.errors import Note
 from icmodel.core.types import Values
 from icmodel.models.transformer import Transformer
@@ -20,6 +19,7 @@ from icmodel.studies.buying.serving_option import ServingOption
 SPEED = "tokens_per_second_per_user"
 THROUGHPUT = "tokens_per_second_per_gpu"
 COST = "cost_per_million_tokens"
+_SPEEDS = 600  # at which two frontiers are compared
 
 
 def serving_frontiers(
@@ -106,20 +106,12 @@ def rows_of(option: ServingOption) -> pl.DataFrame:
     return own.join(rows[front.tolist()], how="cross", maintain_order="right")
 
 
-_SPEEDS = 600  # at which two frontiers are compared
-
-
 class Span(NamedTuple):
     """Tokens per second per user between which one frontier is clearly the cheaper."""
 
     low: float
     high: float
     first_is_cheaper: bool
-
-
-def serving_error() -> float:
-    """The model's mean error in time per token on families left out: closer costs are a tie."""
-    return float(tables.rows("fitted/ranges")["inference"]["mean_error"])
 
 
 def speed_range(*frontiers: pl.DataFrame) -> tuple[float, float]:
@@ -175,3 +167,23 @@ def _joined(spans: Iterable[Span], margin: float) -> list[Span]:
         else:
             joined.append(span)
     return joined
+
+
+def ranked(options: Sequence[ServingOption]) -> list[ServingOption]:
+    """The options, best first: priced by cost, unpriced by throughput, too slow by speed."""
+
+    def place(each: ServingOption) -> tuple[int, float]:
+        if each.found is not None and each.gpu_hour_cost is not None:
+            return 0, each.found[COST][0]
+        if each.found is not None:
+            return 1, -each.found[THROUGHPUT][0]
+        if frontier_of(each) is not None:
+            return 2, -top_speed(each)
+        return 3, 0.0
+
+    return sorted(options, key=place)
+
+
+def top_speed(option: ServingOption) -> float:
+    """The most tokens a second per user that any deployment on the option gives."""
+    return float(rows_of(option)[SPEED][-1])

@@ -18,9 +18,10 @@ from icmodel.costs.ownership import Terms
 from icmodel.formats.price_list import PriceSource
 from icmodel.models.transformer import Transformer
 from icmodel.studies.buying import comparison
+from icmodel.studies.buying.break_evens import network_break_evens
 from icmodel.studies.buying.comparison import PLAN_COLUMNS, as_frame
 from icmodel.studies.buying.decision import Decision, decide, in_percent
-from icmodel.studies.buying.recommendation import advice, break_evens
+from icmodel.studies.buying.recommendation import advice
 from icmodel.studies.buying.tradeoffs import USUAL_TARGET
 from icmodel.widgets import _money, _odds
 from icmodel.widgets._candidates import Candidates, Shortlist
@@ -212,7 +213,7 @@ def _decided(
         plots=[],
         data=frame.drop("caveats", *PLAN_COLUMNS),
         details=_details(decided),
-        slow_details=lambda: html_list(list(break_evens(decided))),
+        slow_details=lambda: html_list(network_break_evens(decided)),
         caveats=page.decision_caveats(decided),
         downloads=[_odds.report_download(decided)],
         own_names=list(clusters),

@@ -2,10 +2,9 @@
 
 import functools
 from collections.abc import Mapping, Sequence
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
-import polars as pl
 
 from icmodel.accuracy.like_runs import LIKE_LENGTH, Point, points_of
 from icmodel.charts._report import page
@@ -14,7 +13,7 @@ from icmodel.charts.citations import publisher
 from icmodel.charts.cluster_words import hardware_of
 from icmodel.charts.names import shared_caveats
 from icmodel.clusters.cluster import Cluster
-from icmodel.core.display import counted, digits, show
+from icmodel.core.display import counted, show
 from icmodel.core.errors import Note, about
 from icmodel.core.markup import html_list, html_table
 from icmodel.core.units import HOUR
@@ -24,19 +23,18 @@ from icmodel.models.transformer import Transformer
 from icmodel.serving.deployment import Deployment, describe_deployment
 from icmodel.serving.inference import Inference
 from icmodel.studies import frontiers
-from icmodel.studies.buying.comparison import assess
+from icmodel.studies.buying.break_evens import PER_USER, speed_break_evens
+from icmodel.studies.buying.comparison import assess, model_error
 from icmodel.studies.buying.decision import Decision, decide, in_percent
 from icmodel.studies.buying.serving_option import Search, ServingOption, searched
 from icmodel.studies.frontiers import (
     COST,
     SPEED,
     THROUGHPUT,
-    Span,
-    clear_spans,
     frontier_of,
+    ranked,
     rows_of,
-    serving_error,
-    speed_range,
+    top_speed,
 )
 from icmodel.widgets import _money, _odds
 from icmodel.widgets._candidates import Candidates, Shortlist
@@ -44,8 +42,7 @@ from icmodel.widgets._kit.code import call
 from icmodel.widgets._kit.explorer import Explorer, progress
 from icmodel.widgets._kit.fields import Choice, Typed
 from icmodel.widgets._kit.prices import PriceEntries, PricesField
-from icmodel.widgets._kit.view import NO_CHANGE, View
-from icmodel.widgets._odds import better_bet, price_doubt
+from icmodel.widgets._kit.view import View
 from icmodel.widgets._serving_job import drafting, engine_fields, request_fields
 
 _CLUSTERS = {"GB200 NVL72": Cluster("gb200-nvl72", 18), "DGX B200": Cluster("dgx-b200", 8)}
@@ -57,8 +54,6 @@ _COST_AXIS = Axis("USD per million output tokens", log=True)
 _THROUGHPUT_AXIS = Axis("Output tokens a second per GPU")
 _REMEMBERED = 128  # searches
 _MOST_FIGURES = 4
-_PER_USER = "tokens a second per user"
-_ERROR_ON_ONE_GPU = 0.04  # most of the model's error then cancels, but not the steps of a frontier
 
 
 def serving_frontier(
@@ -194,7 +189,7 @@ def _view(
     frame = frontiers.as_frame(options)
     found = [each for each in options if isinstance(each, ServingOption)]
 
-    leader = _ranked(found)[0]
+    leader = ranked(found)[0]
     decided = None
     if leader.found is not None:
         progress("Drawing the odds")
@@ -208,10 +203,12 @@ def _view(
             "ic.studies.serving_frontiers", model, named, **arguments, prices=prices.plain(items)
         ),
         message=_headline(found, max_time_per_token, decided),
-        figures={each.name: _figure(each) for each in _ranked(found)[:_MOST_FIGURES]},
+        figures={each.name: _figure(each) for each in ranked(found)[:_MOST_FIGURES]},
         plots=[_plot(found, points, max_time_per_token, chart)],
         data=frame,
-        details=_table(found) + html_list([*changes, *_break_evens(found)]) + _runs_table(points),
+        details=_table(found)
+        + html_list([*changes, *speed_break_evens(found)])
+        + _runs_table(points),
         explain=served[leader.name].explain,
         caveats=[
             *(about(each.name, each.problem) for each in found if each.problem),
@@ -250,12 +247,12 @@ def _points(
     }
 
 
-def _figure(frontier: ServingOption) -> str:
-    if frontier.found is None:
-        return "no deployment" if frontier_of(frontier) is None else "too slow"
-    if frontier.gpu_hour_cost is None:
-        return f"{show(frontier.found[THROUGHPUT][0])} tokens/s per GPU"
-    return f"{show(frontier.found[COST][0], 'money')} per million"
+def _figure(option: ServingOption) -> str:
+    if option.found is None:
+        return "no deployment" if frontier_of(option) is None else "too slow"
+    if option.gpu_hour_cost is None:
+        return f"{show(option.found[THROUGHPUT][0])} tokens/s per GPU"
+    return f"{show(option.found[COST][0], 'money')} per million"
 
 
 def _plot(
@@ -290,19 +287,19 @@ def _table(found: Sequence[ServingOption]) -> str:
     return html_table(["At the target", *(each.name for each in found)], rows)
 
 
-def _column(frontier: ServingOption) -> dict[str, str]:
-    paid = "rented" if frontier.is_rented else "bought"
+def _column(option: ServingOption) -> dict[str, str]:
+    paid = "rented" if option.is_rented else "bought"
     cells = {
-        "Hardware": hardware_of(frontier.cluster),
-        "Weights": frontier.job.precision,
-        "Per GPU-hour": f"{show(frontier.gpu_hour_cost, 'money')}, {paid}",
+        "Hardware": hardware_of(option.cluster),
+        "Weights": option.job.precision,
+        "Per GPU-hour": f"{show(option.gpu_hour_cost, 'money')}, {paid}",
     }
-    if frontier.found is None:
+    if option.found is None:
         return cells | {"Deployment": "none"}
-    row = frontier.found.row(0, named=True)
+    row = option.found.row(0, named=True)
     return cells | {
         "Deployment": describe_deployment(Deployment.from_row(row)),
-        "GPUs in use": f"{row['gpus']:,} of {frontier.cluster.gpus:,}",
+        "GPUs in use": f"{row['gpus']:,} of {option.cluster.gpus:,}",
         "Concurrent users": show(row["batch"]),
         "Time per token": show(row["time_per_token"], "time"),
         "Time to first token": show(row["time_to_first_token"], "time"),
@@ -325,7 +322,7 @@ def _general_caveats(years: float, *, has_points: bool) -> list[str]:
             "no-like-run",
         )
     return [
-        f"The model's mean error in time per token is {serving_error():.0%}. "
+        f"The model's mean error in time per token is {model_error('inference'):.0%}. "
         "Where a curve is steep, that error moves the cost by far more.",
         "Costs assume that the whole cluster is this busy around the clock, and put the prompts' "
         "work on the output tokens. A bought one costs its nodes, network and electricity over "
@@ -334,55 +331,19 @@ def _general_caveats(years: float, *, has_points: bool) -> list[str]:
     ]
 
 
-class _Priced(NamedTuple):
-    name: str
-    usd: float  # per GPU-hour
-    rows: pl.DataFrame
-    gpu: str
-
-
-def _ranked(frontiers: Sequence[ServingOption]) -> list[ServingOption]:
-    """By cost at the target; then the unpriced by throughput, the slow by speed, and the rest."""
-
-    def place(each: ServingOption) -> tuple[int, float]:
-        if each.found is not None and each.gpu_hour_cost is not None:
-            return 0, each.found[COST][0]
-        if each.found is not None:
-            return 1, -each.found[THROUGHPUT][0]
-        if frontier_of(each) is not None:
-            return 2, -_top_speed(each)
-        return 3, 0.0
-
-    return sorted(frontiers, key=place)
-
-
-def _headline(frontiers: Sequence[ServingOption], target: float, decided: Decision | None) -> str:
+def _headline(options: Sequence[ServingOption], target: float, decided: Decision | None) -> str:
     """Which cluster to take at so many seconds per token, what others lack, and where one pays."""
-    leader, *others = _ranked(frontiers)
+    leader, *others = ranked(options)
     sentences = [_choice(leader, target, decided), *filter(None, map(_shortfall, others))]
-    doubt = price_doubt(decided) if decided else ""
-    return " ".join([*sentences, *_break_evens(frontiers)[:1]]) + doubt
-
-
-def _break_evens(frontiers: Sequence[ServingOption]) -> list[str]:
-    """Where the dearer pays, for the leader against each other cluster with a price."""
-    priced = [
-        _Priced(each.name, each.gpu_hour_cost, rows, each.cluster.gpu.id)
-        for each in _ranked(frontiers)
-        if each.gpu_hour_cost is not None and (rows := frontier_of(each)) is not None
-    ]
-    return [_where_it_pays(priced[0], other) for other in priced[1:]]
-
-
-def _top_speed(option: ServingOption) -> float:
-    return float(rows_of(option)[SPEED][-1])
+    doubt = _odds.price_doubt(decided) if decided else ""
+    return " ".join([*sentences, *speed_break_evens(options)[:1]]) + doubt
 
 
 def _choice(leader: ServingOption, target: float, decided: Decision | None) -> str:
-    goal = f"{show(1 / target)} {_PER_USER}"
+    goal = f"{show(1 / target)} {PER_USER}"
     best = leader.found
     if best is None:
-        return f"No cluster reaches {goal}: {leader.name} stops at {show(_top_speed(leader))}."
+        return f"No cluster reaches {goal}: {leader.name} stops at {show(top_speed(leader))}."
     how = f"{counted(best['batch'][0], 'user')} on {leader.setup}"
     if leader.gpu_hour_cost is None:
         return (
@@ -393,7 +354,7 @@ def _choice(leader: ServingOption, target: float, decided: Decision | None) -> s
     if decided is None or len(decided.by_cost) < 2:
         return f"At {goal}, {leader.name} costs {cost}."
     chance = in_percent(decided.chance(leader.name, "cheapest"))
-    how_sure = f"The chance of that is {chance}.{better_bet(decided)}"
+    how_sure = f"The chance of that is {chance}.{_odds.better_bet(decided)}"
     return f"At {goal}, {leader.name} is cheapest at {cost}. {how_sure}"
 
 
@@ -403,41 +364,8 @@ def _shortfall(each: ServingOption) -> str | None:
             return f"{each.name} cannot give the first token in time."
         return f"The model does not fit on {each.name}."
     if each.found is None:
-        return f"{each.name} misses the target: it stops at {show(_top_speed(each))}."
+        return f"{each.name} misses the target: it stops at {show(top_speed(each))}."
     return f"{each.name} has no price." if each.gpu_hour_cost is None else None
-
-
-def _where_it_pays(*pair: _Priced) -> str:
-    dearer, cheaper = sorted(pair, key=lambda each: -each.usd)
-    name, usd, rows, _ = dearer
-    other, other_usd, other_rows, _ = cheaper
-    error = _ERROR_ON_ONE_GPU if dearer.gpu == cheaper.gpu else serving_error()
-    spans = clear_spans(rows, other_rows, error)
-    wins = [span for span in spans if span.first_is_cheaper]
-    if usd <= other_usd * NO_CHANGE:
-        opening = f"Per GPU-hour {name} costs the same as {other}"
-    elif usd < 2 * other_usd:
-        opening = f"Per GPU-hour {name} costs {usd / other_usd - 1:.0%} more than {other}"
-    elif other_usd:
-        opening = f"Per GPU-hour {name} costs {usd / other_usd:.1f} times as much as {other}"
-    else:
-        opening = f"{name} costs more than {other}, which is free"
-    if not spans:
-        return f"{opening}, and per token the model cannot tell them apart."
-    if not wins:
-        return f"{opening}, and at no speed does it clearly pay."
-    ends = speed_range(rows, other_rows)
-    if wins[0][:2] == ends:
-        return f"{opening}, and it pays at every speed."
-    where = " and ".join(_span_words(span, *ends) for span in wins)
-    return f"{opening}, and it pays {where} {_PER_USER}."
-
-
-def _span_words(span: Span, slowest: float, fastest: float) -> str:
-    low, high = (digits(float(f"{speed:.2g}")) for speed in (span.low, span.high))
-    if span.low == slowest:
-        return f"up to about {high}"
-    return f"beyond about {low}" if span.high == fastest else f"from about {low} to {high}"
 
 
 def _runs_table(points: Mapping[str, Sequence[Point]]) -> str:

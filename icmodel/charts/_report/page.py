@@ -15,9 +15,10 @@ from icmodel.charts._report.ranges import range_rows
 from icmodel.charts.names import in_words, shared_caveats
 from icmodel.core.display import show
 from icmodel.studies.buying import recommendation
+from icmodel.studies.buying.break_evens import network_break_evens
 from icmodel.studies.buying.decision import Decision, in_percent, on_theory_alone
 from icmodel.studies.buying.measured_option import MeasuredOption
-from icmodel.studies.buying.recommendation import Changes, break_evens
+from icmodel.studies.buying.recommendation import Changes
 from icmodel.studies.buying.serving_option import ServingOption
 from icmodel.studies.buying.training_option import TrainingOption
 
@@ -82,7 +83,7 @@ def page(decision: Decision, labels: Mapping[str, str] | None = None) -> str:
         verdict=verdict(decision),
         changes=what_would_change(decision),
         doubts=[_in_words(doubt, decision) for doubt in doubts],
-        break_evens=break_evens(decision),
+        break_evens=network_break_evens(decision),
         summary=summary_table(decision),
         terms=first.terms,
         spending=money.spending_table(options),

@@ -357,6 +357,11 @@ def _job_cells(option: Option) -> dict[str, Any]:
     return {}
 
 
+def model_error(regime: str) -> float:
+    """The mean error in time of "training" or "inference", on sources left out of the fit."""
+    return float(tables.rows("fitted/ranges")[regime]["mean_error"])
+
+
 def _ties(option: Option, options: Sequence[Option]) -> list[str]:
     """A caveat on the others whose time is within the model's error on sources left out.
 
@@ -365,7 +370,7 @@ def _ties(option: Option, options: Sequence[Option]) -> list[str]:
     if option.days is None:
         return []
     regime = "inference" if isinstance(option, ServingOption) else "training"
-    error = tables.rows("fitted/ranges")[regime]["mean_error"]
+    error = model_error(regime)
     gpu = option.cluster.gpu
     tied = [
         other.name
