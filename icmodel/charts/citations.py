@@ -5,6 +5,8 @@ import re
 from collections.abc import Mapping
 from typing import Any
 
+from icmodel.core.markup import html_text
+
 _FILE_ON_GITHUB = re.compile(r"([\w.-]+/[\w.-]+)/([^\s@#]+)(?:@([0-9a-f]{7,40}))?(#L\d+)?")
 _CITATION = re.compile(rf"https?://[^\s;,)]+|arXiv:\d{{4}}\.\d{{4,5}}|{_FILE_ON_GITHUB.pattern}")
 _STANDINGS = {  # by the status of a row in `data/`
@@ -59,6 +61,15 @@ def source_html(source: str) -> str:
         pieces.append(_link(match[0]))
         position = match.end()
     return "".join(pieces) + html.escape(source[position:])
+
+
+def sources_html(sources: Mapping[str, str]) -> str:
+    """A list of citations by their subjects, under a heading; nothing if there are none."""
+    items = "".join(
+        f"<li>{html_text(subject)}: {source_html(source)}</li>"
+        for subject, source in sources.items()
+    )
+    return f"<p><b>Sources</b></p><ul>{items}</ul>" if items else ""
 
 
 def _link(citation: str) -> str:

@@ -29,7 +29,7 @@ _OFF_THE_SCALE = "Off the scale"
 
 
 @dataclass(frozen=True, eq=False)
-class Differences:
+class CostDifferences:
     """What each candidate costs more or less than the best bet, by cause."""
 
     decision: Decision

@@ -145,13 +145,13 @@ def _draw_tiers(source: Source, names: Sequence[str], title: str, subtitle: str)
     switches = in_pixels(source("switches"))
     box = switches.mark_point(shape="M-1,-0.5H1V0.5H-1Z", size=1500, filled=True, opacity=1)
     chart = alt.layer(
-        wires(source("links")),
+        line_layer(source("links")),
         in_pixels(source("endpoints")).mark_circle(size=36, color="#555", opacity=1),
         box.encode(color=colour(names, legend=False)),
-        written(source("switches"), color="white"),
-        written(source("gaps"), fontSize=18),
-        written(source("headings"), align="right", fontWeight="bold"),
-        written(source("uplinks"), align="right", color="#555"),
+        text_layer(source("switches"), color="white"),
+        text_layer(source("gaps"), fontSize=18),
+        text_layer(source("headings"), align="right", fontWeight="bold"),
+        text_layer(source("uplinks"), align="right", color="#555"),
         width=_TIERS_WIDTH,
         height=_tier_y(len(names) - 1) + _ENDPOINT_DROP + 8,
     )
@@ -280,9 +280,9 @@ def _draw_islands(source: Source, height: int) -> Any:
     )
     dots = in_pixels(source("devices")).mark_circle(size=_DEVICE_DIAMETER**2, opacity=1)
     chart = alt.layer(
-        wires(source("links")).encode(strokeWidth=alt.StrokeWidth("width:Q", scale=None)),
+        line_layer(source("links")).encode(strokeWidth=alt.StrokeWidth("width:Q", scale=None)),
         dots.encode(color=by_state),
-        written(source("devices"), color="white"),
+        text_layer(source("devices"), color="white"),
         width=_RINGS_WIDTH,
         height=height,
     )
@@ -318,12 +318,12 @@ def _rings(groups: Sequence[Sequence[int]]) -> tuple[dict[int, _Point], int]:
 
 
 def _line(start: _Point, end: _Point) -> Row:
-    """A row for `wires`."""
+    """A row for `line_layer`."""
     return {"x": start.x, "y": start.y, "x2": end.x, "y2": end.y}
 
 
 def _caption(text: str, y: float) -> Row:
-    """A row for `written`, left of the canvas."""
+    """A row for `text_layer`, left of the canvas."""
     return {"x": _CAPTIONS_RIGHT, "y": y, "text": text}
 
 
@@ -334,13 +334,13 @@ def in_pixels(chart: alt.Chart) -> alt.Chart:
     )
 
 
-def wires(chart: alt.Chart, **style: Any) -> Any:
+def line_layer(chart: alt.Chart, **style: Any) -> Any:
     """A layer of lines from each row's x and y to its x2 and y2, grey unless they are styled."""
     style.setdefault("color", "#a8a8a8")
     return in_pixels(chart).mark_rule(**style).encode(x2="x2:Q", y2="y2:Q")
 
 
-def written(chart: alt.Chart, field: str = "text", **style: Any) -> Any:
+def text_layer(chart: alt.Chart, field: str = "text", **style: Any) -> Any:
     """A layer that writes a field of each row."""
     style.setdefault("fontSize", 11)
     return in_pixels(chart).mark_text(**style).encode(text=f"{field}:N")

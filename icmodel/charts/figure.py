@@ -55,17 +55,17 @@ class Figure:
 
     def chart(self) -> Any:
         """The Altair chart with its data, with no setting that keeps it from being layered."""
-        rows = json.loads(_harmless(json.dumps(self.data)))
+        rows = json.loads(_script_safe(json.dumps(self.data)))
         return self.draw(
-            lambda name: alt.Chart(alt.InlineData(values=rows[name])), *_harmless(self.shape)
+            lambda name: alt.Chart(alt.InlineData(values=rows[name])), *_script_safe(self.shape)
         )
 
 
-class Finished(Figure):
+class UserFigure(Figure):
     """A chart that a user built, with any data that stand in it. Its shape is its JSON."""
 
     @classmethod
-    def of(cls, chart: alt.TopLevelMixin) -> "Finished":
+    def of(cls, chart: alt.TopLevelMixin) -> "UserFigure":
         """The figure of an Altair chart."""
         spec = chart.to_dict()
         data = spec.pop("datasets", {})
@@ -169,11 +169,11 @@ def _page_style() -> Spec:
     return {"background": "white", "padding": 8, "config": config.to_dict(validate=False)}
 
 
-def _harmless(value: Any) -> Any:
+def _script_safe(value: Any) -> Any:
     """Text, or tuples of it, that cannot end the script element of a saved chart."""
     if isinstance(value, str):
         return _SCRIPT_MARKUP.sub(f"<{_WORD_JOINER}", value)
     if isinstance(value, tuple):
-        items = map(_harmless, value)
+        items = map(_script_safe, value)
         return type(value)(*items) if hasattr(value, "_fields") else tuple(items)
     return value

@@ -34,9 +34,10 @@ BUSBW_AXIS = Axis("Bus bandwidth", "bandwidth")
 TIME_AXIS = Axis("Time", "time", log=True)
 GPUS_AXIS = Axis("GPUs", log=True, base=2)
 RATIO_AXIS = Axis("Acceleration ratio", "share")
+STEP_AXIS = Axis("Step time", "time", unit="ms")
 SIZES = 2.0 ** np.arange(10, 34.5, 0.5)  # 1 KiB to 16 GiB
 
-_FEWEST_FOR_A_CURVE = 3  # sizes
+FEWEST_FOR_A_CURVE = 3  # sizes
 _MOST_PAIRS = 8
 
 
@@ -89,11 +90,11 @@ def _of_data_parallel(step: DataParallel) -> Plot:
     rule = None if np.ndim(step.time) else cluster.gpus
     curves = {name: (curve.all_reduce.gpus, curve.acceleration_ratio)}
     return Lines(
-        curves, GPUS_AXIS, RATIO_AXIS, band=ratio_band(curve), rule=rule, names_lone_curve=True
+        curves, GPUS_AXIS, RATIO_AXIS, band=_ratio_band(curve), rule=rule, names_lone_curve=True
     )
 
 
-def ratio_band(steps: DataParallel) -> Band:
+def _ratio_band(steps: DataParallel) -> Band:
     """The 80% range of the acceleration ratio, against the GPUs."""
     shortest, longest = steps.interval
     return steps.all_reduce.gpus, steps.compute_time / longest, steps.compute_time / shortest
@@ -101,13 +102,13 @@ def ratio_band(steps: DataParallel) -> Band:
 
 @plot_of.register
 def _of_job(job: Job) -> Bars:
-    return Bars({"As measured": job.breakdown}, Axis("Step time", "time", unit="ms"))
+    return Bars({"As measured": job.breakdown}, STEP_AXIS)
 
 
 @plot_of.register
 def _of_what_if(moved: WhatIf) -> Bars:
     name = "Infinitely fast links" if moved.change.has_free_links else cluster_name(moved.cluster)
-    return Bars({name: moved.breakdown}, Axis("Step time", "time", unit="ms"))
+    return Bars({name: moved.breakdown}, STEP_AXIS)
 
 
 @plot_of.register
@@ -155,7 +156,7 @@ def _of_diagnosis(result: Diagnosis) -> Plot:
     curves: dict[str, tuple[Values, Values]] = {}
     if data["expected_time"].gt(0).all():  # a lone rank is expected to take none
         curves["Expected"] = (sizes, data[f"expected_{figure}"])
-    if len(set(sizes)) < _FEWEST_FOR_A_CURVE:
+    if len(set(sizes)) < FEWEST_FOR_A_CURVE:
         points |= curves
     else:
         curves |= points

@@ -6,7 +6,7 @@ from typing import Any
 
 import altair as alt
 
-from icmodel.charts.drawings import in_pixels, wires, written
+from icmodel.charts.drawings import in_pixels, line_layer, text_layer
 from icmodel.charts.figure import COLOURS, WIDTH, Figure, Row, Source, titled, tooltip, top_legend
 from icmodel.core.display import counted
 from icmodel.network.site_fabric import SiteFabric
@@ -71,8 +71,8 @@ def _draw(
     )
     boxes = in_pixels(source("switches")).mark_square(size=64, opacity=1)
     chart = alt.layer(
-        wires(source("links"), strokeWidth=0.5, opacity=0.6),
-        wires(source("gaps"), color=COLOURS[1], strokeWidth=1.5, strokeDash=[4, 2]),
+        line_layer(source("links"), strokeWidth=0.5, opacity=0.6),
+        line_layer(source("gaps"), color=COLOURS[1], strokeWidth=1.5, strokeDash=[4, 2]),
         boxes.encode(color=by_state, tooltip=tooltip("switch", "links to switches", "endpoints")),
         _names(source("lowest"), lowest_pitch, side=1),
         _names(source("highest"), top_pitch, side=-1),
@@ -140,8 +140,8 @@ def _line(start: Row, end: Row) -> Row:
 def _names(boxes: alt.Chart, pitch: float, *, side: int) -> Any:
     """The names below some boxes, or with a `side` of -1 above; upright where they are crowded."""
     if pitch >= _LONGEST_LABEL:
-        return written(boxes, "switch", fontSize=10, dy=12 * side, limit=pitch - 4)
+        return text_layer(boxes, "switch", fontSize=10, dy=12 * side, limit=pitch - 4)
     align = "right" if side > 0 else "left"
-    return written(
+    return text_layer(
         boxes, "switch", fontSize=10, angle=270, dx=-7 * side, align=align, limit=_LONGEST_LABEL
     )

@@ -99,7 +99,7 @@ def cheaper_by_size(
         raise InputError(
             f"Both networks are {links[0].id}. Choose two different ones.", "same-network"
         )
-    teams = staff_pair(staff)
+    teams = _staff_pair(staff)
     largest = units.count(largest, "largest", least=STEP, most=MOST_COMPARED)
     own_prices = as_prices(prices, custom=[UNLISTED_OPTICS])
     terms = {"years": years, "electricity": electricity, "pue": pue, "salary": salary}
@@ -138,7 +138,7 @@ def cheaper_by_size(
     return frame_of(rows, cheaper=str, fewest_endpoints=int, most_endpoints=int)
 
 
-def staff_pair(
+def _staff_pair(
     staff: tuple[float | None, float | None] | None,
 ) -> tuple[float | None, float | None]:
     """The engineers for two networks, checked. None stands for a transport's standard staff."""

@@ -22,6 +22,7 @@ from icmodel.training.step import TrainingStep, training_step
 
 SEQ_LEN = 4096
 REQUEST_LEN = 1024  # tokens of a prompt, and of an answer
+USUAL_SHARE = 0.8  # of the throughput with scale-up links, which counts as enough
 _TENSOR_PARALLEL_BATCH = 16  # sequences per step
 _UP_TO_256 = tuple(2**power for power in range(9))
 
@@ -268,7 +269,7 @@ def pcie_crossover(
     cluster: Cluster,
     work: str,
     *,
-    target: float = 0.8,
+    target: float = USUAL_SHARE,
     settings: int | Iterable[int] | None = None,
     seq_len: int = SEQ_LEN,
     input_len: int = REQUEST_LEN,

@@ -34,8 +34,8 @@ RESTS_ON_THEORY = Note(
     weight=Weight.DECISIVE,
 )
 
-_CHOKED = 1e-7  # of the uplinks, at which a job's time is all spent on them
-_ROUNDS = 3  # in which slower jobs are found to load the uplinks less
+_TINY_SHARE = 1e-7  # so little of the uplinks that a job spends all of its time on them
+_ROUNDS = 3  # of iteration, since a job that is slowed loads the uplinks less
 
 
 def tenants(jobs: Mapping[str, Tenant], *, fabric_nodes: int | None = None) -> pl.DataFrame:
@@ -139,11 +139,11 @@ class _Placed:
     @functools.cached_property
     def uplink_time(self) -> float:
         """The seconds of a step for which it would fill all uplinks of its busiest leaf."""
-        choked, free = (
+        starved, free = (
             self._on(self.cluster, background_load=load, routing="adaptive")
-            for load in (1 - _CHOKED, 0)
+            for load in (1 - _TINY_SHARE, 0)
         )
-        return _CHOKED * choked if choked > free else 0.0
+        return _TINY_SHARE * starved if starved > free else 0.0
 
     @property
     def connections(self) -> float:

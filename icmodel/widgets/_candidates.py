@@ -14,11 +14,11 @@ from icmodel.clusters.purchase import Candidate, Purchase
 from icmodel.core.display import show
 from icmodel.core.errors import InputError, folded, shown
 from icmodel.costs.ownership import Terms
-from icmodel.models.precision import BYTES
 from icmodel.studies.candidates import keywords_of, named_candidates, named_clusters
 from icmodel.widgets._kit.cluster import LOADED, SAVED, ClusterField
-from icmodel.widgets._kit.fields import Choice, Field, Row, Settings, Tick, Typed, rows_of_parts
+from icmodel.widgets._kit.fields import Field, Row, Settings, Tick, Typed, rows_of_parts
 from icmodel.widgets._kit.files import PASTED
+from icmodel.widgets._serving_job import WEIGHT_PRECISION
 
 MOST_ADDED = 8  # candidates, beyond which the chart's colours repeat
 
@@ -27,8 +27,12 @@ _FRONT = ("node", "nodes", "network", "oversubscription")
 _OWNED = Tick("Network already owned")
 _RENT = Typed("Rent per GPU-hour", "money per hour", blank="bought", most=1e6)
 _STAFF = Typed("Network engineers", "number", blank="none", least=0, most=1e4)
-_PRECISION = Choice("Precision", {"The model's own": None} | {key: key for key in BYTES})
-_CONTROLS = {"owned": _OWNED, "gpu_hour_price": _RENT, "staff": _STAFF, "precision": _PRECISION}
+_CONTROLS = {
+    "owned": _OWNED,
+    "gpu_hour_price": _RENT,
+    "staff": _STAFF,
+    "precision": WEIGHT_PRECISION,
+}
 
 
 @dataclass(frozen=True, kw_only=True, eq=False)
@@ -272,7 +276,7 @@ class Candidates(Field):
         hint = "as listed" if entry.cluster.server.rented else "bought"
         controls: dict[str, Field] = {"gpu_hour_price": replace(_RENT, blank=hint)}
         if self.for_serving:
-            controls["precision"] = _PRECISION
+            controls["precision"] = WEIGHT_PRECISION
         else:
             usual = Purchase(candidate=entry.candidate.replace(staff=None), terms=Terms()).staff
             controls |= {"staff": replace(_STAFF, blank=show(usual)), "owned": _OWNED}

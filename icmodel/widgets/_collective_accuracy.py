@@ -11,10 +11,10 @@ from icmodel.accuracy import error_groups, measurements
 from icmodel.accuracy.measurements import Row, Series
 from icmodel.accuracy.names import title_of
 from icmodel.accuracy.validation import mean_errors
-from icmodel.charts.basic import Axis, Lines
+from icmodel.charts.basic import Lines
 from icmodel.charts.cluster_words import cluster_name
 from icmodel.charts.names import name_of, sentence_case
-from icmodel.charts.results import SIZE_AXIS, SIZES
+from icmodel.charts.results import FEWEST_FOR_A_CURVE, SIZE_AXIS, SIZES, TIME_AXIS
 from icmodel.collectives import predict
 from icmodel.core import tables
 from icmodel.core.display import counted, show
@@ -29,7 +29,6 @@ from icmodel.widgets._kit.explorer import Explorer
 from icmodel.widgets._kit.fields import Choice, Options, Settings, named
 from icmodel.widgets._kit.view import View
 
-_FEWEST_FOR_A_CURVE = 3  # sizes; a shorter series is drawn against the prediction for all sizes
 _FILTERS = ("node", "network", "collective", "origin", "series")  # as the controls stand
 _HEALTH = {"unknown": "of unknown health"}
 _NOT_FITTED = "not fitted"
@@ -196,7 +195,7 @@ def _view(**settings: str | None) -> View:
         raise InputError('No such measurement is on file. Set one of the lists to "Any".')
     run = entry.series
     result = run.predicted()
-    sizes = run.sizes if len(run.sizes) >= _FEWEST_FOR_A_CURVE else np.union1d(SIZES, run.sizes)
+    sizes = run.sizes if len(run.sizes) >= FEWEST_FOR_A_CURVE else np.union1d(SIZES, run.sizes)
     curve = run.predicted(sizes)
     return View(
         result=result,
@@ -219,7 +218,7 @@ def _view(**settings: str | None) -> View:
             Lines(
                 {"Predicted, with its 80% range": (sizes, curve.time)},
                 SIZE_AXIS,
-                Axis("Time", "time", log=True),
+                TIME_AXIS,
                 points={"Measured": (run.sizes, run.times)},
                 band=(sizes, *curve.interval),
             )

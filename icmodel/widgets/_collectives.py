@@ -9,7 +9,7 @@ import polars as pl
 from icmodel.accuracy import published
 from icmodel.charts.citations import publisher
 from icmodel.charts.cluster_words import cluster_name, nodes_of
-from icmodel.charts.names import name_of, sentence_case
+from icmodel.charts.names import name_of, sentence_case, show_range
 from icmodel.charts.results import SIZES, bus_bandwidth
 from icmodel.clusters.cluster import Cluster
 from icmodel.collectives.predict import Collective, collective, possible_algorithms
@@ -101,7 +101,7 @@ def _view(cluster: Cluster, name: str, size: float, algorithm: str | None, setti
         ),
         figures={
             "Time": show(result.time, "time"),
-            "80% range": " to ".join(show(end, "time") for end in result.interval),
+            "80% range": show_range(result.interval, "time"),
             "Bus bandwidth": show(result.busbw, "bandwidth"),
             "Algorithm": sentence_case(name_of(result.algorithm)),
             "Limited by": sentence_case(str(result.bottleneck)),

@@ -10,7 +10,7 @@ from icmodel.charts._report import page
 from icmodel.charts._report.differences import differences
 from icmodel.charts.basic import Axis, Bars, Plot
 from icmodel.charts.cluster_words import hardware_of
-from icmodel.charts.comparisons import CostAgainstTime, Differences, close_up, upgrade_bars
+from icmodel.charts.comparisons import CostAgainstTime, CostDifferences, close_up, upgrade_bars
 from icmodel.clusters.cluster import Cluster
 from icmodel.core.display import counted, show
 from icmodel.core.markup import html_list, html_table
@@ -28,7 +28,7 @@ from icmodel.widgets._candidates import Candidates, Shortlist
 from icmodel.widgets._kit.code import call
 from icmodel.widgets._kit.explorer import Explorer, progress
 from icmodel.widgets._kit.fields import Choice, Options, Settings, Typed
-from icmodel.widgets._kit.prices import PriceEntries, PricesField
+from icmodel.widgets._kit.prices import PriceEntries
 from icmodel.widgets._kit.view import View
 from icmodel.widgets._training_job import TOKENS, job_fields, precisions_of
 
@@ -153,10 +153,7 @@ def decision(
         **{name: field for name, field in job.items() if field.more},
         "target": Typed("Acceleration ratio to keep", "share", _TARGETS, more=True),
         **_money.term_fields(),
-        "prices": PricesField(
-            items=lambda settings: _money.cluster_items(settings["clusters"].clusters), more=True
-        ),
-        "quotes_include_nics": _money.QuotesIncludeNics(more=True),
+        **_money.candidate_price_fields(),
         "front_end_per_node": _odds.FRONT_END,
         "ranges": _odds.RangesField(),
     }
@@ -247,7 +244,7 @@ def _plot(decided: Decision, chart: str) -> Plot:
     if not decided.by_cost:
         return Bars(dict(frame.select("name", "days").drop_nulls().rows()), Axis("Days to train"))
     if chart == "differences" and len(decided.by_cost) > 1:
-        return Differences(decided)
+        return CostDifferences(decided)
     return (close_up(frame) if chart == "close-up" else None) or CostAgainstTime(frame, height=190)
 
 

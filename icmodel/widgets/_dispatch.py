@@ -19,14 +19,13 @@ from icmodel.formulas.trace import Recorder
 from icmodel.models.transformer import Transformer
 from icmodel.studies.experts import Exchange, dispatch_times, mixture, sized_for, usual_ranks
 from icmodel.studies.interconnects import network_of
-from icmodel.widgets._interconnects import RACKS, Mixture, compared, what_differs
+from icmodel.widgets._interconnects import EXPERT_RANKS_AXIS, RACKS, Mixture, compared, what_differs
 from icmodel.widgets._kit.cluster import ClusterField
 from icmodel.widgets._kit.code import call
 from icmodel.widgets._kit.explorer import Explorer
 from icmodel.widgets._kit.fields import Choice, Settings, Typed, powers
 from icmodel.widgets._kit.view import View
 
-_RANKS = Axis("Expert ranks", log=True, base=2)
 _TIME = Axis("Time of one exchange", "time", log=True)
 _PRECISIONS = {"bf16, as in a combine": "bf16", "fp8, as in a dispatch": "fp8", "fp4": "fp4"}
 _DISPATCHERS = {
@@ -126,7 +125,7 @@ def _view(*, cluster: Cluster, model: Transformer, ranks: int | None, **sent: An
         call=call("ic.studies.dispatch_times", model, clusters, ranks=counts, **sent),
         message=message,
         figures={name: show(time, "time") for name, time in times.items()},
-        plots=[Lines(curves, _RANKS, _TIME, points=points, rule=ranks)],
+        plots=[Lines(curves, EXPERT_RANKS_AXIS, _TIME, points=points, rule=ranks)],
         data=frame,
         details=_runs_table(drawn),
         explain=lambda: _explained(exchange, clusters, ranks, message),

@@ -23,17 +23,15 @@ from icmodel.training.plan_fields import describe_plan
 from icmodel.training.space import TooManyPlans
 from icmodel.training.stack import stack_of
 from icmodel.training.step import TrainingStep, training_step
-from icmodel.widgets._interconnects import RACKS, Mixture, compared, what_differs
+from icmodel.widgets._interconnects import EXPERT_RANKS_AXIS, RACKS, Mixture, compared, what_differs
 from icmodel.widgets._kit.cluster import ClusterField
 from icmodel.widgets._kit.code import call
 from icmodel.widgets._kit.explorer import Explorer
-from icmodel.widgets._kit.fields import Choice, Tick, Typed
+from icmodel.widgets._kit.fields import Choice, Typed
 from icmodel.widgets._kit.view import NO_CHANGE, View
 from icmodel.widgets._training_job import job_fields
 
-_RANKS = Axis("Expert ranks", log=True, base=2)
 _THROUGHPUT = Axis("Tokens a second per GPU")
-_DISPATCHERS = {"Fused, as DeepEP": "fused", "All-to-all": "all-to-all"}
 _USUAL_TP = [1, 2]
 _MICRO_BATCHES = [1, 2, 4, 8]
 _LIKE_BATCH = 2  # the factor within which a run's sequences per GPU count as the user's
@@ -102,8 +100,8 @@ def expert_parallel(
         "model": Mixture(),
         "cluster": ClusterField(default=RACKS),
         **{name: job[name] for name in ("seq_len", "global_batch", "precision")},
-        "dispatcher": Choice("Dispatcher", {"The software's own": None} | _DISPATCHERS),
-        "ep_overlap": Tick("Overlap expert traffic"),
+        "dispatcher": replace(job["dispatcher"], label="Dispatcher", more=False),
+        "ep_overlap": replace(job["ep_overlap"], more=False),
         "stack": replace(job["stack"], more=True),
         "tp": Typed("Tensor ranks", "count", blank="1 or 2", more=True),
         "cp": Typed("Context ranks", "count", more=True),
@@ -134,7 +132,7 @@ def _view(*, cluster: Cluster, model: Transformer, tp: int | None, **job: Any) -
         call=call("ic.studies.expert_widths", model, clusters, **options),
         message=_message(best),
         figures={name: show(_per_gpu(step)) for name, step in best.items()},
-        plots=[Lines(lines, _RANKS, _THROUGHPUT, points=_points(drawn), height=230)],
+        plots=[Lines(lines, EXPERT_RANKS_AXIS, _THROUGHPUT, points=_points(drawn), height=230)],
         data=frame,
         details=_best_table(best) + _runs_table(published, drawn),
         explain=own.explain,

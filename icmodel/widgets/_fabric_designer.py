@@ -129,7 +129,7 @@ class _Switches(Choice):
 
 def _design_arguments(settings: Settings) -> dict[str, Any]:
     """The arguments of `design_fabric`, but for prices."""
-    as_they_are: tuple[str, ...] = (
+    unchanged = (
         "endpoints",
         "switch",
         "link",
@@ -137,10 +137,11 @@ def _design_arguments(settings: Settings) -> dict[str, Any]:
         "rails",
         "planes",
         "reserved_ports",
+        "grow_to",
+        "dual_homed",
     )
-    as_they_are += ("grow_to", "dual_homed")
     ratios = [settings["oversubscription"], settings["core_oversubscription"]]
-    return {name: settings[name] for name in as_they_are} | {"oversubscription": ratios}
+    return {name: settings[name] for name in unchanged} | {"oversubscription": ratios}
 
 
 def _items(settings: Settings) -> dict[str, float | None]:

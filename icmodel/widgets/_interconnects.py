@@ -3,6 +3,7 @@
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
 
+from icmodel.charts.basic import Axis
 from icmodel.charts.names import in_gigabits, name_of
 from icmodel.clusters.cluster import Cluster
 from icmodel.core import tables
@@ -10,6 +11,7 @@ from icmodel.models.transformer import Transformer
 from icmodel.studies.interconnects import has_rack_domains, network_of, on_each_interconnect
 from icmodel.widgets._kit.model import Model
 
+EXPERT_RANKS_AXIS = Axis("Expert ranks", log=True, base=2)
 RACKS = Cluster("gb200-nvl72", 64)
 
 

@@ -6,7 +6,7 @@ import polars as pl
 
 from icmodel.charts.basic import Axis, Bars
 from icmodel.charts.citations import cited
-from icmodel.charts.names import sentence_case
+from icmodel.charts.names import sentence_case, show_range
 from icmodel.clusters.cluster import Cluster
 from icmodel.core import tables
 from icmodel.core.display import show
@@ -72,7 +72,7 @@ def _view(cluster: Cluster, **run: Any) -> View:
     own = frame.filter(design=AS_GIVEN)
     of_network = pl.col("cause").is_in(NETWORK_CAUSES)
     network = own.filter(of_network).sum().row(0, named=True)
-    ends = f"{show(network['hours_low'])} to {show(network['hours_high'])}"
+    ends = show_range((network["hours_low"], network["hours_high"]))
     in_all = show(own["hours"].sum())
     drawn = frame.filter(of_network) if cluster.fabric else frame
     bars = {

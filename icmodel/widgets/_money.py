@@ -56,6 +56,16 @@ class QuotesIncludeNics(Tick):
         return [*super().rows(value, settings), note]
 
 
+def candidate_price_fields() -> dict[str, Field]:
+    """The folded controls for the prices of the candidates in a "clusters" field."""
+    return {
+        "prices": PricesField(
+            items=lambda settings: cluster_items(settings["clusters"].clusters), more=True
+        ),
+        "quotes_include_nics": QuotesIncludeNics(more=True),
+    }
+
+
 def items_of(fabric: Fabric) -> Items:
     """The parts of a fabric."""
     items: Items = dict.fromkeys(line.item for line in fabric.bill.lines)

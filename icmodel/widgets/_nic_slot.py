@@ -8,7 +8,7 @@ from icmodel.core.display import show
 from icmodel.core.errors import InputError
 from icmodel.hardware.links import Link, as_link, family_of, link
 from icmodel.studies.nics import nic_limits
-from icmodel.widgets._kit.cluster import ClusterField
+from icmodel.widgets._kit.cluster import FABRIC_CONTROLS, ClusterField
 from icmodel.widgets._kit.code import call
 from icmodel.widgets._kit.explorer import Explorer
 from icmodel.widgets._kit.fields import Choice, Options, Settings
@@ -16,15 +16,7 @@ from icmodel.widgets._kit.hardware import check_link, link_options
 from icmodel.widgets._kit.view import View
 
 # What one port delivers does not depend on these controls of a cluster.
-_BEYOND_THE_NODE = (
-    "nodes",
-    "domain_gpus",
-    "oversubscription",
-    "placement",
-    "switch",
-    "fabric_kind",
-    "routing",
-)
+_WITHOUT_EFFECT = ("nodes", "domain_gpus", *FABRIC_CONTROLS)
 
 
 def nic_slot(
@@ -64,7 +56,7 @@ def nic_slot(
         "cluster": ClusterField(
             default=Cluster("dgx-h100", 2, network="ib-xdr"),
             front=("network",),
-            without=_BEYOND_THE_NODE,
+            without=_WITHOUT_EFFECT,
         ),
         "slot": Choice("Slot", link_options("pcie"), check=check_link),
         "width": Choice("PCIe lanes", _widths),

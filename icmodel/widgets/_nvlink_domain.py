@@ -18,8 +18,8 @@ from icmodel.formulas import explanation
 from icmodel.widgets._kit.cluster import ClusterField
 from icmodel.widgets._kit.code import Code, call, literal
 from icmodel.widgets._kit.explorer import Explorer
-from icmodel.widgets._kit.fields import Choice, Typed, named, powers
-from icmodel.widgets._kit.hardware import check_node
+from icmodel.widgets._kit.fields import Typed, powers
+from icmodel.widgets._kit.hardware import node_choice
 from icmodel.widgets._kit.view import View
 
 
@@ -61,7 +61,7 @@ class _SpanningCluster(ClusterField):
 
     def __post_init__(self) -> None:
         spanning = [key for key, row in tables.rows("nodes").items() if row["domain_gpus"]]
-        self._parts["node"] = Choice("Node", named(spanning), check=check_node)
+        self._parts["node"] = node_choice(spanning)
         self._parts["nodes"] = Typed("Nodes", "count", range(2, 19), most=MAX_NODES)
 
     def suits(self, saved: Cluster) -> bool:

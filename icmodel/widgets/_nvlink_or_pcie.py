@@ -1,7 +1,7 @@
 """The explorer of a node with and without its scale-up links."""
 
 import itertools
-from dataclasses import KW_ONLY, dataclass, replace
+from dataclasses import KW_ONLY, dataclass
 
 import polars as pl
 
@@ -13,7 +13,14 @@ from icmodel.core.display import counted, show
 from icmodel.core.errors import InputError, Note, Weight
 from icmodel.core.markup import html_table
 from icmodel.models.transformer import Transformer
-from icmodel.studies.scale_up import WORKS, pcie_crossover, pcie_shares
+from icmodel.studies.scale_up import (
+    REQUEST_LEN,
+    SEQ_LEN,
+    USUAL_SHARE,
+    WORKS,
+    pcie_crossover,
+    pcie_shares,
+)
 from icmodel.widgets._kit import hardware
 from icmodel.widgets._kit.cluster import ClusterField
 from icmodel.widgets._kit.code import call
@@ -36,10 +43,10 @@ def nvlink_or_pcie(
     *,
     model: Transformer | str = "llama3-8b",
     work: str = "data-parallel training",
-    target: float | str = 0.8,
-    seq_len: int | str = 4096,
-    input_len: int | str = 1024,
-    output_len: int | str = 1024,
+    target: float | str = USUAL_SHARE,
+    seq_len: int | str = SEQ_LEN,
+    input_len: int | str = REQUEST_LEN,
+    output_len: int | str = REQUEST_LEN,
     **cluster_fields: object,
 ) -> Explorer:
     """One set of GPUs with and without their scale-up links, and where PCIe stops being enough.
@@ -106,7 +113,7 @@ class _LinkedNode(ClusterField):
 
     def __post_init__(self) -> None:
         linked = [key for key, row in tables.rows("nodes").items() if row["topology"] != "pcie"]
-        self._parts["node"] = replace(hardware.node_choice(), options=named(linked))
+        self._parts["node"] = hardware.node_choice(linked)
 
 
 def _view(
@@ -120,8 +127,8 @@ def _view(
         )
     unused = ("seq_len",) if work == "inference" else ("input_len", "output_len")
     used = {name: length for name, length in lengths.items() if name not in unused}
-    frame = pcie_shares(model, alone, work, settings=None, **used)
-    edge = pcie_crossover(model, alone, work, target=target, settings=None, **used)
+    frame = pcie_shares(model, alone, work, **used)
+    edge = pcie_crossover(model, alone, work, target=target, **used)
     settings = frame["setting"]
     shares = frame["share"]
     knob = WORKS[work].knob

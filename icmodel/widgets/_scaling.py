@@ -7,9 +7,9 @@ from typing import Any
 import polars as pl
 
 from icmodel.accuracy.scaling import ScalingRun, like_runs
-from icmodel.charts.basic import Axis, Bars, Lines
+from icmodel.charts.basic import Bars, Lines
 from icmodel.charts.names import in_gigabits
-from icmodel.charts.results import GPUS_AXIS, RATIO_AXIS
+from icmodel.charts.results import GPUS_AXIS, RATIO_AXIS, STEP_AXIS
 from icmodel.clusters.cluster import Cluster
 from icmodel.core import tables
 from icmodel.core.display import counted, show
@@ -161,7 +161,7 @@ def _view(
         },
         plots=[
             _ratios(frame, overlaps, like, cluster),
-            Bars({"One step": parts}, Axis("Step time", "time", unit="ms")),
+            Bars({"One step": parts}, STEP_AXIS),
         ],
         data=frame,
         details=f"<p>{_ON_THE_DOTS}</p>",

@@ -7,7 +7,8 @@ from typing import Any
 import polars as pl
 
 from icmodel.charts.basic import Axis, Bars
-from icmodel.charts.names import name_of
+from icmodel.charts.names import name_of, show_range
+from icmodel.charts.results import plot_of
 from icmodel.clusters.cluster import Cluster
 from icmodel.core.display import counted, show
 from icmodel.core.errors import InputError
@@ -157,7 +158,7 @@ def _view(*, model: Transformer, cluster: Cluster, **settings: Any) -> View:
             "Limited by": _LIMITS[served.bottleneck][0] if served.fits else "memory",
         },
         plots=[
-            Bars({"One token": parts}, Axis("Time per token", "time", unit="ms")),
+            plot_of(served),
             Bars(
                 {"A GPU that decodes": needed, "One GPU has": {"capacity": capacity}},
                 Axis("Memory", "size"),
@@ -210,13 +211,10 @@ def _message(served: Inference) -> str:
 
 
 def _details(served: Inference) -> str:
-    def span(ends: tuple[float, float]) -> str:
-        return " to ".join(show(end, "time") for end in ends)
-
     rows = [
         ["GPUs in use", f"{served.gpus:,} of {served.cluster.gpus:,}"],
-        ["Time per token, 80% range", span(served.interval)],
-        ["Time to first token, 80% range", span(served.first_token_interval)],
+        ["Time per token, 80% range", show_range(served.interval, "time")],
+        ["Time to first token, 80% range", show_range(served.first_token_interval, "time")],
         ["Requests that decode at once", show(served.running)],
         ["Output tokens a second", show(served.tokens_per_second)],
         ["Memory of a GPU that decodes", show(served.memory, "size")],

@@ -41,7 +41,7 @@ from icmodel.widgets._candidates import Candidates, Shortlist
 from icmodel.widgets._kit.code import call
 from icmodel.widgets._kit.explorer import Explorer, progress
 from icmodel.widgets._kit.fields import Choice, Typed
-from icmodel.widgets._kit.prices import PriceEntries, PricesField
+from icmodel.widgets._kit.prices import PriceEntries
 from icmodel.widgets._kit.view import View
 from icmodel.widgets._serving_job import drafting, engine_fields, request_fields
 
@@ -149,10 +149,7 @@ def serving_frontier(
         "disaggregated": Choice("Prefill", _POOLS, more=True),
         **engine_fields(),
         **{name: terms[name] for name in ("years", "electricity", "pue")},
-        "prices": PricesField(
-            items=lambda settings: _money.cluster_items(settings["clusters"].clusters), more=True
-        ),
-        "quotes_include_nics": _money.QuotesIncludeNics(more=True),
+        **_money.candidate_price_fields(),
         "ranges": _odds.RangesField(kind="serving"),
     }
     search = functools.lru_cache(_REMEMBERED)(searched)

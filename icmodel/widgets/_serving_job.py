@@ -7,12 +7,14 @@ from icmodel.widgets._kit.fields import SUCH_AS, Choice, Field, Typed, powers
 from icmodel.widgets._kit.model import Model
 from icmodel.widgets._training_job import LONGEST
 
+WEIGHT_PRECISION = Choice("Precision", {"The model's own": None} | {key: key for key in BYTES})
+
 
 def request_fields() -> dict[str, Field]:
     """The model, its precision and the lengths of a request."""
     return {
         "model": Model(),
-        "precision": Choice("Precision", {"The model's own": None} | {key: key for key in BYTES}),
+        "precision": WEIGHT_PRECISION,
         "input_len": Typed("Prompt tokens", "length", powers(7, 15), most=LONGEST),
         "output_len": Typed("Output tokens", "length", powers(5, 13), most=LONGEST),
     }

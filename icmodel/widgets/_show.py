@@ -3,7 +3,7 @@
 import altair as alt
 import polars as pl
 
-from icmodel.charts.figure import Finished
+from icmodel.charts.figure import UserFigure
 from icmodel.core.errors import InputError, shown
 from icmodel.widgets._kit.explorer import Explorer
 from icmodel.widgets._kit.view import View
@@ -30,5 +30,7 @@ def show(chart: alt.TopLevelMixin) -> Explorer:
     """
     if not isinstance(chart, alt.TopLevelMixin):
         raise InputError(f"chart must be an Altair chart, not {shown(chart)}.")
-    view = View(result=chart, call="", message="", plots=[Finished.of(chart)], data=pl.DataFrame())
+    view = View(
+        result=chart, call="", message="", plots=[UserFigure.of(chart)], data=pl.DataFrame()
+    )
     return Explorer("show", lambda: view, {}, {})

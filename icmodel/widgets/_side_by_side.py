@@ -6,14 +6,14 @@ from typing import Any
 import polars as pl
 
 from icmodel.charts.basic import Bars
-from icmodel.charts.citations import cited, source_html
+from icmodel.charts.citations import cited, sources_html
 from icmodel.charts.names import name_of, sentence_case, shared_caveats
 from icmodel.charts.results import BUSBW_AXIS
 from icmodel.clusters.cluster import Cluster, with_any_network
 from icmodel.core import tables
 from icmodel.core.display import counted, show
 from icmodel.core.errors import InputError, Note
-from icmodel.core.markup import html_table, html_text
+from icmodel.core.markup import html_table
 from icmodel.core.operations import COLLECTIVES
 from icmodel.costs.ownership import Terms
 from icmodel.formats.price_list import PriceSource
@@ -195,12 +195,10 @@ def _reported(names: Iterable[str]) -> str:
     """What is not computed, with its sources, folded so that the explorer stays in view."""
     features = tables.rows("transport_features").items()
     rows = [[feature, *(row[family] for family in _FAMILIES)] for feature, row in features]
-    sources = "".join(
-        f"<li>{html_text(feature)}: {source_html(cited(row))}</li>" for feature, row in features
-    )
+    sources = sources_html({feature: cited(row) for feature, row in features})
     return (
         "<details><summary>Reported, or opinion: flow control, scale, suppliers and more</summary>"
-        f"{html_table(['Feature', *names], rows)}<p><b>Sources</b></p><ul>{sources}</ul></details>"
+        f"{html_table(['Feature', *names], rows)}{sources}</details>"
     )
 
 

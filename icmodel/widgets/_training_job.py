@@ -15,6 +15,7 @@ from icmodel.training.footprint import in_use
 from icmodel.training.plan import Plan
 from icmodel.training.stack import stack_id, stack_of
 from icmodel.training.step import TrainingStep
+from icmodel.widgets._kit.cluster import FABRIC_CONTROLS
 from icmodel.widgets._kit.fields import (
     Choice,
     Field,
@@ -38,11 +39,7 @@ BEYOND_THE_NODE = (
     "nics_per_node",
     "gpus_per_node",
     "domain_gpus",
-    "oversubscription",
-    "placement",
-    "switch",
-    "fabric_kind",
-    "routing",
+    *FABRIC_CONTROLS,
 )
 
 _BATCHES = sorted([*powers(3, 14), 768, 1536, 3072])

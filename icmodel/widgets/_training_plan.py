@@ -8,7 +8,8 @@ from typing import Any
 import polars as pl
 
 from icmodel.charts.basic import Axis, Bars
-from icmodel.charts.names import name_of
+from icmodel.charts.names import name_of, show_range
+from icmodel.charts.results import step_bars
 from icmodel.clusters.cluster import Cluster
 from icmodel.core.display import show
 from icmodel.core.errors import InputError
@@ -30,7 +31,6 @@ from icmodel.widgets._training_job import PLANNED_CLUSTER, job_fields, launch_bl
 _FASTEST = "fastest"
 _MOST_WAYS = 1_000_000
 _MOST_VIRTUAL_STAGES = 12  # that the slider offers
-_FOLDED = ("precision",)
 _ZERO = {
     "0: nothing sharded": 0,
     "1: the optimizer": 1,
@@ -123,7 +123,7 @@ def training_plan(
     True
     """
     job = job_fields()
-    job |= {name: replace(job[name], more=True) for name in _FOLDED}
+    job["precision"] = replace(job["precision"], more=True)
     fields = job | {"cluster": ClusterField(default=PLANNED_CLUSTER)} | _plan_fields()
     return Explorer("training_plan", _view, fields, locals(), slow=True)
 
@@ -241,13 +241,13 @@ def _view(*, cluster: Cluster, model: Transformer, **settings: Any) -> View:
         ),
         figures={
             "Step time": show(step.time, "time"),
-            "80% range": " to ".join(show(end, "time") for end in step.interval),
+            "80% range": show_range(step.interval, "time"),
             "MFU": show(step.mfu, "share"),
             "Acceleration ratio": show(step.acceleration_ratio, "share"),
             "Memory per GPU": show(step.memory.total, "size"),
         },
         plots=[
-            Bars({"This plan": step.breakdown}, Axis("Step time", "time", unit="seconds")),
+            step_bars({"This plan": step}),
             Bars(memory, Axis("Memory per GPU", "size"), pinned=["This plan"]),
         ],
         data=pl.DataFrame(

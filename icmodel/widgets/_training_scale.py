@@ -7,6 +7,7 @@ import polars as pl
 
 from icmodel.charts.basic import Axis, Lines
 from icmodel.charts.names import name_of
+from icmodel.charts.results import GPUS_AXIS, RATIO_AXIS
 from icmodel.clusters.cluster import Cluster
 from icmodel.core.display import counted, digits, show
 from icmodel.core.errors import InputError
@@ -28,11 +29,10 @@ _RIVALS: tuple[dict[str, object], ...] = (
     {"network": "tcp-100"},
 )
 _AXES = {
-    "acceleration_ratio": Axis("Acceleration ratio", "share"),
+    "acceleration_ratio": RATIO_AXIS,
     "mfu": Axis("MFU", "share"),
     "tokens_per_second": Axis("Tokens per second", log=True),
 }
-_GPUS = Axis("GPUs", log=True, base=2)
 _HELD: dict[str, Any] = {"tp": powers(0, 3), "cp": powers(0, 3), "micro_batch": 1}
 _SMALLER_SIZES = 3
 _MOST_PLANS = MOST_PLANS // 10  # at one size on one network
@@ -129,7 +129,7 @@ def _view(*, cluster: Cluster, model: Transformer, measure: str, **job: Any) -> 
             "MFU": show(largest[0]["mfu"], "share"),
             "Tokens per second": show(largest[0]["tokens_per_second"]),
         },
-        plots=[Lines(curves, _GPUS, axis, points=curves, height=220)],
+        plots=[Lines(curves, GPUS_AXIS, axis, points=curves, height=220)],
         data=fitting.drop("caveats"),
         details=_table(fitting),
         caveats=_caveats(frame, largest[0], cluster),

@@ -120,7 +120,10 @@ def _view(link: str | Link, loss_rate: float, **path: Any) -> View:
         },
         plots=[
             Lines(
-                {name: (losses * _MILLION, rate) for name, rate in _apart(rates).items()},
+                {
+                    name: (losses * _MILLION, rate)
+                    for name, rate in _merging_identical(rates).items()
+                },
                 Axis("Packets lost per million", log=True),
                 Axis("One flow", "bandwidth"),
                 rule=loss_rate * _MILLION,
@@ -149,7 +152,7 @@ def _view(link: str | Link, loss_rate: float, **path: Any) -> View:
     )
 
 
-def _apart(rates: Mapping[str, Values]) -> dict[str, Values]:
+def _merging_identical(rates: Mapping[str, Values]) -> dict[str, Values]:
     """The curves, with one that would hide an earlier one named along with that instead."""
     names_by_drawn: dict[str, list[str]] = {}
     for name, rate in rates.items():

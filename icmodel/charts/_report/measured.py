@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 
 from icmodel.accuracy.validation import mean_error_of
+from icmodel.charts._report.money import run_cost_method
 from icmodel.charts._report.training import CHART, HEADER, cells, chart
 from icmodel.charts.cluster_words import cluster_name
 from icmodel.core.display import show
@@ -36,14 +37,12 @@ def evidence(decision: Decision) -> list[str]:
 
 def method(decision: Decision) -> list[str]:
     """What the figures assume, and how far off they have been."""
-    terms = decision.options[0].terms
     on_more_gpus = show(mean_error_of("Measured step, on more GPUs"), "share")
     on_another_network = show(mean_error_of("Measured step, on another network"), "share")
     return [
         "Each candidate's step is the measured one, less its exposed communication, plus that on "
         "the candidate. Each GPU keeps its work. The days count no interruptions.",
-        f"The cost of the run is its rent, or its share of {show(terms.years)} years of purchase, "
-        f"electricity and network staff ({show(terms.salary, 'money')} a year each).",
+        run_cost_method(decision.options[0].terms),
         "The chances come from 10,000 draws of prices, staff and all that is uncertain about the "
         "change of cluster, each drawn once for all candidates.",
         f"On published runs, a step is off by {on_more_gpus} when moved to more GPUs, and by "

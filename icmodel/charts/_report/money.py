@@ -13,11 +13,20 @@ from icmodel.core import tables
 from icmodel.core.display import counted, show
 from icmodel.core.units import HOUR, YEAR
 from icmodel.costs.bill import Line
+from icmodel.costs.ownership import Terms
 from icmodel.network.fabric import Fabric
 from icmodel.studies.buying.option import Option
 
 _BETWEEN_CITATIONS = re.compile(r"; (?![^(]*\))")
 _UNLISTED_PART = {"status": "user", "source": "your own part"}
+
+
+def run_cost_method(terms: Terms) -> str:
+    """The sentence that says what the cost of a run includes."""
+    return (
+        f"The cost of the run is its rent, or its share of {show(terms.years)} years of purchase, "
+        f"electricity and network staff ({show(terms.salary, 'money')} a year each)."
+    )
 
 
 def spending_table(options: Sequence[Option]) -> tuple[list[str], list[list[str]]]:

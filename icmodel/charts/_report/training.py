@@ -4,8 +4,9 @@ from collections.abc import Sequence
 from typing import Any
 
 from icmodel.accuracy.validation import validation
+from icmodel.charts._report.money import run_cost_method
 from icmodel.charts.basic import Plot, figure_of
-from icmodel.charts.comparisons import CostAgainstTime, Differences, upgrade_bars
+from icmodel.charts.comparisons import CostAgainstTime, CostDifferences, upgrade_bars
 from icmodel.charts.figure import Figure
 from icmodel.charts.names import name_of, sentence_case
 from icmodel.core.display import show
@@ -58,7 +59,7 @@ def evidence(decision: Decision) -> list[str]:
 
 def chart(decision: Decision) -> Figure:
     """What sets the candidates apart, their cost against time, and the gain from each upgrade."""
-    plots: list[Plot] = [Differences(decision)] if len(decision.by_cost) > 1 else []
+    plots: list[Plot] = [CostDifferences(decision)] if len(decision.by_cost) > 1 else []
     figure = figure_of([*plots, CostAgainstTime(decision.frame), upgrade_bars(decision)], {})
     assert figure is not None  # the upgrades always have bars
     return figure
@@ -66,13 +67,11 @@ def chart(decision: Decision) -> Figure:
 
 def method(decision: Decision) -> list[str]:
     """What the figures assume, and how far off they have been."""
-    terms = decision.options[0].terms
     accuracy = validation().filter(measure="Training step").row(0, named=True)
     return [
         "Each candidate is timed with the fastest plan that fits. Its acceleration ratio is the "
         "time that it computes, over that and the time that it waits for communication.",
-        f"The cost of the run is its rent, or its share of {show(terms.years)} years of purchase, "
-        f"electricity and network staff ({show(terms.salary, 'money')} a year each).",
+        run_cost_method(decision.options[0].terms),
         "The chances come from 10,000 draws of prices, staff, overlap, routing, placement, "
         "failures, the speeds of GPUs and networks, and the model's own constants, each drawn once "
         "for all candidates.",

@@ -99,7 +99,7 @@ class Contenders:
     def chances(self, inputs: Sequence[Uncertain], seed: int) -> Chances:
         """The candidates' chances, with every input drawn."""
         random = np.random.default_rng(seed)
-        days, costs = self.outcomes({each: each.drawn(random, _DRAWS) for each in inputs}, _DRAWS)
+        days, costs = self.outcomes({each: each.draw(random, _DRAWS) for each in inputs}, _DRAWS)
         can_tell = self.priced >= min(2, len(self.names))
         return Chances(
             fastest=_wins(days),

@@ -17,7 +17,7 @@ from icmodel.studies.buying.odds import Contenders
 from icmodel.studies.buying.option import Option
 from icmodel.studies.buying.serving_option import ServingOption
 
-_SAME = 0.0005  # a lead that its figure would not show
+_SAME_FIGURE = 0.0005  # a lead that its figure would not show
 _SAME_CHANCE = 0.02
 _SURE_ENOUGH = 0.75
 _LIKELY = 0.6
@@ -64,7 +64,7 @@ def changes(decision: Decision) -> Changes:
     if middle is None:
         lead_in = "Any one of these would change which is cheapest as predicted:"
         return Changes(lead_in, [*flips(decision.odds), *rerouted])
-    drivers = middle.drivers([each.about_its_middle() for each in decision.draws.inputs])
+    drivers = middle.drivers([each.centred() for each in decision.draws.inputs])
     told = [driver.sentence for driver in drivers if driver.sentence]
     lead_in = "From the middle of all ranges, any one of these would change which is cheapest:"
     return Changes(lead_in, [*told[:MOST_FLIPS_SHOWN], *rerouted])
@@ -143,7 +143,7 @@ def _among_several(decision: Decision) -> str:
 
 
 def _are_same(first: float | None, second: float | None) -> bool:
-    return math.isclose(first or 0, second or 0, rel_tol=_SAME)
+    return math.isclose(first or 0, second or 0, rel_tol=_SAME_FIGURE)
 
 
 def _on_service(chosen: Option) -> str | None:

@@ -71,7 +71,7 @@ class Uncertain:
         median = math.sqrt(self.low * self.high) if self.low else self.high / 2
         return self.usual if math.isclose(median, self.usual, rel_tol=0.01) else median
 
-    def about_its_middle(self) -> "Uncertain":
+    def centred(self) -> "Uncertain":
         """A copy of the input with its middle as its usual value."""
         times = {
             name: Response(each.values, np.divide(each.slowdowns, each.at(self.middle)).tolist())
@@ -79,7 +79,7 @@ class Uncertain:
         }
         return replace(self, usual=self.middle, times=times)
 
-    def drawn(self, random: np.random.Generator, draws: int) -> Values:
+    def draw(self, random: np.random.Generator, draws: int) -> Values:
         """Evenly in the logarithm, so that a factor and its inverse are as likely."""
         if self.is_a_choice:
             return random.integers(int(self.low), int(self.high), draws, endpoint=True)
@@ -146,7 +146,7 @@ def checked_ends(key: str, ends: object, name: str) -> tuple[float, float]:
     return low, high
 
 
-def _of_time(
+def _time_input(
     name: str,
     timed: Mapping[str, Timed],
     slowdowns: Callable[[Timed, Sequence[float]], Sequence[float]],
@@ -170,7 +170,7 @@ def _of_time(
     )
 
 
-def _of_fits(model: str, slowdowns: Mapping[str, Values]) -> Uncertain:
+def _fit_input(model: str, slowdowns: Mapping[str, Values]) -> Uncertain:
     """A model's constants as fitted without one source. The full fit is number 0."""
     count = len(next(iter(slowdowns.values())))
     return Uncertain(
@@ -236,7 +236,7 @@ def _fits(steps: Steps) -> Iterator[Uncertain]:
             name: np.broadcast_to(retimed(step, constants={model: fits}) / step.time, count)
             for name, step in steps.items()
         }
-        yield _of_fits(model, slowdowns)
+        yield _fit_input(model, slowdowns)
 
 
 def _overlap(steps: Steps, ranges: Ranges) -> Uncertain:
@@ -249,7 +249,7 @@ def _overlap(steps: Steps, ranges: Ranges) -> Uncertain:
 
     not_given = {name: step for name, step in steps.items() if step.plan.overlap is None}
     name = "the overlap of traffic with compute"
-    return _of_time(name, not_given, _at_each(time_at), usual=1, ranges=ranges, key="overlap")
+    return _time_input(name, not_given, _at_each(time_at), usual=1, ranges=ranges, key="overlap")
 
 
 def _queue_pairs(steps: Steps, ranges: Ranges) -> Uncertain:
@@ -262,7 +262,7 @@ def _queue_pairs(steps: Steps, ranges: Ranges) -> Uncertain:
         if step.cluster.uses_ecmp and step.cluster.queue_pairs is None
     }
     name = "the number of queue pairs under ECMP"
-    return _of_time(
+    return _time_input(
         name,
         hashed,
         _at_each(time_at),
@@ -305,7 +305,7 @@ def _speeds(steps: Steps, ranges: Ranges) -> Iterator[Uncertain]:
     ):
         for name, names in groups:
             own = {each: steps[each] for each in names}
-            yield _of_time(name, own, _at_each(time_at), usual=1, ranges=ranges, key=key)
+            yield _time_input(name, own, _at_each(time_at), usual=1, ranges=ranges, key=key)
 
 
 def _network_failures(options: Sequence[Option], ranges: Ranges) -> Iterator[Uncertain]:
@@ -322,7 +322,7 @@ def _network_failures(options: Sequence[Option], ranges: Ranges) -> Iterator[Unc
             by_transport[transport][option.name] = runs[option.name]
     for transport, own in by_transport.items():
         name = f"the time lost to failures of {transport}"
-        yield _of_time(name, own, slowdowns, usual=1, ranges=ranges, key="network_failures")
+        yield _time_input(name, own, slowdowns, usual=1, ranges=ranges, key="network_failures")
 
 
 _SPEED_STEPS = 20  # since throughput at a target can fall steeply
@@ -347,7 +347,7 @@ def _serving_inputs(retunings: Mapping[str, Retuning], ranges: Ranges) -> Iterat
         return slowdown(retuning, np.array(served))
 
     fits = left_out_fits("inference")
-    yield _of_fits(
+    yield _fit_input(
         "serving",
         {
             name: slowdown(each, each.tokens_per_second(fits=fits))
@@ -357,12 +357,14 @@ def _serving_inputs(retunings: Mapping[str, Retuning], ranges: Ranges) -> Iterat
     clusters = {name: each.cluster for name, each in retunings.items()}
     for name, names in _by_gpu(clusters):
         own = {each: retunings[each] for each in names}
-        yield _of_time(
+        yield _time_input(
             name, own, on_gpu, usual=1, ranges=ranges, key="gpu_speed", steps=_SPEED_STEPS
         )
     for name, names in _by_transport(clusters):
         own = {each: retunings[each] for each in names}
-        yield _of_time(name, own, on_network, usual=1, ranges=ranges, key="network_speed", steps=1)
+        yield _time_input(
+            name, own, on_network, usual=1, ranges=ranges, key="network_speed", steps=1
+        )
 
 
 _POINTS_OF_A_CAUSE = 9  # from one end of its range, through the likeliest, to the other

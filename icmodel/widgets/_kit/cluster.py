@@ -37,11 +37,12 @@ from icmodel.widgets._kit.files import File, Files
 NODE_COUNTS = (1, 2, 3, 4, 8, 16, 32, 64, 128, 256, 512, 1024, 2048, 4096)
 SAVED = Files("Saved cluster", hint="Paste a cluster's TOML", more=True)
 
+FABRIC_CONTROLS = ("oversubscription", "placement", "switch", "fabric_kind", "routing")
 _STAND_IN_NETWORK = "ib-hdr"  # for several nodes of a kind that has no network of its own
 
 
 @dataclass
-class Loaded:
+class LoadedCluster:
     """The cluster file that the user loaded. A notebook has one kernel, and so one of these."""
 
     files: tuple[File, ...] = ()
@@ -55,7 +56,7 @@ class Loaded:
             self.files = files
 
 
-LOADED = Loaded()
+LOADED = LoadedCluster()
 
 
 def _networks(own: Settings) -> Options:
@@ -109,9 +110,6 @@ def _controls() -> dict[str, Field]:
         "slowest_nic": Typed("Speed of the slowest NIC", "share", least=0, most=1, more=True),
         "routing": Choice("Routing", _or_standard("routing", ("adaptive", "ecmp")), more=True),
     }
-
-
-_FABRIC = ("oversubscription", "placement", "switch", "fabric_kind", "routing")
 
 
 def _with_planned_fabric(saved: Cluster, planned: Cluster) -> Cluster:
@@ -283,7 +281,7 @@ class ClusterField(Field):
         if not cluster.server.domain_gpus:
             hidden.add("domain_gpus")
         if cluster.link is None:
-            hidden |= {"nics_per_node", "slowest_nic", *_FABRIC}
+            hidden |= {"nics_per_node", "slowest_nic", *FABRIC_CONTROLS}
         return {name: part for name, part in self._parts.items() if name not in hidden}
 
     def _unused_saved(self) -> Cluster | None:

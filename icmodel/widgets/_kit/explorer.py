@@ -29,12 +29,14 @@ _WIDGET = "application/vnd.jupyter.widget-view+json"
 _RESTORED = 'This starts from the settings that were saved. "Reset" returns to the first ones.'
 _ARRIVED_LATE = " They were not in the file yet, so run again any later cell that uses them."
 _TOO_LONG_TO_KEEP = "These settings are too large to be kept {}. Download the answer to keep it."
-_AT_WORK: contextvars.ContextVar[Bridge | None] = contextvars.ContextVar("at work", default=None)
+_WORKING_BRIDGE: contextvars.ContextVar[Bridge | None] = contextvars.ContextVar(
+    "at work", default=None
+)
 
 
 def progress(text: str) -> None:
     """Tell the user what a slow view is working on."""
-    if bridge := _AT_WORK.get():
+    if bridge := _WORKING_BRIDGE.get():
         bridge.send({"progress": text})
 
 
@@ -199,11 +201,11 @@ class Explorer(ipywidgets.HBox):  # type: ignore[misc]
                 self.notify_change(Bunch(name=name, old=old, new=new, owner=self, type="change"))
 
     def _show(self) -> None:
-        token = _AT_WORK.set(self._bridge)
+        token = _WORKING_BRIDGE.set(self._bridge)
         try:
             page = self._state.page
         finally:
-            _AT_WORK.reset(token)
+            _WORKING_BRIDGE.reset(token)
         self._answer.update(page, self._tab)
         self._controls.update(page.form)
         self._pin_list.update(page.pin_names)

@@ -178,18 +178,13 @@ def _size_of(file: File) -> str:
 
 def _is_editable(file: File) -> bool:
     """Whether a file stands in the paste box."""
-    return (
-        file.name == PASTED
-        and file.parsed is None
-        and isinstance(_as_text_if_plain(file.content), str)
-    )
-
-
-def _as_text_if_plain(content: bytes) -> str | bytes:
+    if file.name != PASTED or file.parsed is not None:
+        return False
     try:
-        return content.decode()
+        file.content.decode()
     except UnicodeDecodeError:
-        return content
+        return False
+    return True
 
 
 def _with_distinct_names(found: list[File]) -> list[File]:

@@ -1,6 +1,6 @@
 """Lists of the listed hardware, by name. The user's own part joins a list as a keyword argument."""
 
-from collections.abc import Callable, Container
+from collections.abc import Callable, Container, Iterable
 from typing import Any
 
 from icmodel.charts.names import link_label, name_of
@@ -70,11 +70,11 @@ def fabric_kind_choice() -> Choice:
     return Choice("Fabric", {"As for a cluster": None} | named(FABRIC_KINDS))
 
 
-def node_choice(label: str = "Node", *, more: bool = False) -> Choice:
-    """A list of every server and cloud instance."""
-    return Choice(label, named(parts.node_ids()), check=check_node, more=more)
+def node_choice(ids: Iterable[str] | None = None) -> Choice:
+    """A list of the nodes with these ids; by default, every server and cloud instance."""
+    return Choice("Node", named(parts.node_ids() if ids is None else ids), check=check_node)
 
 
-def network_choice(label: str = "Network", *, more: bool = False) -> Choice:
+def network_choice(label: str = "Network") -> Choice:
     """A list of every network."""
-    return Choice(label, link_options("network"), check=check_network, more=more)
+    return Choice(label, link_options("network"), check=check_network)

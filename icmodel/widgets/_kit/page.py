@@ -5,13 +5,13 @@ import datetime
 import functools
 import html
 import re
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from typing import TYPE_CHECKING
 
 from icmodel.charts import vega
 from icmodel.charts.basic import figure_of
-from icmodel.charts.citations import source_html
+from icmodel.charts.citations import sources_html
 from icmodel.charts.figure import Figure
 from icmodel.charts.names import in_words
 from icmodel.core.errors import InputError, Weight, as_note
@@ -132,7 +132,7 @@ class Page:
         elif tab == "caveats":
             markup = self._caveat_list()
         elif tab == "details" and view:
-            markup = view.all_details + _sources(view.sources)
+            markup = view.all_details + sources_html(view.sources)
         elif tab == "equations" and view:
             markup = self._equations(view)
         return markup.replace("<pre", f"{_COPY}<pre")
@@ -201,7 +201,7 @@ class Page:
             name=self.name.replace("_", " "),
             chart=base64.b64encode(svg.encode()).decode(),
             sections={
-                "Details": view.all_details + _sources(view.sources),
+                "Details": view.all_details + sources_html(view.sources),
                 "Caveats": html_list(self._caveats),
                 "Equations": self._equations(view) if view.explain else "",
             },
@@ -262,14 +262,6 @@ class Page:
 def _unbroken(figure: str) -> str:
     """As HTML, with each number kept on one line with its unit."""
     return re.sub(r"(?<=\d) ", "\N{NO-BREAK SPACE}", html.escape(figure))
-
-
-def _sources(sources: Mapping[str, str]) -> str:
-    items = "".join(
-        f"<li>{html_text(subject)}: {source_html(source)}</li>"
-        for subject, source in sources.items()
-    )
-    return f"<p><b>Sources</b></p><ul>{items}</ul>" if items else ""
 
 
 def _python(code: str, call: str | None) -> str:
