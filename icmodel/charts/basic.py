@@ -117,7 +117,7 @@ Plot: TypeAlias = Pinnable | Figure
 
 
 def figure_of(plots: Sequence[Plot], pins: Mapping[str, Sequence[Plot]]) -> Figure | None:
-    """The plots that have anything to draw, one above the other, each with the pins' in it."""
+    """The plots that are not empty, one above the other, with the pins drawn into each."""
     figures = []
     for position, plot in enumerate(plots):
         alike: dict[str, Any] = {

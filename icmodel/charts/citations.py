@@ -30,7 +30,7 @@ def standing(status: str) -> str:
 
 
 def cited(row: Mapping[str, Any]) -> str:
-    """The source of a row in `data/`, after whether it is confirmed, second-hand or an estimate.
+    """The source of a row in `data/`, preceded by its status, such as "Confirmed".
 
     >>> cited({"status": "estimate", "source": "a data sheet"})
     'An estimate: a data sheet'

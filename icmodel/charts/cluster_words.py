@@ -1,4 +1,4 @@
-"""A cluster as people read of it."""
+"""A cluster in words, with display names in place of ids."""
 
 from collections.abc import Iterable
 
@@ -13,7 +13,7 @@ _ALWAYS_SAID = {"node", "nodes", "network", "nics_per_node", "oversubscription",
 
 
 def server_name(cluster: Cluster) -> str:
-    """The name of a cluster's node. That of a machine of cards counts those that it has.
+    """The name of a cluster's node. For a machine of PCIe cards, it counts the cards in use.
 
     >>> server_name(ic.Cluster("pcie-l40s", gpus_per_node=2))
     '2 x L40S'

@@ -70,7 +70,7 @@ class CostDifferences:
 
 
 def _largest_in_scale(extents: Sequence[float]) -> float:
-    """Of some lengths in order, the last before one that dwarfs at least two others."""
+    """The longest of some sorted bars that is drawn to scale. Far longer ones are cut off."""
     for position in range(2, len(extents)):
         if extents[position] > _FAR * extents[position - 1]:
             return extents[position - 1]

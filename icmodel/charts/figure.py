@@ -19,8 +19,8 @@ Spec: TypeAlias = dict[str, Any]  # a chart as Vega-Lite's JSON
 Source: TypeAlias = Callable[[str], alt.Chart]
 """Gives an empty chart on the dataset with some name."""
 
-WIDTH = 480  # pixels, as is the next
-HEIGHT = 250
+WIDTH = 480  # pixels
+HEIGHT = 250  # pixels
 COLOURS = ("#0072b2", "#d55e00", "#009e73", "#cc79a7", "#e69f00", "#56b4e9", "#777777", "#8a6fd1")
 
 # Altair writes a chart's JSON into a script element unescaped, and these end or prolong one.
@@ -62,7 +62,7 @@ class Figure:
 
 
 class UserFigure(Figure):
-    """A chart that a user built, with any data that stand in it. Its shape is its JSON."""
+    """A chart that a user built, with its own data. Its shape is its JSON."""
 
     @classmethod
     def of(cls, chart: alt.TopLevelMixin) -> "UserFigure":
@@ -73,7 +73,7 @@ class UserFigure(Figure):
 
     @property
     def is_empty(self) -> bool:
-        """Never, as far as anyone can tell."""
+        """False, since the data may stand inside the user's chart."""
         return False
 
     @property
@@ -97,7 +97,7 @@ def stacked(*figures: Figure) -> Figure:
 def colour(names: Sequence[str], *, legend: bool = True, pinned: int = 0) -> alt.Color:
     """The channel that colours each row by its "series", in the order of `names`.
 
-    The last so many are `pinned`, and take colours from the end, so that they match across charts.
+    The last `pinned` names take colours from the end, so that pins match across charts.
     """
     has_long_name = max(map(len, names), default=0) > _HALF_A_LEGEND
     scale = alt.Scale(domain=list(names))

@@ -1,4 +1,4 @@
-"""A measured job as people read of it, for its explorer and the command alike."""
+"""A measured job as sentences and tables, for its explorer and `icmodel profile`."""
 
 import polars as pl
 
@@ -12,7 +12,7 @@ _TIMES = ("measured", "expected")
 
 
 def answer(job: Job, links: pl.DataFrame) -> str:
-    """The job's verdict, and which network of a frame of `faster_links` makes its run cheapest."""
+    """The job's verdict, and the network in a frame of `faster_links` with the cheapest run."""
     others = links[1:]
     paying = others.filter("pays").sort("run_cost")
     if paying.height:

@@ -39,7 +39,7 @@ def _names() -> dict[str, str]:
 
 
 def name_of(thing: object) -> str:
-    """The name of a part, a model or a term, given as an id or an object. A user's own keeps its.
+    """The display name of a part, a model or a term, given as an id or an object.
 
     >>> name_of("dgx-h100"), name_of(ic.link("roce-32")), name_of("all_reduce")
     ('DGX H100', 'RoCE 32G', 'all-reduce')

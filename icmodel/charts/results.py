@@ -63,7 +63,7 @@ def _of_collective(result: Collective) -> Plot:
 
 
 def bus_bandwidth(result: Collective, name: str, measured: Series | None = None) -> Lines:
-    """A collective's bus bandwidth at every size, or at its own if it has several."""
+    """A collective's bus bandwidth against size: over its own sizes if it has several."""
     size = None if np.ndim(result.size) else float(result.size)
     sizes = np.union1d(SIZES, [size]) if size is not None else np.unique(result.size)
     curve = result.at_sizes(sizes)
@@ -169,7 +169,7 @@ plot_of.register(Topology, drawings.heat_map)
 
 
 def measurements(result: Diagnosis) -> pl.DataFrame:
-    """Times by size or pair. Bus bandwidths too, but a lone rank and a latency test have none."""
+    """Measured and expected times by size or pair, with bus bandwidths if the test has any."""
     run = result.benchmark
     if run is None or result.expected_times is None:
         raise InputError(

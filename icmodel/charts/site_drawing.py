@@ -16,8 +16,8 @@ _MOST_BOXES = 48  # per tier
 _TIERS = ("leaf", "spine", "core")
 _CANVAS_WIDTH = WIDTH - 20
 _CANVAS_HEIGHT = 96  # from the top tier to the lowest
-_LONGEST_LABEL = 48  # pixels, as is the next
-_LABEL_HEIGHT = 11
+_LONGEST_LABEL = 48  # pixels
+_LABEL_HEIGHT = 11  # pixels
 _SOUND = "as its peers"
 _SHORT = "short of uplinks"
 _SLOW = "has a slow link"
@@ -95,7 +95,7 @@ def _title(fabric: SiteFabric) -> str:
 
 
 def _boxes(graph: SwitchGraph, *, first: Collection[str]) -> dict[str, Row]:
-    """The place of each switch that is drawn. Of too many in a tier, the `first` are kept."""
+    """The position of each drawn switch. If a tier has too many, those in `first` are kept."""
     tiers = defaultdict(list)
     for name, level in sorted(graph.levels.items()):
         tiers[min(level, len(_TIERS) - 1)].append(name)

@@ -97,7 +97,7 @@ def svg(chart: Spec) -> str:
 
 
 def _as_json(chart: Spec) -> str:
-    """With a space for each character that XML forbids, since vl-convert aborts on those."""
+    """The chart as JSON, without the characters that XML forbids: vl-convert aborts on them."""
     text = json.dumps(chart, ensure_ascii=False)
     return _NOT_IN_XML.sub(lambda match: match["backslash"] or " ", text)
 

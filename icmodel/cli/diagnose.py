@@ -82,7 +82,7 @@ def _logs_in(name: str) -> list[str]:
 
 
 def _hardware(arguments: argparse.Namespace) -> Hardware:
-    """The machine of the options, which are checked here if it is named."""
+    """The hardware that the options describe. With --node or --cluster, it is checked here."""
     options = vars(arguments)
     changes = {name: options[name] for name in _CLUSTER_OPTIONS if options[name] is not None}
     if not (arguments.cluster or arguments.node):
@@ -107,7 +107,7 @@ def _read(log: str, arguments: argparse.Namespace) -> list[Entry]:
 
 
 def _on_nodes(entry: Entry, nodes: int) -> Entry:
-    """A test of one link seldom tells whether it left its node, which --nodes then settles."""
+    """The entry, with a point-to-point test's nodes taken from --nodes if its log lacks them."""
     run = entry.run
     if isinstance(run, Benchmark) and run.collective in POINT_TO_POINT and run.nodes is None:
         return dataclasses.replace(entry, run=run.replace(nodes=1 if nodes == 1 else 2))

@@ -13,7 +13,7 @@ from icmodel.core.errors import InputError
 from icmodel.widgets._kit.keeping import answers_of, fingerprint
 
 START_PAGE = "00_start.ipynb"
-EDITIONS = Path(__file__).with_name("notebook_editions.txt")  # of all that were ever shipped
+EDITIONS = Path(__file__).with_name("notebook_editions.txt")  # a hash of each released notebook
 
 _DEFAULT_FOLDER = "icmodel-notebooks"
 _TAKE_NO_VALUE = ("--no-browser", "--allow-root", "--debug", "--token", "--show_tracebacks", "-y")
@@ -28,7 +28,7 @@ def add_arguments(parser: argparse.ArgumentParser, server: str) -> None:
 
 
 def server_options(arguments: argparse.Namespace) -> list[str]:
-    """The options to pass on. A word after one is refused, since it could be its value."""
+    """The options for the server. A folder that could be an option's value is refused."""
     passed_on: list[str] = arguments.jupyter
     for option, following in zip(arguments.words, arguments.words[1:], strict=False):
         may_take_a_value = (
@@ -90,7 +90,7 @@ def _copy(folder: Path) -> tuple[list[str], list[str]]:
 
 
 def _releases(notebook: Path) -> set[str]:
-    """Those that worked out the answers which a notebook holds."""
+    """The versions of icmodel that computed the answers saved in a notebook."""
     cells = json.loads(notebook.read_bytes())["cells"]
     return {saved.version for cell in cells for saved in answers_of(cell)}
 

@@ -48,7 +48,7 @@ def named_clusters(clusters: object) -> dict[str, Cluster]:
 def named_candidates(
     clusters: object, *, owned: object = None, **by_name: object
 ) -> dict[str, Candidate]:
-    """The candidates that the keywords of `compare` describe. The others are those of `BY_NAME`."""
+    """The candidates that the keywords of `compare` give: `owned` and those in `BY_NAME`."""
     named = named_clusters(clusters)
     fields: dict[str, dict[str, Any]] = {name: {} for name in named}
     for keyword, given in by_name.items():

@@ -26,7 +26,7 @@ _PER_MODULE = 4  # the most endpoints that share one
 
 
 class _Costs(NamedTuple):
-    """Both fabrics at one size."""
+    """What each of two fabrics costs to own at one size, in USD."""
 
     first: float
     second: float
@@ -149,7 +149,7 @@ def _staff_pair(
 
 
 def _flips(costs_at: Callable[[int], _Costs], low: int, high: int, period: int) -> Iterator[int]:
-    """The sizes above `low`, up to `high`, whose order differs from that of a step fewer.
+    """The sizes above `low` and up to `high` at which the cheaper network changes.
 
     After a `period` of endpoints, every rail has filled whole modules again.
     """

@@ -65,7 +65,7 @@ def lost_time_by_design(
 
 
 def _other_designs(cluster: Cluster) -> Iterator[tuple[str, Cluster]]:
-    """Those that can be built."""
+    """The variants of a cluster that fail differently and can be built, each with its name."""
     for name, changes in _changes(cluster):
         with contextlib.suppress(InputError):
             changed = with_any_network(cluster).replace(**changes)

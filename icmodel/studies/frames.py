@@ -21,7 +21,7 @@ def one_or_more(values: object, name: str) -> list[Any]:
 
 
 def whole_numbers(values: object, name: str) -> list[int]:
-    """`one_or_more`, each checked to be a count."""
+    """The items of an argument that takes one count or several, each checked."""
     return [units.count(value, name) for value in one_or_more(values, name)]
 
 

@@ -94,7 +94,7 @@ def on_each_network(
 def assessed(
     job: Job, clusters: dict[str, Cluster], *, owned: bool, **arguments: Any
 ) -> list[MeasuredOption]:
-    """The options of those clusters. The first is the measured one, whose staff run them all."""
+    """The job on each cluster. All networks get the staff of the measured one, which is first."""
     team = Purchase(candidate=Candidate(job.cluster), terms=Terms()).staff
     arguments.setdefault("staff", dict.fromkeys(clusters, team))
     options = assess(job, clusters, owned=[*clusters][: flag(owned, "owned")], **arguments)

@@ -138,7 +138,7 @@ class _Placed:
 
     @functools.cached_property
     def uplink_time(self) -> float:
-        """The seconds of a step for which it would fill all uplinks of its busiest leaf."""
+        """Seconds that a step's traffic would take with all uplinks of its busiest leaf."""
         starved, free = (
             self._on(self.cluster, background_load=load, routing="adaptive")
             for load in (1 - _TINY_SHARE, 0)
@@ -147,7 +147,7 @@ class _Placed:
 
     @property
     def connections(self) -> float:
-        """Those of one NIC port."""
+        """The connections that one NIC port of the job holds."""
         job = self.job
         if isinstance(job, Job):
             is_all_to_all = any(each.collective == "all_to_all" for each in job.traffic)
@@ -179,7 +179,7 @@ def _leaves(jobs: Sequence[_Placed]) -> list[dict[int, float]]:
 def _background_loads(
     jobs: Sequence[_Placed], scattered: Sequence[_Placed], *, guaranteed: bool
 ) -> list[float]:
-    """For each job, the load on its own busiest leaf that slows it as its worst shared one does."""
+    """Each job's `background_load`: the one that slows it as its worst shared leaf does."""
     whole = jobs[0].cluster.fabric_nodes or 1
     leaves = _leaves(jobs)
     loads = [0.0] * len(jobs)

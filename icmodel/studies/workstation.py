@@ -12,9 +12,9 @@ from icmodel.training.plan_fields import FINETUNES
 from icmodel.training.step import TrainingStep, training_step
 
 MOST_CARDS = 8
-_MOST_GROWTH = 8  # of a micro-batch
+_MOST_GROWTH = 8  # the largest multiple of a micro-batch that is tried
 WHOLE = 0  # ZeRO's stage with all weights on every card
-SHARDED = 3  # and that of FSDP
+SHARDED = 3  # ZeRO's stage for FSDP
 
 
 def bridge_of(gpu: Accelerator) -> Link | None:
@@ -42,7 +42,7 @@ class Outcome:
 
 @dataclass(frozen=True, kw_only=True)
 class Workstation:
-    """So many of a node's cards, each in such a slot. None is the card's own."""
+    """A machine with `cards` of a node's GPU, each in a `slot`, which by default is its own."""
 
     node: Node
     cards: int
@@ -79,7 +79,7 @@ class Workstation:
         return Cluster(self.node.replace(gpus=self.cards, accelerator=in_its_slot, **wiring))
 
     def outcome(self, model: Transformer, plan: Plan) -> Outcome:
-        """One job on it."""
+        """A plan's step with and without the bridges."""
         return Outcome(
             bare=training_step(model, self.bare, plan),
             bridged=training_step(model, self.bridged, plan),
@@ -94,7 +94,7 @@ class Workstation:
         ]
 
     def micro_batch_as_good(self, outcome: Outcome) -> int | None:
-        """The least multiple of its micro-batch that fits, and is as fast with no bridges."""
+        """The smallest larger micro-batch that fits and is as fast without bridges, if any."""
         plan = outcome.bare.plan
         micro_batches = plan.global_batch // plan.micro_batch
         for size in range(

@@ -37,7 +37,7 @@ _CONTROLS = {
 
 @dataclass(frozen=True, kw_only=True, eq=False)
 class _Entry:
-    """A candidate, with controls of its own, since those remember its parts and its calibration."""
+    """A candidate with its own controls, which remember its custom parts and calibration."""
 
     key: int  # in the keys of its rows, so that an entry never reaches another candidate
     candidate: Candidate
@@ -104,7 +104,7 @@ class Shortlist:
 
     @property
     def can_remove(self) -> bool:
-        """Whether the shown one may go. The saved cluster goes with its file."""
+        """Whether the shown candidate can be removed. The saved cluster leaves with its file."""
         own = [each for each in self.candidates if not each.is_saved]
         return self.shown in own and len(own) > 1
 
@@ -300,7 +300,7 @@ def _name(entry: str) -> str:
 
 
 def _unused(wishes: Iterable[str], candidates: Iterable[_Entry]) -> str:
-    """The first of the wishes that no candidate is called, or else a numbered name."""
+    """The first of the `wishes` that is not yet a candidate's name, or else a numbered name."""
     taken = [folded(each.name) for each in candidates]
     numbered = (f"Candidate {number}" for number in itertools.count(len(taken) + 1))
     return next(name for name in itertools.chain(wishes, numbered) if folded(name) not in taken)

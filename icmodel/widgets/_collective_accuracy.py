@@ -120,7 +120,7 @@ def _matching(settings: Settings, *, before: str = "series") -> list[_Entry]:
 
 
 def _left(settings: Settings, column: str) -> set[str]:
-    """The values of a filter that the filters above it leave."""
+    """The values of a filter that remain after the filters above it."""
     return {entry.errors[column] for entry in _matching(settings, before=column)} - {None}
 
 

@@ -64,7 +64,7 @@ class _Machine(ClusterField):
         return value == self.default and not self.was_given
 
     def argument(self, value: Cluster, settings: Settings) -> object:
-        """None while it is untouched, so that the code names no machine that was not judged."""
+        """The cluster, or None while the user has not chosen one and the log decides."""
         return None if self.is_untouched(value) else value
 
 
@@ -253,7 +253,7 @@ def _view_of_logs(
 
 
 def _severity(entry: Entry) -> tuple[int, float]:
-    """Sorts the worst run first, and one without figures after the others of its verdict."""
+    """A sort key: by verdict and then efficiency, the worst first and unknown ones last."""
     efficiency = entry.result.efficiency if entry.result else None
     return _VERDICTS.index(entry.verdict), math.inf if efficiency is None else efficiency
 
@@ -277,7 +277,7 @@ def _first_names(names: Sequence[str]) -> str:
 
 
 def _machine_of(run: Benchmark | Unfinished, result: Diagnosis) -> list[Cluster]:
-    """The cluster that a script must give, unless `diagnose` guesses the same."""
+    """The cluster argument for `diagnose`, or none if it would guess the same cluster."""
     with contextlib.suppress(InputError):
         if result.is_machine_assumed and Hardware().chosen_for(run).cluster == result.cluster:
             return []

@@ -157,7 +157,7 @@ def _message(exchange: Exchange, ranks: int, times: Mapping[str, float]) -> str:
 def _explained(
     exchange: Exchange, clusters: Mapping[str, Cluster], ranks: int, conclusion: str
 ) -> Explanation:
-    """The steps on the first interconnect, and on the second."""
+    """The equations of the exchange on the first two interconnects."""
     trace = Recorder()
     times = [
         exchange.time(cluster, ranks, trace, f"the tokens on {name}")

@@ -173,7 +173,7 @@ class _Pattern(Choice):
 
 @dataclasses.dataclass(frozen=True, eq=False)
 class _Traces(Files):
-    """Traces, read once. An answer keeps the job that they make, and nothing else of them."""
+    """Profiler traces, read once. A saved answer keeps the job and not the traces."""
 
     _last: dict[tuple[File, ...], Job] = dataclasses.field(default_factory=dict)
 
@@ -187,7 +187,7 @@ class _Traces(Files):
         return super().checked(argument)
 
     def job(self, traces: tuple[File, ...], cluster: Cluster) -> Job:
-        """Their job, on the cluster at the size that they state."""
+        """The job in the traces, on the cluster resized to the traces' number of GPUs."""
         files = {file.name: file.content for file in traces if not file.parsed}
         if not files:
             [job] = traces[0].parsed or ()
@@ -286,7 +286,7 @@ def _causes(job: Job, options: Sequence[MeasuredOption]) -> dict[str, Mapping[st
 
 
 def _report(options: Sequence[MeasuredOption]) -> Download:
-    """Its odds are drawn only when it is asked for."""
+    """The button that makes the report. The odds are drawn only when it is pressed."""
     named = [dataclasses.replace(each, name=sentence_case(name_of(each.name))) for each in options]
     return Download(
         "Report as HTML", FILE_NAME, lambda: _odds.report_download(decide(named)).make()

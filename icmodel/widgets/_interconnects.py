@@ -28,7 +28,7 @@ class Mixture(Model):
 
 
 def compared(cluster: Cluster) -> dict[str, Cluster]:
-    """The cluster and its kin on the other interconnects, by what joins a wide group of experts."""
+    """The cluster on each interconnect, named after the link that joins its expert ranks."""
     return {_name(each): each for each in on_each_interconnect(cluster)}
 
 

@@ -90,7 +90,7 @@ def links(
 
 @dataclass(frozen=True)
 class _Way:
-    """One of the two ways from a GPU to another."""
+    """One of the two compared paths from a GPU to another."""
 
     link: str | Link
     via_host: bool
@@ -194,7 +194,7 @@ def _answer(size: float, messages: int, times: dict[str, float]) -> str:
 
 
 def _surprise(ways: list[_Way]) -> str:
-    """A sentence on why a way is far slower than its link's name suggests, if one is."""
+    """A sentence on why a path is far slower than its link's data rate, if one is."""
     for way in ways:
         if way.host_limit:
             return (

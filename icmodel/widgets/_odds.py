@@ -82,7 +82,7 @@ def _label(key: str) -> str:
 
 
 def _read(key: str, text: str) -> float:
-    """A share here is of the usual value, so it may be over 100%."""
+    """One end of a range. A share is of the usual value, so it may be over 100%."""
     label = _label(key)
     is_share = kind_of_ends(key) == "share"
     if is_share and text.endswith("%"):
@@ -108,7 +108,7 @@ def better_bet(decision: Decision) -> str:
 
 
 def price_doubt(decision: Decision) -> str:
-    """A sentence to append, if a price of the user's looks like a slip."""
+    """A sentence to append, if one of the user's prices looks like a typing error."""
     return "".join(f" {doubt}" for doubt in decision.options[0].terms.prices.doubts[:1])
 
 

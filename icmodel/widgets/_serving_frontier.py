@@ -233,7 +233,7 @@ def _served(option: ServingOption) -> Inference:
 def _points(
     model: Transformer, found: Sequence[ServingOption], job: Mapping[str, Any]
 ) -> dict[str, list[Point]]:
-    """The runs to draw, by cluster. None of them had speculation or a cached prefix."""
+    """The published runs to draw, by cluster. There are none for speculation or a cached prefix."""
     if job["cached_prefix"] or "draft_tokens" in job:
         return {}
     lengths = {key: job[key] for key in ("input_len", "output_len")}

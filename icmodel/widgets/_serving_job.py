@@ -21,7 +21,7 @@ def request_fields() -> dict[str, Field]:
 
 
 def engine_fields() -> dict[str, Field]:
-    """The cache and speculation, all folded."""
+    """The folded controls of the KV cache and of speculative decoding."""
     caches = {"bf16 (the engines' default)": None} | {key: key for key in ARITHMETIC}
     shares = (0, 0.25, 0.5, 0.75, 0.9)
     return {

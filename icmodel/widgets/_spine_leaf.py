@@ -1,6 +1,6 @@
 """The explorer of a two-tier network.
 
-The uplinks are the one truth about oversubscription: entering a ratio fills them in, and the
+The number of uplinks sets the oversubscription: entering a ratio fills that number in, and the
 ratio's box always shows what they give. The switch only says how many ports there are.
 """
 
@@ -147,6 +147,7 @@ def _fill_uplinks(ratio: float, settings: Settings) -> dict[str, int]:
 
 
 def _model(switch: str | Switch | None, link: str | Link) -> Switch:
+    """The chosen switch, or else the link's standard one."""
     return switches.switch(switch) if switch else switches.usual_switch(as_network(link, "link"))
 
 

@@ -173,7 +173,7 @@ def _plan_fields() -> dict[str, Field]:
 
 
 def _splits(settings: Settings, *, varying: str = "") -> list[dict[str, int]]:
-    """The valid splits that agree with the ranks that are set, but for one that may vary."""
+    """The valid splits that match the ranks that the user set, except the `varying` one."""
     job = Plan(seq_len=settings["seq_len"], global_batch=settings["global_batch"])
     model = settings["model"]
     gpus = settings["cluster"].gpus

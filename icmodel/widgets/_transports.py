@@ -153,7 +153,7 @@ def _view(link: str | Link, loss_rate: float, **path: Any) -> View:
 
 
 def _merging_identical(rates: Mapping[str, Values]) -> dict[str, Values]:
-    """The curves, with one that would hide an earlier one named along with that instead."""
+    """The curves, with those that would hide each other drawn once under all their names."""
     names_by_drawn: dict[str, list[str]] = {}
     for name, rate in rates.items():
         alike = (drawn for drawn in names_by_drawn if np.allclose(rate, rates[drawn], rtol=0.005))

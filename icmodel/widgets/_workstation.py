@@ -156,7 +156,7 @@ def _slots(settings: Settings) -> Options:
 
 
 def _slot_of(node: Node, slot: str | None, lanes: int | None) -> Link:
-    """A card and its slot run at the older of their generations."""
+    """The link between a card and its slot, which runs at the older PCIe generation."""
     own = node.accelerator.pcie
     offered = link(slot or own)
     if offered.family != own.family:
@@ -402,7 +402,7 @@ def _why_little(machine: Workstation) -> str:
 
 
 def _misfit(machine: Workstation, chosen: Outcome, outcomes: Sequence[Outcome]) -> str:
-    """The answer for a job that does not fit, with what would."""
+    """The answer for a job that does not fit in memory, with a change that would make it fit."""
     step = chosen.bare
     is_sharded = step.plan.zero == SHARDED
     plans = [each.bare.plan for each in outcomes if each.bare.fits]

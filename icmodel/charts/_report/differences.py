@@ -20,7 +20,7 @@ class Differences(NamedTuple):
 
 
 def differences(options: Sequence[Option]) -> Differences:
-    """A feature gets a column unless it is the same for all."""
+    """The candidates' features. One that is the same for all gets a phrase, not a column."""
     described = [_features(option) for option in options]
     first = described[0]
     varying = [name for name in first if any(each[name] != first[name] for each in described)]
@@ -36,7 +36,7 @@ def differences(options: Sequence[Option]) -> Differences:
 
 
 def _features(option: Option) -> dict[str, str]:
-    """Each in words, or empty where it does not apply."""
+    """An option's features in words. One that does not apply is empty."""
     cluster = option.cluster
     features = {
         "servers": f"{nodes_of(cluster)}, {counted(cluster.gpus, 'GPU')}",

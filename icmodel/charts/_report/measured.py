@@ -10,13 +10,13 @@ from icmodel.core.display import show
 from icmodel.studies.buying.decision import Decision
 from icmodel.studies.buying.measured_option import MeasuredJob, MeasuredOption
 
-__all__ = ["CHART", "HEADER", "cells", "chart"]  # which are those of a training run
+__all__ = ["CHART", "HEADER", "cells", "chart"]  # shared with the report on a training run
 
 FILE_NAME = "job_comparison.html"
 
 
 def title(job: MeasuredJob) -> str:
-    """The question."""
+    """The report's title."""
     return "Which cluster for this job?"
 
 
@@ -31,7 +31,7 @@ def summary(options: Sequence[MeasuredOption]) -> str:
 
 
 def evidence(decision: Decision) -> list[str]:
-    """Nothing: the job's own measurement is the evidence."""
+    """No published runs, since the job's own measurement is the evidence."""
     return []
 
 

@@ -45,7 +45,7 @@ def spending_table(options: Sequence[Option]) -> tuple[list[str], list[list[str]
 
 
 def _spending(option: Option) -> dict[str, float | None]:
-    """USD by the title of its column."""
+    """An option's costs in USD, by the title of their column."""
     years = option.terms.years
     life = option.whole_life
     electricity = life.electricity_cost / years if life else None
@@ -88,17 +88,17 @@ def bill_rows(option: Option) -> list[list[str]]:
 
 
 def _to_the_dollar(usd: float | None) -> str:
-    """So that a bill can be added up."""
+    """USD without rounding to thousands, so that a reader can add a bill up."""
     return show(usd) if usd is None else f"${usd:,.0f}"
 
 
 def _to_the_cent(usd: float | None) -> str:
-    """So that a row can be multiplied out."""
+    """USD with any cents, so that a reader can multiply a unit price by its quantity."""
     return show(usd) if usd is None else f"${usd:,.2f}".removesuffix(".00")
 
 
 def _part(line: Line, fabric: Fabric) -> str:
-    """A line's description, which for switches tells neither their model nor their tiers."""
+    """The name of a bill's line. For switches it gives the model and the count in each tier."""
     if line.category != "switch":
         return in_words(line.description, {})
     tiers = [counted(fabric.leaves, "leaf", "leaves"), counted(fabric.spines, "spine")]

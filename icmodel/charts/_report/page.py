@@ -58,7 +58,7 @@ def verdict(decision: Decision) -> list[str]:
 
 
 def file_name(decision: Decision) -> str:
-    """One for its report."""
+    """The name under which the report is downloaded."""
     return str(_PARTS_OF[type(decision.options[0])].FILE_NAME)
 
 

@@ -28,7 +28,7 @@ _ALIKE = 1.3  # the factor by which a published run may be faster or slower for 
 
 
 def title(job: ServingJob) -> str:
-    """The question."""
+    """The report's title."""
     return f"Which cluster for serving {name_of(job.model)}?"
 
 

@@ -24,7 +24,7 @@ FILE_NAME = "cluster_comparison.html"
 
 
 def title(job: TrainingJob) -> str:
-    """The question."""
+    """The report's title."""
     return f"Which cluster for {name_of(job.space.model)}?"
 
 
@@ -53,7 +53,7 @@ def cells(row: dict[str, Any], decision: Decision) -> list[str]:
 
 
 def evidence(decision: Decision) -> list[str]:
-    """Nothing: a published training run is seldom like a user's."""
+    """No published runs, since one is seldom like a user's training run."""
     return []
 
 

@@ -154,7 +154,7 @@ def compare(
 
 
 def assess_all(model: Transformer | Job | str, clusters: object, **arguments: Any) -> list[Option]:
-    """An option per cluster, from the arguments of `compare`. The job runs on at least one."""
+    """The options that `assess` gives, or an error if the job runs on none of them."""
     options = assess(model, clusters, **arguments)
     if all(option.problem for option in options):
         is_serving = isinstance(options[0], ServingOption)
@@ -209,7 +209,7 @@ def none_runs(options: Sequence[Option]) -> InputError:
 def _job(
     model: Transformer | Job | str, arguments: Mapping[str, Any], search: Search
 ) -> TrainingJob | ServingJob | MeasuredJob:
-    """The kind of job follows from the lengths that are given."""
+    """The training, serving or measured job that the arguments describe."""
     lengths = (*_OF_TRAINING, *_OF_SERVING, "steps")
     given = {name: arguments[name] for name in lengths if arguments.get(name) is not None}
     options = {name: value for name, value in arguments.items() if name not in lengths}
@@ -363,7 +363,7 @@ def model_error(regime: str) -> float:
 
 
 def _ties(option: Option, options: Sequence[Option]) -> list[str]:
-    """A caveat on the others whose time is within the model's error on sources left out.
+    """A caveat that names the options on other GPUs whose time is within the model's error.
 
     On the same GPU most of that error is common to both, and cancels.
     """

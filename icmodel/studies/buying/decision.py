@@ -166,7 +166,7 @@ def sensitivity(
 
 @dataclass(frozen=True, eq=False, kw_only=True)
 class Draws:
-    """What was drawn from which ranges, for which candidates, and how they fared."""
+    """The uncertain inputs with their ranges, the candidates, and the outcome of the draws."""
 
     ranges: Ranges
     inputs: Sequence[Uncertain]
@@ -238,7 +238,7 @@ def _may_miss(names: Sequence[str], meets_targets: Sequence[float]) -> Iterator[
 
 @dataclass(frozen=True, kw_only=True)
 class Decision:
-    """All that a report says. `target` is the acceleration ratio that a spine must keep."""
+    """A comparison with its odds. `target` is the acceleration ratio that a spine must keep."""
 
     CAUSES: ClassVar = ("Time", *HOURLY_PARTS)
 
@@ -297,7 +297,7 @@ class Decision:
 
     @functools.cached_property
     def best_bet(self) -> Option:
-        """Of the options with a cost, that which does best against its strongest rival.
+        """The priced option with the best chance of costing less than its strongest rival.
 
         It need not be the cheapest as predicted: a thin spine loses more when things go wrong. Nor
         need it be cheapest in most draws, since similar candidates split those among them.
@@ -306,7 +306,7 @@ class Decision:
 
     @property
     def overrules_prediction(self) -> bool:
-        """Whether the best bet is another than the cheapest as predicted."""
+        """Whether the best bet differs from the option that is predicted to be cheapest."""
         return bool(self.by_cost) and self.best_bet is not self.by_cost[0]
 
     @property

@@ -14,7 +14,7 @@ from icmodel.studies.buying.option import Option
 
 @dataclass(frozen=True, kw_only=True)
 class MeasuredJob:
-    """So many steps of the size that was measured. More GPUs need fewer for the same work."""
+    """A run of `steps` measured steps. On more GPUs, the same work takes fewer steps."""
 
     measured: Job
     steps: float
@@ -29,7 +29,7 @@ class MeasuredJob:
 
 @dataclass(frozen=True, kw_only=True, eq=False)
 class MeasuredOption(Option):
-    """`step` is None only until the job is moved."""
+    """A measured job on a candidate. `step` is the prediction for that cluster."""
 
     KIND: ClassVar = "measured"
 

@@ -20,7 +20,7 @@ _MISSED = OUT_OF_REACH**0.5  # a slowdown halfway from the last value that met t
 
 
 class Chances(NamedTuple):
-    """For each candidate, the share of the draws in which this is true of it."""
+    """How each candidate fared over the draws, mostly as a share of them."""
 
     fastest: Values
     cheapest: Values | None  # None if the known costs cannot tell
@@ -30,7 +30,7 @@ class Chances(NamedTuple):
 
 
 class Driver(NamedTuple):
-    """What one input does to the cheapest candidate's lead, with all others at their usual."""
+    """What one input does to the cheapest candidate's lead, with the others held as predicted."""
 
     input: str
     usual: float | None
@@ -60,7 +60,7 @@ class Contenders:
         return cls([option.name for option in timed], np.array(days), np.array(costs))
 
     def at_middle(self, inputs: Sequence[Uncertain]) -> "Contenders":
-        """The candidates that meet their targets with these inputs at their middle."""
+        """The candidates that still meet their targets with these inputs at their medians."""
         days, costs = self.outcomes({each: each.middle for each in inputs}, 1)
         meets = np.isfinite(days[:, 0])
         return Contenders(
@@ -78,7 +78,7 @@ class Contenders:
 
     @property
     def priced(self) -> int:
-        """How many have a cost."""
+        """How many of the candidates have a cost."""
         return int(np.isfinite(self._costs).sum())
 
     def outcomes(self, values: Mapping[Uncertain, Values], draws: int) -> tuple[Values, Values]:
@@ -118,7 +118,7 @@ class Contenders:
         return sorted(moving, key=lambda driver: (not driver.in_range, -driver.swing))
 
     def _lead(self, uncertain: Uncertain, values: Values) -> tuple[Values, Values]:
-        """By what share the nearest rival costs more than the usual winner, and which that is."""
+        """The share by which the nearest rival costs more than the winner, and its index."""
         _, costs = self.outcomes({uncertain: values}, len(values))
         leader = np.argmin(self._costs)
         own = costs[leader].copy()

@@ -33,7 +33,7 @@ class Option(Purchase):
 
     @property
     def job_caveats(self) -> tuple[Note, ...]:
-        """What to know about its time."""
+        """The caveats of the job's predicted time."""
         return ()
 
     @property
@@ -50,7 +50,7 @@ class Option(Purchase):
 
     @property
     def caveats(self) -> list[Note]:
-        """What to know about its time, its prices and its fabric, each said once."""
+        """The caveats of its time, its prices and its fabric, without repeats."""
         notes = [self.problem] if self.problem else list(self.job_caveats)
         if self.outlasts_service:
             years = show(self.terms.years) + (" year" if self.terms.years == 1 else " years")
@@ -74,7 +74,7 @@ def noting_unused_prices(terms: Terms, fabrics: Iterable[Fabric | None]) -> Term
 
 
 def with_used_prices_only(options: Sequence[Option]) -> list[Option]:
-    """The options, telling nothing of the user's prices of what none of them has."""
+    """The options without the user's prices of parts that none uses, so a report hides those."""
     items = {
         each for option in options for each in (option.cluster.server.id, option.cluster.gpu.id)
     }

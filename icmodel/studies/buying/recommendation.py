@@ -169,7 +169,7 @@ def _on_targets(decision: Decision, chosen: Option) -> str | None:
 
 
 def _on_use(decision: Decision, chosen: Option) -> str | None:
-    """How busy a bought cluster must be, since a job is charged only its own days of it."""
+    """A sentence on how busy a bought cluster must be to cost less than a rented one."""
     rented = next((option for option in decision.by_cost if option.is_rented), None)
     if chosen.is_rented or not (rented and rented.run_cost and chosen.run_cost):
         return None

@@ -69,7 +69,7 @@ class ServingJob:
 
     @property
     def targets(self) -> Targets:
-        """The most seconds per token, and to the first."""
+        """The limits on the time per token and the time to the first token."""
         given = self.settings
         return Targets.checked(
             given.get("max_time_per_token"), given.get("max_time_to_first_token")
@@ -77,7 +77,7 @@ class ServingJob:
 
     @property
     def precision(self) -> str:
-        """That of the weights: the one that was asked for, or else the model's own."""
+        """The precision of the weights: the one that was asked for, or else the model's own."""
         return formats_of(self.model, Deployment(precision=self.settings.get("precision"))).experts
 
     def option(self, name: str, candidate: Candidate, terms: Terms) -> "ServingOption":
@@ -107,7 +107,7 @@ class ServingJob:
 
 @dataclass(frozen=True, eq=False, kw_only=True)
 class ServingOption(Option):
-    """`found` is the frame of `search_deployments`; None if no deployment meets the targets."""
+    """Serving on a candidate. `found` holds the deployments that meet the targets, if any."""
 
     KIND: ClassVar = "serving"
 
@@ -116,7 +116,7 @@ class ServingOption(Option):
 
     @functools.cached_property
     def served(self) -> Inference | None:
-        """The best deployment at work."""
+        """The prediction for the best deployment."""
         return None if self.found is None else self.serving(self.found[0])
 
     @functools.cached_property
@@ -128,7 +128,7 @@ class ServingOption(Option):
         return found if isinstance(found, Note) else with_costs(found, self.gpu_hour_cost)
 
     def serving(self, row: "pl.DataFrame") -> Inference:
-        """The deployment in one row of a search, at work."""
+        """The prediction for the deployment in one row of a search."""
         deployment = Deployment.from_row(row)
         requests = asdict(self.job.requests)
         return inference(
@@ -147,7 +147,7 @@ class ServingOption(Option):
 
     @functools.cached_property
     def retuning(self) -> Retuning | None:
-        """The deployments, to be tried under other assumptions."""
+        """The deployments to try again when the odds draw other speeds."""
         if self.found is None:
             return None
         rows = self.found.to_dicts()

@@ -221,12 +221,12 @@ def max_oversubscription(
 
 
 def keeping_ratio(target: float) -> Goal:
-    """That the acceleration ratio is at least `target`."""
+    """The goal that a step's acceleration ratio is at least `target`."""
     return lambda step: step.acceleration_ratio - target
 
 
 def within_slowdown(at_full: TrainingStep, slowdown: float) -> Goal:
-    """That a step is at most this share longer than on a spine of 1:1."""
+    """The goal that a step is at most this share longer than without oversubscription."""
     return lambda step: 1 + slowdown - step.time / at_full.time
 
 

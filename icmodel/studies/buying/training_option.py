@@ -42,7 +42,7 @@ class TrainingJob:
 
 @dataclass(frozen=True, kw_only=True, eq=False)
 class TrainingOption(Option):
-    """If no plan fits, `step` and `run` are None."""
+    """A training run on a candidate. If no plan fits, `step` and `run` are None."""
 
     KIND: ClassVar = "training"
 

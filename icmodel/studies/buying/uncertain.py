@@ -42,7 +42,7 @@ class Response(NamedTuple):
     slowdowns: Sequence[float]
 
     def at(self, values: Values) -> Values:
-        """Between those, a power law, since a time is nearly one over a speed."""
+        """The slowdowns at any values, by a power law, since time is nearly one over speed."""
         if self.values[0] == 0:
             return np.interp(values, self.values, self.slowdowns)
         return np.exp(np.interp(np.log(values), np.log(self.values), np.log(self.slowdowns)))
@@ -50,7 +50,7 @@ class Response(NamedTuple):
 
 @dataclass(frozen=True, kw_only=True, eq=False)
 class Uncertain:
-    """One input. `times` and `daily_costs` hold the candidates that it moves, by name."""
+    """An uncertain input. `times` and `daily_costs` hold the candidates that it moves, by name."""
 
     name: str
     range_key: str | None = None  # of the range from which it is drawn, perhaps with others
@@ -61,7 +61,7 @@ class Uncertain:
     high: float
     times: Mapping[str, Response] = field(default_factory=dict)
     daily_costs: Mapping[str, float] = field(default_factory=dict)  # USD a day, for each unit
-    is_a_choice: bool = False  # its values only number some alternatives
+    is_a_choice: bool = False  # its values are indices of alternatives, not quantities
 
     @property
     def middle(self) -> float:
@@ -72,7 +72,7 @@ class Uncertain:
         return self.usual if math.isclose(median, self.usual, rel_tol=0.01) else median
 
     def centred(self) -> "Uncertain":
-        """A copy of the input with its middle as its usual value."""
+        """A copy of the input whose usual value is the median of its draws."""
         times = {
             name: Response(each.values, np.divide(each.slowdowns, each.at(self.middle)).tolist())
             for name, each in self.times.items()
@@ -80,7 +80,7 @@ class Uncertain:
         return replace(self, usual=self.middle, times=times)
 
     def draw(self, random: np.random.Generator, draws: int) -> Values:
-        """Evenly in the logarithm, so that a factor and its inverse are as likely."""
+        """Random values, uniform in the logarithm so that a factor and its inverse are as likely."""
         if self.is_a_choice:
             return random.integers(int(self.low), int(self.high), draws, endpoint=True)
         if self.low == 0:
@@ -89,7 +89,7 @@ class Uncertain:
 
 
 def uncertain_inputs(options: Sequence[Option], ranges: Ranges) -> list[Uncertain]:
-    """All that is drawn, and moves some candidate."""
+    """The inputs to draw: all that change some candidate's time or cost."""
     steps = {x.name: x.step for x in options if isinstance(x, TrainingOption) and x.step}
     retunings = {x.name: x.retuning for x in options if isinstance(x, ServingOption) and x.retuning}
     moved = {x.name: x.step for x in options if isinstance(x, MeasuredOption) and x.step}
@@ -103,7 +103,7 @@ def uncertain_inputs(options: Sequence[Option], ranges: Ranges) -> list[Uncertai
 
 
 def checked_ranges(given: object, options: Sequence[Option]) -> Ranges:
-    """The listed ranges, and over them the user's."""
+    """The ranges of `data/uncertain.csv`, overridden by those that the user gave."""
     ranges = listed_ranges()
     items = [each.cluster.server.id for each in options if each.candidate.gpu_hour_price is None]
     items += [line.item for each in options if each.fabric for line in each.fabric.bill.lines]
@@ -158,7 +158,7 @@ def _time_input(
     unit: str = " of the prediction",
     steps: int = 2,
 ) -> Uncertain:
-    """An input under which each candidate is timed again, in so many steps to either end."""
+    """An input that changes times. Candidates are timed at `steps` values towards each end."""
     ends = ranges[key]
     low, high = ends
     values = np.unique(np.linspace(usual, ends, steps + 1)).tolist()
@@ -171,7 +171,7 @@ def _time_input(
 
 
 def _fit_input(model: str, slowdowns: Mapping[str, Values]) -> Uncertain:
-    """A model's constants as fitted without one source. The full fit is number 0."""
+    """An input that picks one of a model's fits without a source. The full fit is number 0."""
     count = len(next(iter(slowdowns.values())))
     return Uncertain(
         name=f"the fitted constants of {model}",
@@ -185,7 +185,7 @@ def _fit_input(model: str, slowdowns: Mapping[str, Values]) -> Uncertain:
 
 
 def _by_gpu(clusters: Mapping[str, Cluster]) -> Iterator[tuple[str, list[str]]]:
-    """The input of each kind of GPU's speed, and the names of the clusters that it moves."""
+    """For each kind of GPU, the name of its speed as an input, and the clusters that have it."""
     names = defaultdict(list)
     for name, cluster in clusters.items():
         names[cluster.gpu.id].append(name)
@@ -194,7 +194,7 @@ def _by_gpu(clusters: Mapping[str, Cluster]) -> Iterator[tuple[str, list[str]]]:
 
 
 def _by_transport(clusters: Mapping[str, Cluster]) -> Iterator[tuple[str, list[str]]]:
-    """The input of each transport's bandwidth, and the names of the clusters that it moves."""
+    """For each transport, the name of its bandwidth as an input, and the clusters on it."""
     names = defaultdict(list)
     for name, cluster in clusters.items():
         if cluster.fabric:
@@ -224,7 +224,7 @@ def _training_inputs(steps: Steps, ranges: Ranges) -> list[Uncertain]:
 def _at_each(
     time_at: Callable[[TrainingStep, float], Values],
 ) -> Callable[[TrainingStep, Sequence[float]], list[float]]:
-    """A step's slowdowns at some values, from its seconds at one."""
+    """From a function for a step's seconds at one value, one for its slowdowns at several."""
     return lambda step, values: [time_at(step, value) / step.time for value in values]
 
 
@@ -290,7 +290,7 @@ def _scattering(steps: Steps, ranges: Ranges) -> Uncertain:
 
 
 def _speeds(steps: Steps, ranges: Ranges) -> Iterator[Uncertain]:
-    """The model's error on a kind of GPU is taken to move the whole step."""
+    """An input for each GPU's speed, which scales the whole step, and for each transport's."""
 
     def on_gpu(step: TrainingStep, speed: float) -> Values:
         return step.time / speed
@@ -409,7 +409,7 @@ def _cost_inputs(options: Sequence[Option], ranges: Ranges) -> list[Uncertain]:
 
 
 def _prices(options: Sequence[Option], ranges: Ranges) -> Iterator[Uncertain]:
-    """One for each price. The user's own stay, unless they give a range."""
+    """An input for each price. A user's own price is certain unless they give it a range."""
     bought = {option.cluster.server.id for option in options if not option.is_rented}
     per_day: dict[_Paid, dict[str, float]] = defaultdict(dict)
     for option in options:
@@ -483,7 +483,7 @@ def _payments(option: Option, bought: Collection[str]) -> Iterator[tuple[_Paid, 
 
 
 def _staff(options: Sequence[Option], ranges: Ranges) -> Iterator[Uncertain]:
-    """One for each transport: the engineers of its largest network, which the others follow."""
+    """An input for each transport's engineers, counted on its largest network."""
     by_transport: dict[str, list[Option]] = defaultdict(list)
     for option in options:
         if option.fabric and option.staff and option.candidate.staff is None:

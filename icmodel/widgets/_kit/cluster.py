@@ -113,7 +113,7 @@ def _controls() -> dict[str, Field]:
 
 
 def _with_planned_fabric(saved: Cluster, planned: Cluster) -> Cluster:
-    """`saved`, with those of the plan's choices of a fabric that it leaves open."""
+    """The saved cluster, with the fabric settings that it leaves open taken from `planned`."""
     names = ["oversubscription", "placement"]
     if (saved.node, saved.link) == (planned.node, planned.link):
         names += ["switch", "fabric_kind", "routing"]
@@ -122,7 +122,7 @@ def _with_planned_fabric(saved: Cluster, planned: Cluster) -> Cluster:
 
 
 def _facts(cluster: Cluster) -> dict[str, str]:
-    """What the fields that can follow from others come to, in words."""
+    """The resolved values, in words, of the fields that a change to another field can move."""
     facts = {"gpus_per_node": f"{cluster.ranks_per_node:,}"}
     filled = cluster.resolved
     if cluster.link:
@@ -207,7 +207,7 @@ class ClusterField(Field):
         return " ".join(followed)
 
     def following(self, cluster: Cluster) -> Cluster:
-        """The notebook's saved cluster at this one's size; or, once it is removed, the earlier.
+        """The notebook's saved cluster at this cluster's size; the earlier one if it was removed.
 
         What is planned for the fabric stays, unless the file sets it.
         """

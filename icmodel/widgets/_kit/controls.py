@@ -254,7 +254,7 @@ class Controls:
             self.more.selected_index = 0
 
     def _control_for(self, key: str, row: Row) -> _Control:
-        """The same widgets serve a row for as long as it reads the same, whatever its key."""
+        """The widgets for a row. They are reused while its field, type and label stay the same."""
         field = key.partition(":")[0]
         identity = (field, row.type, row.label or row.part, row.more, bool(row.options))
         if self._built.get(identity) in self.by_key.values():  # two rows read the same
@@ -265,7 +265,7 @@ class Controls:
         return self._built[identity]
 
     def _arrange(self, box: Widget, wanted: Sequence[Widget]) -> None:
-        """Hide rows instead of removing them, since a box draws all after a change anew."""
+        """Show the wanted rows. The others are hidden, since removing one redraws the whole box."""
         children = [each for each in box.children if each in wanted]
         if children != wanted:
             box.children = [*wanted, *(each for each in box.children if each not in wanted)]

@@ -58,7 +58,7 @@ def sources_of(dumps: tuple[File, ...], read: Reader) -> list[str]:
 
 
 def _lines_that_matter(text: str, says_the_same: Callable[[str], bool]) -> str:
-    """The text without each kind of line that makes no difference. Its first word tells its kind.
+    """The text without the lines that the reader ignores, which are grouped by first word.
 
     Asking the reader itself keeps this right for every format.
     """

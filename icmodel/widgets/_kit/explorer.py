@@ -41,7 +41,7 @@ def progress(text: str) -> None:
 
 
 class _Live(traitlets.TraitType[Any, Any]):
-    """A trait that holds nothing itself: it is a setting of the explorer, or its result."""
+    """A trait that stores nothing, and reads or sets one of the explorer's settings."""
 
     def get(self, obj: Any, cls: Any = None) -> Any:
         return obj.value_of(self.name)
@@ -296,7 +296,7 @@ class Explorer(ipywidgets.HBox):  # type: ignore[misc]
                 self._stills.append(display(data, metadata=metadata, raw=True, display_id=True))
 
     def _take_place(self, place: Place) -> None:
-        """Start from what the cell showed before, or else saved, if it builds the same explorer."""
+        """Restore what the cell last showed or saved, if it builds the same explorer again."""
         calls = [(self._state.name, self._given), *self._script]
         start = keeping.fingerprint("".join(code.call(name, **each) for name, each in calls))
         self._unchanged = place.unchanged(start)
@@ -314,12 +314,12 @@ class Explorer(ipywidgets.HBox):  # type: ignore[misc]
             self._restore(saved.code)
 
     def saved(self) -> Saved | None:
-        """What its cell keeps of it; None unless it is displayed by itself."""
+        """What the notebook stores of the explorer; None unless a cell displayed it directly."""
         kept = self._unread or (self._state.code_to_keep if self._is_changed else None)
         return self._unchanged and self._unchanged._replace(code=kept)
 
     def _restore(self, source: str) -> None:
-        """Take the settings and pins of some code. What cannot be taken is told, and stays kept."""
+        """Apply the settings and pins in saved code. Code that fails is reported and kept."""
         try:
             calls = code.read(source)
             if calls.name != self._state.name:
@@ -363,7 +363,7 @@ class Explorer(ipywidgets.HBox):  # type: ignore[misc]
                 still.update(data, metadata=metadata, raw=True)
 
     def _packed(self) -> str | None:
-        """The settings for the page to keep; empty after Reset. Too large ones are told of."""
+        """The settings for the browser to keep; empty after Reset. Warns if they are too large."""
         saved = self.saved()
         if not (saved and saved.code):
             return "" if self._was_reset else None
@@ -375,7 +375,7 @@ class Explorer(ipywidgets.HBox):  # type: ignore[misc]
         return packed
 
     def _open(self, packed: str | None) -> None:
-        """A page has drawn the explorer, and brings any settings that it kept."""
+        """Handle the browser's first drawing of the explorer, with any settings that it kept."""
         is_new = not self._is_watched
         self._is_watched = True
         if is_new and packed == "" and self._is_changed:

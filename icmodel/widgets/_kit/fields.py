@@ -60,7 +60,7 @@ class Field:
         return (name,)
 
     def taken(self, name: str, value: Any, given: Mapping[str, Any]) -> Any:
-        """The value after some of those keywords were given. At first, `value` is None."""
+        """The value after some of the field's keywords were given. At first, `value` is None."""
         return self.checked(given[name])
 
     def arguments(self, name: str, value: Any, settings: Settings) -> dict[str, object]:
@@ -68,11 +68,11 @@ class Field:
         return {name: self.argument(value, settings)}
 
     def value_of(self, keyword: str, name: str, value: Any, settings: Settings) -> Any:
-        """What the explorer's trait for one of those keywords holds. `taken` takes it back."""
+        """The value of the explorer's trait for one of the field's keywords."""
         return self.arguments(name, value, settings)[keyword]
 
     def consequences(self, before: Any, after: Any, part: str) -> str:
-        """What else an entry in one of its rows has changed, in sentences."""
+        """Sentences on the other settings that changed with an entry in one of its rows."""
         return ""
 
     def rows(self, value: Any, settings: Settings) -> list[Row]:
@@ -212,7 +212,7 @@ class Choice(Field):
         return self._offered(settings).get(entry, value)
 
     def settled(self, value: Any, settings: Settings) -> Any:
-        """The first option, if the value is no longer one."""
+        """The value, or the first option if the value is no longer offered."""
         options = self._offered(settings)
         if _label_of(value, options) is None and options:
             return next(iter(options.values()))
@@ -301,7 +301,7 @@ def powers(first: int, last: int) -> list[int]:
 def rows_of_parts(
     fields: Mapping[str, Field], values: Settings, settings: Settings, *, more: bool = False
 ) -> list[Row]:
-    """The rows of a field that is made of others. Each row's `part` starts with its own field's."""
+    """The rows of a field that is made of others. Each `part` starts with its field's name."""
     return [
         replace(row, part=f"{name}/{row.part}", more=more or row.more)
         for name, part in fields.items()

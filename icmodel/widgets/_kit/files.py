@@ -162,7 +162,7 @@ class Files(Field):
 
 
 def with_refused(row: Row, entry: Mapping[str, Any]) -> Row:
-    """The row with a refused entry in its list, whose removal takes the refusal back."""
+    """The row with a refused file in its list, so that the user can remove it."""
     [(action, data)] = entry.items()
     if action == "upload":
         name = ", ".join(name for name, _ in data)

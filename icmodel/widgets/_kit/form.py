@@ -52,7 +52,7 @@ class Form:
         return found
 
     def changes_to(self, arguments: Mapping[str, object]) -> dict[str, object]:
-        """Of another state's `arguments`, those that `set` needs to get there from this one."""
+        """The keywords that `set` needs to reach the state that has these `arguments`."""
         own = self.arguments
         differing = {key for key in own if arguments[key] != own[key]}
         if not differing:
@@ -198,7 +198,7 @@ class Form:
         self._follow_presets(list(self.fields))
 
     def _follow_presets(self, entered: Sequence[str]) -> None:
-        """Have each preset fill its fields anew, unless one of those was `entered` otherwise."""
+        """Refill each preset's fields, or drop the preset if one was `entered` differently."""
         for name in self._presets:
             try:
                 filled = self._filled(name, self.values)

@@ -51,7 +51,7 @@ def is_running_a_cell() -> bool:
 
 
 def fingerprint(text: str) -> str:
-    """A short text that differs when this one does, and tells nothing of it."""
+    """A short hash of a text."""
     return hashlib.sha256(text.encode(errors="replace")).hexdigest()[:16]
 
 
@@ -66,8 +66,8 @@ class Saved(NamedTuple):
     def suits(self, now: "Saved") -> bool:
         """Whether the same explorer is being built again.
 
-        The same source with other arguments means that a variable has changed, unless it is
-        another release's defaults that have.
+        If the cell's code is the same but the arguments differ, a variable has changed. After an
+        upgrade, the difference is put down to new defaults instead.
         """
         return self.start == now.start or (
             self.source == now.source and self.version != now.version
@@ -85,7 +85,7 @@ class Place(NamedTuple):
 
     @classmethod
     def next(cls) -> "Place":
-        """That of an explorer which is displayed now."""
+        """The place of the explorer that is being displayed now."""
         request = _request()
         run = request.get("header", {}).get("msg_id")
         _displayed[run] += 1
@@ -98,11 +98,11 @@ class Place(NamedTuple):
         )
 
     def unchanged(self, start: str) -> Saved:
-        """What is kept of an explorer here that nobody has touched."""
+        """What is saved for an explorer here whose controls nobody has changed."""
         return Saved(None, start, fingerprint(self.source.strip()), _version())
 
     def key(self, start: str) -> str:
-        """That under which the page keeps the explorer's settings; empty if it keeps none."""
+        """The key under which the browser keeps the explorer's settings; empty for none."""
         if is_app():
             return f"s{self.number}"
         return self.cell and fingerprint(repr((self.notebook, self.cell, self.position, start)))

@@ -37,7 +37,7 @@ class PriceEntries(NamedTuple):
         return listed
 
     def prices(self, used: Iterable[str]) -> Prices:
-        """What to pass to a model as `prices`. It tells nothing of items that are not `used`."""
+        """The `prices` to pass to a model, without any item that is not `used`."""
         items = list(used)
         return self.listed(items).with_own(self.by_item).only(items)
 
@@ -100,7 +100,7 @@ class PricesField(Field):
     def edited(
         self, value: PriceEntries, part: str, entry: Any, settings: Settings
     ) -> PriceEntries:
-        """The quotes after a price was typed or the list changed."""
+        """The entries after a price was typed or the list changed."""
         item = part.removesuffix("/")
         if not item:
             return value._replace(files=_LIST.edited(value.files, "", entry, settings))
@@ -120,7 +120,7 @@ class PricesField(Field):
             return typed_in
 
     def labels(self, name: str) -> dict[str, str]:
-        """The models' messages ask for prices, and the list always takes them."""
+        """The price list's label, for the models' messages that ask for prices."""
         return {name: _LIST.label}
 
 

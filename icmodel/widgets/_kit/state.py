@@ -16,7 +16,7 @@ MOST_PINS = 5
 
 
 class State:
-    """The function `name` of `icmodel.widgets` as it stands, with its answer on demand."""
+    """The settings, pins and answer of the explorer `name`. The answer is computed on demand."""
 
     def __init__(
         self,
@@ -41,12 +41,12 @@ class State:
 
     @property
     def code(self) -> str:
-        """An expression that rebuilds it."""
+        """An expression that rebuilds the explorer."""
         return self._code_with(self.pins)
 
     @property
     def code_to_keep(self) -> str:
-        """The same, without the pins that a later cell made."""
+        """An expression that rebuilds the explorer without the pins that later cells make."""
         return self._code_with([pin for pin in self.pins if pin.is_kept])
 
     def _code_with(self, pins: list[Pin]) -> str:
