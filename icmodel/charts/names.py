@@ -7,6 +7,7 @@ from collections.abc import Iterable, Mapping
 from icmodel.core import tables
 from icmodel.core.display import digits, show
 from icmodel.core.errors import Note, about, as_note
+from icmodel.core.types import Values
 from icmodel.hardware.catalog import link_rate
 
 _NAMED_TABLES = ("nodes", "instances", "accelerators", "links", "switches", "nics", "cables")
@@ -78,7 +79,7 @@ def in_gigabits(bandwidth: float) -> str:
     return f"{digits(bandwidth / tables.GBPS)} Gb/s"
 
 
-def show_range(ends: Iterable[float], kind: str = "number") -> str:
+def show_range(ends: Iterable[Values], kind: str = "number") -> str:
     """The low and the high end of a range, as `show` writes that kind of quantity.
 
     >>> show_range((0.5, 2), "time")

@@ -1,5 +1,6 @@
 """A data-parallel job on clusters of many sizes."""
 
+import contextlib
 from collections.abc import Iterable
 from typing import Any
 
@@ -9,7 +10,7 @@ import polars as pl
 from icmodel.clusters.cluster import Cluster, as_cluster
 from icmodel.core import units
 from icmodel.core.errors import InputError
-from icmodel.jobs.data_parallel import data_parallel
+from icmodel.jobs.data_parallel import DataParallel, Needed, data_parallel, needed_bandwidth
 from icmodel.studies.frames import one_or_more
 
 _NODE_COUNTS = [2**power for power in range(11)]
@@ -93,3 +94,16 @@ def scaling_by_size(
 def node_counts(cluster: Cluster) -> list[int]:
     """The powers of two up to 1,024 nodes, and the cluster's own size."""
     return sorted({cluster.nodes, *(_NODE_COUNTS if cluster.link else [1])})
+
+
+def on_fewest_ports(step: DataParallel, target: float) -> tuple[int, Needed] | None:
+    """The fewest ports per node that can reach an acceleration ratio, and the bandwidth needed.
+
+    It tries from the cluster's own ports up to one for each GPU, and gives None if none does.
+    """
+    cluster = step.all_reduce.cluster
+    most_ports = max(cluster.ports_per_node, cluster.ranks_per_node)
+    for ports in range(cluster.ports_per_node, most_ports + 1):
+        with contextlib.suppress(InputError):
+            return ports, needed_bandwidth(step, target, ports)
+    return None

@@ -1,6 +1,5 @@
 """The explorer of data-parallel scaling."""
 
-import contextlib
 from collections.abc import Sequence
 from typing import Any
 
@@ -13,16 +12,14 @@ from icmodel.charts.results import GPUS_AXIS, RATIO_AXIS, STEP_AXIS
 from icmodel.clusters.cluster import Cluster
 from icmodel.core import tables
 from icmodel.core.display import counted, show
-from icmodel.core.errors import InputError
 from icmodel.jobs.data_parallel import (
     DataParallel,
     data_parallel,
     limit_at_any_rate,
-    needed_bandwidth,
     preset,
 )
 from icmodel.jobs.traffic import DDP_BUCKET, FSDP_LAYERS
-from icmodel.studies.scaling import scaling_by_size
+from icmodel.studies.scaling import on_fewest_ports, scaling_by_size
 from icmodel.widgets._kit.cluster import ClusterField
 from icmodel.widgets._kit.code import call
 from icmodel.widgets._kit.explorer import Explorer
@@ -143,7 +140,7 @@ def _view(
     frame = scaling_by_size(*job, **swept)
     parts = {name: float(seconds) for name, seconds in step.breakdown.items()}
     needed, sentence = _needed(step, target)
-    shortest, longest = (step.compute_time / end for end in step.interval)
+    highest, lowest = (step.compute_time / end for end in step.interval)
     like = like_runs(step) if options["scaling"] == "weak" else []
     return View(
         result=step,
@@ -154,7 +151,7 @@ def _view(
         ),
         figures={
             "Acceleration ratio": show(step.acceleration_ratio, "share"),
-            "80% range": f"{longest:.0%} to {shortest:.0%}",
+            "80% range": f"{lowest:.0%} to {highest:.0%}",
             "Exposed traffic": show(step.breakdown["communication"], "time"),
             "Stragglers, host": show(step.overhead, "time"),
             f"Per node, for {show(target, 'share')}": needed,
@@ -196,17 +193,14 @@ def _needed(step: DataParallel, target: float) -> tuple[str, str]:
         return "no network", "These GPUs need no network; add nodes to size one."
     if step.input_time * target > step.compute_time:
         return "out of reach", f"No network reaches {goal} until the data loads faster."
-    most_ports = max(cluster.ports_per_node, cluster.ranks_per_node)
-    for ports in range(cluster.ports_per_node, most_ports + 1):
-        with contextlib.suppress(InputError):
-            needed = needed_bandwidth(step, target, ports)
-            break
-    else:
+    found = on_fewest_ports(step, target)
+    if found is None:
         limit = limit_at_any_rate(float(step.all_reduce.size), cluster)
         return "out of reach", (
             f"Faster links alone cannot reach {goal}, since the limit would then be: {limit}. "
             'Try more "Overlap", another kind of "Network" or a lower "Target ratio".'
         )
+    ports, needed = found
     rate = in_gigabits(float(needed.bandwidth))
     sentence = f"For traffic alone to leave {goal}, a node needs {rate}"
     if needed.needs_larger_buckets:

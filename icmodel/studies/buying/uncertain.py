@@ -80,7 +80,7 @@ class Uncertain:
         return replace(self, usual=self.middle, times=times)
 
     def draw(self, random: np.random.Generator, draws: int) -> Values:
-        """Random values, uniform in the logarithm so that a factor and its inverse are as likely."""
+        """Random values, log-uniform so that a factor and its inverse are equally likely."""
         if self.is_a_choice:
             return random.integers(int(self.low), int(self.high), draws, endpoint=True)
         if self.low == 0:
