@@ -203,5 +203,5 @@ def test_objects_of_one_name_get_different_labels():
 
 
 def test_the_refusal_of_a_combination_keeps_its_code_and_field():
-    with refused("unknown-name", "At {'algorithm': 'rung'}: ", field="algorithm"):
-        ic.sweep(ic.all_reduce, size=1, cluster=CLUSTER, algorithm=["ring", "rung"])
+    with refused("unknown-name", "At {'placement': 'pakced'}: ", field="placement"):
+        ic.sweep(ic.all_reduce, size=1, cluster=CLUSTER, placement=["packed", "pakced"])
