@@ -5,6 +5,8 @@ import re
 from collections.abc import Mapping
 from typing import Any
 
+from icmodel.core.markup import html_text
+
 _FILE_ON_GITHUB = re.compile(r"([\w.-]+/[\w.-]+)/([^\s@#]+)(?:@([0-9a-f]{7,40}))?(#L\d+)?")
 _CITATION = re.compile(rf"https?://[^\s;,)]+|arXiv:\d{{4}}\.\d{{4,5}}|{_FILE_ON_GITHUB.pattern}")
 _STANDINGS = {  # by the status of a row in `data/`
@@ -28,7 +30,7 @@ def standing(status: str) -> str:
 
 
 def cited(row: Mapping[str, Any]) -> str:
-    """The source of a row in `data/`, after whether it is confirmed, second-hand or an estimate.
+    """The source of a row in `data/`, preceded by its status, such as "Confirmed".
 
     >>> cited({"status": "estimate", "source": "a data sheet"})
     'An estimate: a data sheet'
@@ -59,6 +61,15 @@ def source_html(source: str) -> str:
         pieces.append(_link(match[0]))
         position = match.end()
     return "".join(pieces) + html.escape(source[position:])
+
+
+def sources_html(sources: Mapping[str, str]) -> str:
+    """A list of citations by their subjects, under a heading; nothing if there are none."""
+    items = "".join(
+        f"<li>{html_text(subject)}: {source_html(source)}</li>"
+        for subject, source in sources.items()
+    )
+    return f"<p><b>Sources</b></p><ul>{items}</ul>" if items else ""
 
 
 def _link(citation: str) -> str:

@@ -19,8 +19,8 @@ Spec: TypeAlias = dict[str, Any]  # a chart as Vega-Lite's JSON
 Source: TypeAlias = Callable[[str], alt.Chart]
 """Gives an empty chart on the dataset with some name."""
 
-WIDTH = 480  # pixels, as is the next
-HEIGHT = 250
+WIDTH = 480  # pixels
+HEIGHT = 250  # pixels
 COLOURS = ("#0072b2", "#d55e00", "#009e73", "#cc79a7", "#e69f00", "#56b4e9", "#777777", "#8a6fd1")
 
 # Altair writes a chart's JSON into a script element unescaped, and these end or prolong one.
@@ -55,17 +55,17 @@ class Figure:
 
     def chart(self) -> Any:
         """The Altair chart with its data, with no setting that keeps it from being layered."""
-        rows = json.loads(_harmless(json.dumps(self.data)))
+        rows = json.loads(_script_safe(json.dumps(self.data)))
         return self.draw(
-            lambda name: alt.Chart(alt.InlineData(values=rows[name])), *_harmless(self.shape)
+            lambda name: alt.Chart(alt.InlineData(values=rows[name])), *_script_safe(self.shape)
         )
 
 
-class Finished(Figure):
-    """A chart that a user built, with any data that stand in it. Its shape is its JSON."""
+class UserFigure(Figure):
+    """A chart that a user built, with its own data. Its shape is its JSON."""
 
     @classmethod
-    def of(cls, chart: alt.TopLevelMixin) -> "Finished":
+    def of(cls, chart: alt.TopLevelMixin) -> "UserFigure":
         """The figure of an Altair chart."""
         spec = chart.to_dict()
         data = spec.pop("datasets", {})
@@ -73,7 +73,7 @@ class Finished(Figure):
 
     @property
     def is_empty(self) -> bool:
-        """Never, as far as anyone can tell."""
+        """False, since the data may stand inside the user's chart."""
         return False
 
     @property
@@ -97,7 +97,7 @@ def stacked(*figures: Figure) -> Figure:
 def colour(names: Sequence[str], *, legend: bool = True, pinned: int = 0) -> alt.Color:
     """The channel that colours each row by its "series", in the order of `names`.
 
-    The last so many are `pinned`, and take colours from the end, so that they match across charts.
+    The last `pinned` names take colours from the end, so that pins match across charts.
     """
     has_long_name = max(map(len, names), default=0) > _HALF_A_LEGEND
     scale = alt.Scale(domain=list(names))
@@ -169,11 +169,11 @@ def _page_style() -> Spec:
     return {"background": "white", "padding": 8, "config": config.to_dict(validate=False)}
 
 
-def _harmless(value: Any) -> Any:
+def _script_safe(value: Any) -> Any:
     """Text, or tuples of it, that cannot end the script element of a saved chart."""
     if isinstance(value, str):
         return _SCRIPT_MARKUP.sub(f"<{_WORD_JOINER}", value)
     if isinstance(value, tuple):
-        items = map(_harmless, value)
+        items = map(_script_safe, value)
         return type(value)(*items) if hasattr(value, "_fields") else tuple(items)
     return value

@@ -6,7 +6,7 @@ from typing import Any
 
 import altair as alt
 
-from icmodel.charts.drawings import in_pixels, wires, written
+from icmodel.charts.drawings import in_pixels, line_layer, text_layer
 from icmodel.charts.figure import COLOURS, WIDTH, Figure, Row, Source, titled, tooltip, top_legend
 from icmodel.core.display import counted
 from icmodel.network.site_fabric import SiteFabric
@@ -16,8 +16,8 @@ _MOST_BOXES = 48  # per tier
 _TIERS = ("leaf", "spine", "core")
 _CANVAS_WIDTH = WIDTH - 20
 _CANVAS_HEIGHT = 96  # from the top tier to the lowest
-_LONGEST_LABEL = 48  # pixels, as is the next
-_LABEL_HEIGHT = 11
+_LONGEST_LABEL = 48  # pixels
+_LABEL_HEIGHT = 11  # pixels
 _SOUND = "as its peers"
 _SHORT = "short of uplinks"
 _SLOW = "has a slow link"
@@ -71,8 +71,8 @@ def _draw(
     )
     boxes = in_pixels(source("switches")).mark_square(size=64, opacity=1)
     chart = alt.layer(
-        wires(source("links"), strokeWidth=0.5, opacity=0.6),
-        wires(source("gaps"), color=COLOURS[1], strokeWidth=1.5, strokeDash=[4, 2]),
+        line_layer(source("links"), strokeWidth=0.5, opacity=0.6),
+        line_layer(source("gaps"), color=COLOURS[1], strokeWidth=1.5, strokeDash=[4, 2]),
         boxes.encode(color=by_state, tooltip=tooltip("switch", "links to switches", "endpoints")),
         _names(source("lowest"), lowest_pitch, side=1),
         _names(source("highest"), top_pitch, side=-1),
@@ -95,7 +95,7 @@ def _title(fabric: SiteFabric) -> str:
 
 
 def _boxes(graph: SwitchGraph, *, first: Collection[str]) -> dict[str, Row]:
-    """The place of each switch that is drawn. Of too many in a tier, the `first` are kept."""
+    """The position of each drawn switch. If a tier has too many, those in `first` are kept."""
     tiers = defaultdict(list)
     for name, level in sorted(graph.levels.items()):
         tiers[min(level, len(_TIERS) - 1)].append(name)
@@ -140,8 +140,8 @@ def _line(start: Row, end: Row) -> Row:
 def _names(boxes: alt.Chart, pitch: float, *, side: int) -> Any:
     """The names below some boxes, or with a `side` of -1 above; upright where they are crowded."""
     if pitch >= _LONGEST_LABEL:
-        return written(boxes, "switch", fontSize=10, dy=12 * side, limit=pitch - 4)
+        return text_layer(boxes, "switch", fontSize=10, dy=12 * side, limit=pitch - 4)
     align = "right" if side > 0 else "left"
-    return written(
+    return text_layer(
         boxes, "switch", fontSize=10, angle=270, dx=-7 * side, align=align, limit=_LONGEST_LABEL
     )

@@ -22,6 +22,7 @@ from icmodel.training.step import TrainingStep, training_step
 
 SEQ_LEN = 4096
 REQUEST_LEN = 1024  # tokens of a prompt, and of an answer
+USUAL_SHARE = 0.8  # of the throughput with scale-up links, which counts as enough
 _TENSOR_PARALLEL_BATCH = 16  # sequences per step
 _UP_TO_256 = tuple(2**power for power in range(9))
 
@@ -143,6 +144,7 @@ def _trial(
     """The user's arguments, checked."""
     job = WORKS[choice(work, WORKS, "work")]
     model = transformer(model)
+    cluster = as_cluster(cluster)
     if settings is None:
         most_ways = cluster.ranks_per_node
         settings = [
@@ -156,7 +158,7 @@ def _trial(
         work=job,
         settings=sorted(set(counts)),
         lengths=Lengths(*map(units.count, lengths, Lengths._fields)),
-        linked=as_cluster(cluster),
+        linked=cluster,
         bare=_on_pcie(cluster),
     )
 
@@ -267,7 +269,7 @@ def pcie_crossover(
     cluster: Cluster,
     work: str,
     *,
-    target: float = 0.8,
+    target: float = USUAL_SHARE,
     settings: int | Iterable[int] | None = None,
     seq_len: int = SEQ_LEN,
     input_len: int = REQUEST_LEN,

@@ -14,11 +14,11 @@ from icmodel.clusters.purchase import Candidate, Purchase
 from icmodel.core.display import show
 from icmodel.core.errors import InputError, folded, shown
 from icmodel.costs.ownership import Terms
-from icmodel.models.precision import BYTES
 from icmodel.studies.candidates import keywords_of, named_candidates, named_clusters
 from icmodel.widgets._kit.cluster import LOADED, SAVED, ClusterField
-from icmodel.widgets._kit.fields import Choice, Field, Row, Settings, Tick, Typed, rows_of_parts
+from icmodel.widgets._kit.fields import Field, Row, Settings, Tick, Typed, rows_of_parts
 from icmodel.widgets._kit.files import PASTED
+from icmodel.widgets._serving_job import WEIGHT_PRECISION
 
 MOST_ADDED = 8  # candidates, beyond which the chart's colours repeat
 
@@ -27,13 +27,17 @@ _FRONT = ("node", "nodes", "network", "oversubscription")
 _OWNED = Tick("Network already owned")
 _RENT = Typed("Rent per GPU-hour", "money per hour", blank="bought", most=1e6)
 _STAFF = Typed("Network engineers", "number", blank="none", least=0, most=1e4)
-_PRECISION = Choice("Precision", {"The model's own": None} | {key: key for key in BYTES})
-_CONTROLS = {"owned": _OWNED, "gpu_hour_price": _RENT, "staff": _STAFF, "precision": _PRECISION}
+_CONTROLS = {
+    "owned": _OWNED,
+    "gpu_hour_price": _RENT,
+    "staff": _STAFF,
+    "precision": WEIGHT_PRECISION,
+}
 
 
 @dataclass(frozen=True, kw_only=True, eq=False)
 class _Entry:
-    """A candidate, with controls of its own, since those remember its parts and its calibration."""
+    """A candidate with its own controls, which remember its custom parts and calibration."""
 
     key: int  # in the keys of its rows, so that an entry never reaches another candidate
     candidate: Candidate
@@ -100,7 +104,7 @@ class Shortlist:
 
     @property
     def can_remove(self) -> bool:
-        """Whether the shown one may go. The saved cluster goes with its file."""
+        """Whether the shown candidate can be removed. The saved cluster leaves with its file."""
         own = [each for each in self.candidates if not each.is_saved]
         return self.shown in own and len(own) > 1
 
@@ -272,7 +276,7 @@ class Candidates(Field):
         hint = "as listed" if entry.cluster.server.rented else "bought"
         controls: dict[str, Field] = {"gpu_hour_price": replace(_RENT, blank=hint)}
         if self.for_serving:
-            controls["precision"] = _PRECISION
+            controls["precision"] = WEIGHT_PRECISION
         else:
             usual = Purchase(candidate=entry.candidate.replace(staff=None), terms=Terms()).staff
             controls |= {"staff": replace(_STAFF, blank=show(usual)), "owned": _OWNED}
@@ -296,7 +300,7 @@ def _name(entry: str) -> str:
 
 
 def _unused(wishes: Iterable[str], candidates: Iterable[_Entry]) -> str:
-    """The first of the wishes that no candidate is called, or else a numbered name."""
+    """The first of the `wishes` that is not yet a candidate's name, or else a numbered name."""
     taken = [folded(each.name) for each in candidates]
     numbered = (f"Candidate {number}" for number in itertools.count(len(taken) + 1))
     return next(name for name in itertools.chain(wishes, numbered) if folded(name) not in taken)

@@ -10,7 +10,7 @@ from icmodel.charts._report import page
 from icmodel.charts._report.differences import differences
 from icmodel.charts.basic import Axis, Bars, Plot
 from icmodel.charts.cluster_words import hardware_of
-from icmodel.charts.comparisons import CostAgainstTime, Differences, close_up, upgrade_bars
+from icmodel.charts.comparisons import CostAgainstTime, CostDifferences, close_up, upgrade_bars
 from icmodel.clusters.cluster import Cluster
 from icmodel.core.display import counted, show
 from icmodel.core.markup import html_list, html_table
@@ -18,16 +18,17 @@ from icmodel.costs.ownership import Terms
 from icmodel.formats.price_list import PriceSource
 from icmodel.models.transformer import Transformer
 from icmodel.studies.buying import comparison
+from icmodel.studies.buying.break_evens import network_break_evens
 from icmodel.studies.buying.comparison import PLAN_COLUMNS, as_frame
 from icmodel.studies.buying.decision import Decision, decide, in_percent
-from icmodel.studies.buying.recommendation import advice, break_evens
+from icmodel.studies.buying.recommendation import advice
 from icmodel.studies.buying.tradeoffs import USUAL_TARGET
 from icmodel.widgets import _money, _odds
 from icmodel.widgets._candidates import Candidates, Shortlist
 from icmodel.widgets._kit.code import call
 from icmodel.widgets._kit.explorer import Explorer, progress
 from icmodel.widgets._kit.fields import Choice, Options, Settings, Typed
-from icmodel.widgets._kit.prices import PriceEntries, PricesField
+from icmodel.widgets._kit.prices import PriceEntries
 from icmodel.widgets._kit.view import View
 from icmodel.widgets._training_job import TOKENS, job_fields, precisions_of
 
@@ -152,10 +153,7 @@ def decision(
         **{name: field for name, field in job.items() if field.more},
         "target": Typed("Acceleration ratio to keep", "share", _TARGETS, more=True),
         **_money.term_fields(),
-        "prices": PricesField(
-            items=lambda settings: _money.cluster_items(settings["clusters"].clusters), more=True
-        ),
-        "quotes_include_nics": _money.QuotesIncludeNics(more=True),
+        **_money.candidate_price_fields(),
         "front_end_per_node": _odds.FRONT_END,
         "ranges": _odds.RangesField(),
     }
@@ -212,7 +210,7 @@ def _decided(
         plots=[],
         data=frame.drop("caveats", *PLAN_COLUMNS),
         details=_details(decided),
-        slow_details=lambda: html_list(list(break_evens(decided))),
+        slow_details=lambda: html_list(network_break_evens(decided)),
         caveats=page.decision_caveats(decided),
         downloads=[_odds.report_download(decided)],
         own_names=list(clusters),
@@ -246,7 +244,7 @@ def _plot(decided: Decision, chart: str) -> Plot:
     if not decided.by_cost:
         return Bars(dict(frame.select("name", "days").drop_nulls().rows()), Axis("Days to train"))
     if chart == "differences" and len(decided.by_cost) > 1:
-        return Differences(decided)
+        return CostDifferences(decided)
     return (close_up(frame) if chart == "close-up" else None) or CostAgainstTime(frame, height=190)
 
 

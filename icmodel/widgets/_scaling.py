@@ -1,33 +1,29 @@
 """The explorer of data-parallel scaling."""
 
-import contextlib
 from collections.abc import Sequence
-from dataclasses import dataclass
 from typing import Any
 
 import polars as pl
 
 from icmodel.accuracy.scaling import ScalingRun, like_runs
-from icmodel.charts.basic import Axis, Bars, Lines
+from icmodel.charts.basic import Bars, Lines
 from icmodel.charts.names import in_gigabits
-from icmodel.charts.results import GPUS_AXIS, RATIO_AXIS
+from icmodel.charts.results import GPUS_AXIS, RATIO_AXIS, STEP_AXIS
 from icmodel.clusters.cluster import Cluster
-from icmodel.core import tables, units
+from icmodel.core import tables
 from icmodel.core.display import counted, show
-from icmodel.core.errors import InputError
 from icmodel.jobs.data_parallel import (
     DataParallel,
     data_parallel,
     limit_at_any_rate,
-    needed_bandwidth,
     preset,
 )
 from icmodel.jobs.traffic import DDP_BUCKET, FSDP_LAYERS
-from icmodel.studies.scaling import scaling_by_size
+from icmodel.studies.scaling import on_fewest_ports, scaling_by_size
 from icmodel.widgets._kit.cluster import ClusterField
 from icmodel.widgets._kit.code import call
 from icmodel.widgets._kit.explorer import Explorer
-from icmodel.widgets._kit.fields import Choice, Preset, Settings, Tick, Typed
+from icmodel.widgets._kit.fields import Choice, ModelBytes, Preset, Settings, Tick, Typed
 from icmodel.widgets._kit.view import View
 
 _TENTHS = [step / 10 for step in range(11)]
@@ -35,16 +31,6 @@ _ON_THE_DOTS = (
     "The dots are published runs of other jobs and hardware. Each is drawn because, on its number "
     "of GPUs, its communication should take about the same share of its compute as this job's."
 )
-
-
-@dataclass(frozen=True, eq=False)
-class _Gradients(Typed):
-    """A size, where "7B" would be seven bytes and is meant as a count of parameters."""
-
-    def checked(self, argument: Any) -> float | None:
-        """The bytes."""
-        units.refuse_parameter_count(argument, self.label)
-        return super().checked(argument)
 
 
 def scaling(
@@ -111,7 +97,7 @@ def scaling(
     workloads = {row["name"]: key for key, row in tables.rows("workloads").items()}
     fields = {
         "workload": Preset("Your job", workloads, _fill),
-        "gradient_size": _Gradients("Gradients", "size"),
+        "gradient_size": ModelBytes("Gradients"),
         "compute_time": Typed("Compute per step", "time"),
         "overlap": Typed("Overlap", "share", _TENTHS, least=0),
         "target": Typed("Target ratio", "share", (0.5, 0.7, 0.8, 0.9, 0.95, 0.99)),
@@ -154,7 +140,7 @@ def _view(
     frame = scaling_by_size(*job, **swept)
     parts = {name: float(seconds) for name, seconds in step.breakdown.items()}
     needed, sentence = _needed(step, target)
-    shortest, longest = (step.compute_time / end for end in step.interval)
+    highest, lowest = (step.compute_time / end for end in step.interval)
     like = like_runs(step) if options["scaling"] == "weak" else []
     return View(
         result=step,
@@ -165,14 +151,14 @@ def _view(
         ),
         figures={
             "Acceleration ratio": show(step.acceleration_ratio, "share"),
-            "80% range": f"{longest:.0%} to {shortest:.0%}",
+            "80% range": f"{lowest:.0%} to {highest:.0%}",
             "Exposed traffic": show(step.breakdown["communication"], "time"),
             "Stragglers, host": show(step.overhead, "time"),
             f"Per node, for {show(target, 'share')}": needed,
         },
         plots=[
             _ratios(frame, overlaps, like, cluster),
-            Bars({"One step": parts}, Axis("Step time", "time", unit="ms")),
+            Bars({"One step": parts}, STEP_AXIS),
         ],
         data=frame,
         details=f"<p>{_ON_THE_DOTS}</p>",
@@ -207,17 +193,14 @@ def _needed(step: DataParallel, target: float) -> tuple[str, str]:
         return "no network", "These GPUs need no network; add nodes to size one."
     if step.input_time * target > step.compute_time:
         return "out of reach", f"No network reaches {goal} until the data loads faster."
-    most_ports = max(cluster.ports_per_node, cluster.ranks_per_node)
-    for ports in range(cluster.ports_per_node, most_ports + 1):
-        with contextlib.suppress(InputError):
-            needed = needed_bandwidth(step, target, ports)
-            break
-    else:
+    found = on_fewest_ports(step, target)
+    if found is None:
         limit = limit_at_any_rate(float(step.all_reduce.size), cluster)
         return "out of reach", (
             f"Faster links alone cannot reach {goal}, since the limit would then be: {limit}. "
             'Try more "Overlap", another kind of "Network" or a lower "Target ratio".'
         )
+    ports, needed = found
     rate = in_gigabits(float(needed.bandwidth))
     sentence = f"For traffic alone to leave {goal}, a node needs {rate}"
     if needed.needs_larger_buckets:

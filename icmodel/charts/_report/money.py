@@ -13,11 +13,20 @@ from icmodel.core import tables
 from icmodel.core.display import counted, show
 from icmodel.core.units import HOUR, YEAR
 from icmodel.costs.bill import Line
+from icmodel.costs.ownership import Terms
 from icmodel.network.fabric import Fabric
 from icmodel.studies.buying.option import Option
 
 _BETWEEN_CITATIONS = re.compile(r"; (?![^(]*\))")
 _UNLISTED_PART = {"status": "user", "source": "your own part"}
+
+
+def run_cost_method(terms: Terms) -> str:
+    """The sentence that says what the cost of a run includes."""
+    return (
+        f"The cost of the run is its rent, or its share of {show(terms.years)} years of purchase, "
+        f"electricity and network staff ({show(terms.salary, 'money')} a year each)."
+    )
 
 
 def spending_table(options: Sequence[Option]) -> tuple[list[str], list[list[str]]]:
@@ -36,7 +45,7 @@ def spending_table(options: Sequence[Option]) -> tuple[list[str], list[list[str]
 
 
 def _spending(option: Option) -> dict[str, float | None]:
-    """USD by the title of its column."""
+    """An option's costs in USD, by the title of their column."""
     years = option.terms.years
     life = option.whole_life
     electricity = life.electricity_cost / years if life else None
@@ -79,17 +88,17 @@ def bill_rows(option: Option) -> list[list[str]]:
 
 
 def _to_the_dollar(usd: float | None) -> str:
-    """So that a bill can be added up."""
+    """USD without rounding to thousands, so that a reader can add a bill up."""
     return show(usd) if usd is None else f"${usd:,.0f}"
 
 
 def _to_the_cent(usd: float | None) -> str:
-    """So that a row can be multiplied out."""
+    """USD with any cents, so that a reader can multiply a unit price by its quantity."""
     return show(usd) if usd is None else f"${usd:,.2f}".removesuffix(".00")
 
 
 def _part(line: Line, fabric: Fabric) -> str:
-    """A line's description, which for switches tells neither their model nor their tiers."""
+    """The name of a bill's line. For switches it gives the model and the count in each tier."""
     if line.category != "switch":
         return in_words(line.description, {})
     tiers = [counted(fabric.leaves, "leaf", "leaves"), counted(fabric.spines, "spine")]

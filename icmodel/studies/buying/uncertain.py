@@ -42,7 +42,7 @@ class Response(NamedTuple):
     slowdowns: Sequence[float]
 
     def at(self, values: Values) -> Values:
-        """Between those, a power law, since a time is nearly one over a speed."""
+        """The slowdowns at any values, by a power law, since time is nearly one over speed."""
         if self.values[0] == 0:
             return np.interp(values, self.values, self.slowdowns)
         return np.exp(np.interp(np.log(values), np.log(self.values), np.log(self.slowdowns)))
@@ -50,7 +50,7 @@ class Response(NamedTuple):
 
 @dataclass(frozen=True, kw_only=True, eq=False)
 class Uncertain:
-    """One input. `times` and `daily_costs` hold the candidates that it moves, by name."""
+    """An uncertain input. `times` and `daily_costs` hold the candidates that it moves, by name."""
 
     name: str
     range_key: str | None = None  # of the range from which it is drawn, perhaps with others
@@ -61,7 +61,7 @@ class Uncertain:
     high: float
     times: Mapping[str, Response] = field(default_factory=dict)
     daily_costs: Mapping[str, float] = field(default_factory=dict)  # USD a day, for each unit
-    is_a_choice: bool = False  # its values only number some alternatives
+    is_a_choice: bool = False  # its values are indices of alternatives, not quantities
 
     @property
     def middle(self) -> float:
@@ -71,16 +71,16 @@ class Uncertain:
         median = math.sqrt(self.low * self.high) if self.low else self.high / 2
         return self.usual if math.isclose(median, self.usual, rel_tol=0.01) else median
 
-    def about_its_middle(self) -> "Uncertain":
-        """A copy of the input with its middle as its usual value."""
+    def centred(self) -> "Uncertain":
+        """A copy of the input whose usual value is the median of its draws."""
         times = {
             name: Response(each.values, np.divide(each.slowdowns, each.at(self.middle)).tolist())
             for name, each in self.times.items()
         }
         return replace(self, usual=self.middle, times=times)
 
-    def drawn(self, random: np.random.Generator, draws: int) -> Values:
-        """Evenly in the logarithm, so that a factor and its inverse are as likely."""
+    def draw(self, random: np.random.Generator, draws: int) -> Values:
+        """Random values, log-uniform so that a factor and its inverse are equally likely."""
         if self.is_a_choice:
             return random.integers(int(self.low), int(self.high), draws, endpoint=True)
         if self.low == 0:
@@ -89,7 +89,7 @@ class Uncertain:
 
 
 def uncertain_inputs(options: Sequence[Option], ranges: Ranges) -> list[Uncertain]:
-    """All that is drawn, and moves some candidate."""
+    """The inputs to draw: all that change some candidate's time or cost."""
     steps = {x.name: x.step for x in options if isinstance(x, TrainingOption) and x.step}
     retunings = {x.name: x.retuning for x in options if isinstance(x, ServingOption) and x.retuning}
     moved = {x.name: x.step for x in options if isinstance(x, MeasuredOption) and x.step}
@@ -103,7 +103,7 @@ def uncertain_inputs(options: Sequence[Option], ranges: Ranges) -> list[Uncertai
 
 
 def checked_ranges(given: object, options: Sequence[Option]) -> Ranges:
-    """The listed ranges, and over them the user's."""
+    """The ranges of `data/uncertain.csv`, overridden by those that the user gave."""
     ranges = listed_ranges()
     items = [each.cluster.server.id for each in options if each.candidate.gpu_hour_price is None]
     items += [line.item for each in options if each.fabric for line in each.fabric.bill.lines]
@@ -146,7 +146,7 @@ def checked_ends(key: str, ends: object, name: str) -> tuple[float, float]:
     return low, high
 
 
-def _of_time(
+def _time_input(
     name: str,
     timed: Mapping[str, Timed],
     slowdowns: Callable[[Timed, Sequence[float]], Sequence[float]],
@@ -158,7 +158,7 @@ def _of_time(
     unit: str = " of the prediction",
     steps: int = 2,
 ) -> Uncertain:
-    """An input under which each candidate is timed again, in so many steps to either end."""
+    """An input that changes times. Candidates are timed at `steps` values towards each end."""
     ends = ranges[key]
     low, high = ends
     values = np.unique(np.linspace(usual, ends, steps + 1)).tolist()
@@ -170,8 +170,8 @@ def _of_time(
     )
 
 
-def _of_fits(model: str, slowdowns: Mapping[str, Values]) -> Uncertain:
-    """A model's constants as fitted without one source. The full fit is number 0."""
+def _fit_input(model: str, slowdowns: Mapping[str, Values]) -> Uncertain:
+    """An input that picks one of a model's fits without a source. The full fit is number 0."""
     count = len(next(iter(slowdowns.values())))
     return Uncertain(
         name=f"the fitted constants of {model}",
@@ -185,7 +185,7 @@ def _of_fits(model: str, slowdowns: Mapping[str, Values]) -> Uncertain:
 
 
 def _by_gpu(clusters: Mapping[str, Cluster]) -> Iterator[tuple[str, list[str]]]:
-    """The input of each kind of GPU's speed, and the names of the clusters that it moves."""
+    """For each kind of GPU, the name of its speed as an input, and the clusters that have it."""
     names = defaultdict(list)
     for name, cluster in clusters.items():
         names[cluster.gpu.id].append(name)
@@ -194,7 +194,7 @@ def _by_gpu(clusters: Mapping[str, Cluster]) -> Iterator[tuple[str, list[str]]]:
 
 
 def _by_transport(clusters: Mapping[str, Cluster]) -> Iterator[tuple[str, list[str]]]:
-    """The input of each transport's bandwidth, and the names of the clusters that it moves."""
+    """For each transport, the name of its bandwidth as an input, and the clusters on it."""
     names = defaultdict(list)
     for name, cluster in clusters.items():
         if cluster.fabric:
@@ -224,7 +224,7 @@ def _training_inputs(steps: Steps, ranges: Ranges) -> list[Uncertain]:
 def _at_each(
     time_at: Callable[[TrainingStep, float], Values],
 ) -> Callable[[TrainingStep, Sequence[float]], list[float]]:
-    """A step's slowdowns at some values, from its seconds at one."""
+    """From a function for a step's seconds at one value, one for its slowdowns at several."""
     return lambda step, values: [time_at(step, value) / step.time for value in values]
 
 
@@ -236,7 +236,7 @@ def _fits(steps: Steps) -> Iterator[Uncertain]:
             name: np.broadcast_to(retimed(step, constants={model: fits}) / step.time, count)
             for name, step in steps.items()
         }
-        yield _of_fits(model, slowdowns)
+        yield _fit_input(model, slowdowns)
 
 
 def _overlap(steps: Steps, ranges: Ranges) -> Uncertain:
@@ -249,7 +249,7 @@ def _overlap(steps: Steps, ranges: Ranges) -> Uncertain:
 
     not_given = {name: step for name, step in steps.items() if step.plan.overlap is None}
     name = "the overlap of traffic with compute"
-    return _of_time(name, not_given, _at_each(time_at), usual=1, ranges=ranges, key="overlap")
+    return _time_input(name, not_given, _at_each(time_at), usual=1, ranges=ranges, key="overlap")
 
 
 def _queue_pairs(steps: Steps, ranges: Ranges) -> Uncertain:
@@ -262,7 +262,7 @@ def _queue_pairs(steps: Steps, ranges: Ranges) -> Uncertain:
         if step.cluster.uses_ecmp and step.cluster.queue_pairs is None
     }
     name = "the number of queue pairs under ECMP"
-    return _of_time(
+    return _time_input(
         name,
         hashed,
         _at_each(time_at),
@@ -290,7 +290,7 @@ def _scattering(steps: Steps, ranges: Ranges) -> Uncertain:
 
 
 def _speeds(steps: Steps, ranges: Ranges) -> Iterator[Uncertain]:
-    """The model's error on a kind of GPU is taken to move the whole step."""
+    """An input for each GPU's speed, which scales the whole step, and for each transport's."""
 
     def on_gpu(step: TrainingStep, speed: float) -> Values:
         return step.time / speed
@@ -305,7 +305,7 @@ def _speeds(steps: Steps, ranges: Ranges) -> Iterator[Uncertain]:
     ):
         for name, names in groups:
             own = {each: steps[each] for each in names}
-            yield _of_time(name, own, _at_each(time_at), usual=1, ranges=ranges, key=key)
+            yield _time_input(name, own, _at_each(time_at), usual=1, ranges=ranges, key=key)
 
 
 def _network_failures(options: Sequence[Option], ranges: Ranges) -> Iterator[Uncertain]:
@@ -322,7 +322,7 @@ def _network_failures(options: Sequence[Option], ranges: Ranges) -> Iterator[Unc
             by_transport[transport][option.name] = runs[option.name]
     for transport, own in by_transport.items():
         name = f"the time lost to failures of {transport}"
-        yield _of_time(name, own, slowdowns, usual=1, ranges=ranges, key="network_failures")
+        yield _time_input(name, own, slowdowns, usual=1, ranges=ranges, key="network_failures")
 
 
 _SPEED_STEPS = 20  # since throughput at a target can fall steeply
@@ -347,7 +347,7 @@ def _serving_inputs(retunings: Mapping[str, Retuning], ranges: Ranges) -> Iterat
         return slowdown(retuning, np.array(served))
 
     fits = left_out_fits("inference")
-    yield _of_fits(
+    yield _fit_input(
         "serving",
         {
             name: slowdown(each, each.tokens_per_second(fits=fits))
@@ -357,12 +357,14 @@ def _serving_inputs(retunings: Mapping[str, Retuning], ranges: Ranges) -> Iterat
     clusters = {name: each.cluster for name, each in retunings.items()}
     for name, names in _by_gpu(clusters):
         own = {each: retunings[each] for each in names}
-        yield _of_time(
+        yield _time_input(
             name, own, on_gpu, usual=1, ranges=ranges, key="gpu_speed", steps=_SPEED_STEPS
         )
     for name, names in _by_transport(clusters):
         own = {each: retunings[each] for each in names}
-        yield _of_time(name, own, on_network, usual=1, ranges=ranges, key="network_speed", steps=1)
+        yield _time_input(
+            name, own, on_network, usual=1, ranges=ranges, key="network_speed", steps=1
+        )
 
 
 _POINTS_OF_A_CAUSE = 9  # from one end of its range, through the likeliest, to the other
@@ -407,7 +409,7 @@ def _cost_inputs(options: Sequence[Option], ranges: Ranges) -> list[Uncertain]:
 
 
 def _prices(options: Sequence[Option], ranges: Ranges) -> Iterator[Uncertain]:
-    """One for each price. The user's own stay, unless they give a range."""
+    """An input for each price. A user's own price is certain unless they give it a range."""
     bought = {option.cluster.server.id for option in options if not option.is_rented}
     per_day: dict[_Paid, dict[str, float]] = defaultdict(dict)
     for option in options:
@@ -481,7 +483,7 @@ def _payments(option: Option, bought: Collection[str]) -> Iterator[tuple[_Paid, 
 
 
 def _staff(options: Sequence[Option], ranges: Ranges) -> Iterator[Uncertain]:
-    """One for each transport: the engineers of its largest network, which the others follow."""
+    """An input for each transport's engineers, counted on its largest network."""
     by_transport: dict[str, list[Option]] = defaultdict(list)
     for option in options:
         if option.fabric and option.staff and option.candidate.staff is None:

@@ -37,11 +37,12 @@ from icmodel.widgets._kit.files import File, Files
 NODE_COUNTS = (1, 2, 3, 4, 8, 16, 32, 64, 128, 256, 512, 1024, 2048, 4096)
 SAVED = Files("Saved cluster", hint="Paste a cluster's TOML", more=True)
 
+FABRIC_CONTROLS = ("oversubscription", "placement", "switch", "fabric_kind", "routing")
 _STAND_IN_NETWORK = "ib-hdr"  # for several nodes of a kind that has no network of its own
 
 
 @dataclass
-class Loaded:
+class LoadedCluster:
     """The cluster file that the user loaded. A notebook has one kernel, and so one of these."""
 
     files: tuple[File, ...] = ()
@@ -55,7 +56,7 @@ class Loaded:
             self.files = files
 
 
-LOADED = Loaded()
+LOADED = LoadedCluster()
 
 
 def _networks(own: Settings) -> Options:
@@ -111,11 +112,8 @@ def _controls() -> dict[str, Field]:
     }
 
 
-_FABRIC = ("oversubscription", "placement", "switch", "fabric_kind", "routing")
-
-
 def _with_planned_fabric(saved: Cluster, planned: Cluster) -> Cluster:
-    """`saved`, with those of the plan's choices of a fabric that it leaves open."""
+    """The saved cluster, with the fabric settings that it leaves open taken from `planned`."""
     names = ["oversubscription", "placement"]
     if (saved.node, saved.link) == (planned.node, planned.link):
         names += ["switch", "fabric_kind", "routing"]
@@ -124,7 +122,7 @@ def _with_planned_fabric(saved: Cluster, planned: Cluster) -> Cluster:
 
 
 def _facts(cluster: Cluster) -> dict[str, str]:
-    """What the fields that can follow from others come to, in words."""
+    """The resolved values, in words, of the fields that a change to another field can move."""
     facts = {"gpus_per_node": f"{cluster.ranks_per_node:,}"}
     filled = cluster.resolved
     if cluster.link:
@@ -209,7 +207,7 @@ class ClusterField(Field):
         return " ".join(followed)
 
     def following(self, cluster: Cluster) -> Cluster:
-        """The notebook's saved cluster at this one's size; or, once it is removed, the earlier.
+        """The notebook's saved cluster at this cluster's size; the earlier one if it was removed.
 
         What is planned for the fabric stays, unless the file sets it.
         """
@@ -283,7 +281,7 @@ class ClusterField(Field):
         if not cluster.server.domain_gpus:
             hidden.add("domain_gpus")
         if cluster.link is None:
-            hidden |= {"nics_per_node", "slowest_nic", *_FABRIC}
+            hidden |= {"nics_per_node", "slowest_nic", *FABRIC_CONTROLS}
         return {name: part for name, part in self._parts.items() if name not in hidden}
 
     def _unused_saved(self) -> Cluster | None:
