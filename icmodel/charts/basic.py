@@ -33,17 +33,17 @@ FAINT = 0.55  # the opacity of what is drawn for comparison
 _LINEAR_UNITS = {"bandwidth": "GB/s", "size": "GB", "time": "s", "money": "million USD"}
 _WHOLE_BAR = ""  # the name of the only part of a bar that is not stacked
 
-# How Vega writes a tick of a log axis.
+# How Vega writes a tick that carries its own unit, as those of a log axis do.
 _POWER_OF_1024 = "clamp(floor(log(datum.value) / log(1024) + 1e-9), 0, 4)"
 _WITH_PREFIX = "replace(format(datum.value, '~s'), /([0-9.]+)/, '$1 ')"
 _WHERE_LABELLED = {"expr": "datum.label ? 1 : 0"}
-_LOG_LABELS = {
+TICK_LABELS = {
     "binary size": f"format(datum.value / pow(1024, {_POWER_OF_1024}), ',~g') + ' ' + "
     f"['B', 'KiB', 'MiB', 'GiB', 'TiB'][{_POWER_OF_1024}]",
     "size": f"{_WITH_PREFIX} + 'B'",
     "bandwidth": f"{_WITH_PREFIX} + 'B/s'",
     "time": f"datum.value < 1 ? {_WITH_PREFIX} + 's' : format(datum.value, ',~f') + ' s'",
-    "money": "datum.value < 1e4 ? format(datum.value, '$,~f') "
+    "money": "abs(datum.value) < 1e4 ? format(datum.value, '$,~f') "
     ": replace(format(datum.value, '$~s'), 'G', 'B')",
     "share": "format(datum.value, '~%')",
 }
@@ -84,7 +84,7 @@ class Axis(NamedTuple):
         if not self.log:
             digits = ".1~%" if self.kind == "share" else ",.6~f"
             return kind(f"{field}:Q", title=title, axis=alt.Axis(format=digits, tickCount=6))
-        label = _LOG_LABELS.get(self.kind, "format(datum.value, ',~f')")
+        label = TICK_LABELS.get(self.kind, "format(datum.value, ',~f')")
         return kind(
             f"{field}:Q",
             title=title,

@@ -7,7 +7,7 @@ from typing import Any, Self
 import altair as alt
 import polars as pl
 
-from icmodel.charts.basic import FAINT, Axis, Bars
+from icmodel.charts.basic import FAINT, TICK_LABELS, Axis, Bars
 from icmodel.charts.figure import (
     WIDTH,
     Figure,
@@ -82,7 +82,7 @@ def _signed(usd: float) -> str:
 
 
 def _draw_differences(source: Source, baseline: str, drawn: Sequence[str]) -> Any:
-    dollars = alt.Axis(labelExpr="replace(format(datum.value, '$~s'), 'G', 'B')", tickCount=5)
+    dollars = alt.Axis(labelExpr=TICK_LABELS["money"], tickCount=5)
     place: dict[str, Any] = {
         "x": alt.X("x:Q", title=f"Cost of the run over that on {baseline}", axis=dollars),
         "y": alt.Y("name:N", sort=None, title=None),

@@ -99,7 +99,7 @@ def colour(names: Sequence[str], *, legend: bool = True, pinned: int = 0) -> alt
 
     The last `pinned` names take colours from the end, so that pins match across charts.
     """
-    has_long_name = max(map(len, names), default=0) > _HALF_A_LEGEND
+    columns = 1 if max(map(len, names), default=0) > _HALF_A_LEGEND else 2
     scale = alt.Scale(domain=list(names))
     if pinned:
         positions = [*range(len(names) - pinned), *range(-1, -1 - pinned, -1)]
@@ -107,7 +107,7 @@ def colour(names: Sequence[str], *, legend: bool = True, pinned: int = 0) -> alt
     return alt.Color(
         "series:N",
         scale=scale,
-        legend=top_legend(columns=1 if has_long_name else 2) if legend else None,
+        legend=top_legend(columns=columns, symbolOpacity=1) if legend else None,
     )
 
 

@@ -40,7 +40,7 @@ def links_table(links: pl.DataFrame) -> Table:
         ]
         for position, row in enumerate(links.iter_rows(named=True))
     ]
-    return ["Network", "Step", "Gain (80% range)", "Still to pay for it", "Cost of the run"], rows
+    return ["Network", "Step", "Gain (80% range)", "Upgrade price", "Cost of the run"], rows
 
 
 def collectives_table(job: Job, most: int = 12) -> Table:

@@ -50,6 +50,7 @@ _OPTIONAL_COUNTS = (
     "endpoints_per_leaf",
     "endpoints_per_pod",
     "fabric_nodes",
+    "grow_to",
     "sites",
 )
 _FABRIC_FIELDS = (  # which a cloud chooses for its instances
@@ -63,6 +64,7 @@ _FABRIC_FIELDS = (  # which a cloud chooses for its instances
     "core_oversubscription",
     "routing",
     "failed_uplinks",
+    "grow_to",
     "cable_lengths",
     "dual_homed",
 )
@@ -113,6 +115,9 @@ class Cluster(Input):
         A leaf's uplinks that are down: how many, or their share, such as "25%".
     fabric_nodes : int, optional
         The nodes of the whole fabric, if the job has only some of them.
+    grow_to : int, optional
+        The nodes that the fabric must later take with no cable moved. If they are more than it
+        has, it is timed and priced as the first phase of that larger fabric.
     cable_lengths : Distance, optional
         Metres for each tier from the endpoints up, as for `design_fabric`.
     dual_homed : bool, default False
@@ -152,6 +157,7 @@ class Cluster(Input):
     background_load: float = 0
     failed_uplinks: float = 0
     fabric_nodes: int | None = None
+    grow_to: int | None = None
     cable_lengths: tuple[float, ...] | None = None
     dual_homed: bool = False
     slowest_nic: float = 1
@@ -380,14 +386,16 @@ class Cluster(Input):
             return None
         sites = self.site_count
         endpoints = int(site_nodes(self, self.nodes)) * self.ports_per_node
+        final = int(final_site_nodes(self, self.nodes)) * self.ports_per_node
         shape = (self.switch, self.endpoints_per_leaf, self.endpoints_per_pod, self.dual_homed)
         may_be_small = self.placement == "packed" and sites == 1 and not any(shape)
         usual = switches.usual_switch(self.link)
         if may_be_small:
-            usual = switches.switch_for(self.link, endpoints)
+            usual = switches.switch_for(self.link, final)
         sizing = Sizing(
             switch=switches.switch(self.switch or usual),
-            is_direct=may_be_small and is_direct(endpoints, self.ports_per_node),
+            is_direct=may_be_small and is_direct(final, self.ports_per_node),
+            planned=final if final > endpoints else None,
             dual_homed=self.dual_homed,
             link=self.link,
             kind=self.fabric_kind or usual_kind(self.link, self.ports_per_node),
@@ -410,10 +418,11 @@ class Cluster(Input):
     def _fabric_fields(self, fabric: Fabric) -> dict[str, Any]:
         """The network's fields for `resolved`, as this fabric has them."""
         sizing = fabric.sizing
-        is_one_switch = fabric.tiers < 2 and self.placement == "packed"
-        down = int(sizing.leaf_size(fabric.site_endpoints))
+        tiers = (fabric.grown or fabric).tiers
+        is_one_switch = tiers < 2 and self.placement == "packed"
+        down = int(sizing.leaf_size(fabric.final_site_endpoints))
         per_leaf = self.endpoints_per_leaf or (sizing.radix if is_one_switch else down)
-        per_pod = sizing.pod_endpoints(down) if fabric.tiers == 3 else per_leaf * sizing.radix
+        per_pod = sizing.pod_endpoints(down) if tiers == 3 else per_leaf * sizing.radix
         as_wired = float(down / sizing.capacity_for(down))
         # Stated ports go one to a rank, so stating the usual ones could change how many are used.
         can_state_ports = self.ports_in_use >= min(self.ports_per_node, self.ranks_per_node)
@@ -627,6 +636,11 @@ def site_nodes(cluster: Cluster, nodes: Values) -> Values:
     return np.ceil(np.maximum(nodes, cluster.fabric_nodes or 1) / cluster.site_count)
 
 
+def final_site_nodes(cluster: Cluster, nodes: Values) -> Values:
+    """The `site_nodes` once the fabric has grown, which decide its tiers and its leaves."""
+    return site_nodes(cluster, np.maximum(nodes, cluster.grow_to or 1))
+
+
 def cards_on_board(cluster: Cluster) -> int:
     """The NICs in use that are part of the nodes. They serve any slower link of their fabric."""
     node = cluster.server
@@ -642,7 +656,7 @@ def failed_uplink_share(cluster: Cluster) -> float:
     fabric = cluster.fabric
     if fabric is None:
         return 0.0
-    down = fabric.sizing.leaf_size(fabric.site_endpoints)
+    down = fabric.sizing.leaf_size(fabric.final_site_endpoints)
     return failed_share(cluster.failed_uplinks, int(fabric.sizing.uplinks_for(down)))
 
 

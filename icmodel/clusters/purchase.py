@@ -223,6 +223,7 @@ class Purchase:
         elif self.fabric:
             yield from self.fabric.caveats
             yield from self._on_unused_quotes(self.fabric)
+            yield from _on_growth(self.fabric)
 
     def _on_unused_quotes(self, fabric: Fabric) -> Iterator[Note]:
         """A caveat if the fabric was designed with other prices than those of the terms."""
@@ -240,6 +241,20 @@ class Purchase:
                 "fabrics",
                 Weight.DECISIVE,
             )
+
+
+def _on_growth(fabric: Fabric) -> Iterator[Note]:
+    """A caveat with the price of a later phase, which no figure of the first includes."""
+    if fabric.problem or not (fabric.grown and fabric.expansion):
+        return
+    cost = fabric.expansion.cost
+    yield Note(
+        f"Its network is the first phase of one for {fabric.grown.endpoints:,} NIC ports. The "
+        f"rest costs {'more' if cost is None else show(cost, 'money')}, which is not counted.",
+        "later-phase",
+        "grow_to",
+        Weight.DECISIVE,
+    )
 
 
 def _family(cluster: Cluster) -> str | None:

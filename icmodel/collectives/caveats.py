@@ -155,7 +155,7 @@ def _of_distance(cluster: Cluster, fabric: Fabric) -> Iterator[Note]:
     if rate < fabric.link.effective_bandwidth:
         yield Note(
             f"A connection moves one window per round trip, which is {show(rate, 'bandwidth')} "
-            "here. If you tune the buffers of NCCL and the hosts, give the Wan a larger window.",
+            "here. If you tune the buffers of NCCL and the hosts, enter the larger window.",
             "window-limited",
             "wan",
         )
@@ -197,7 +197,7 @@ def fabric_caveats(cluster: Cluster) -> Iterator[Note]:
         yield OFF_THE_RAIL
     yield from _larger_leaves(cluster, fabric)
     can_slow = cluster.uses_ecmp or is_oversubscribed(cluster)
-    if can_slow and fabric.tiers > 1:
+    if can_slow and fabric.tiers > 1 and not sizing.planned:
         most = sizing.largest(fabric.tiers - 1)
         tiers = Rates(cluster).tiers
         if tiers and cluster.domains > tiers[-1].domains and fabric.site_endpoints <= 2 * most:
@@ -214,10 +214,9 @@ def _larger_leaves(cluster: Cluster, fabric: Fabric) -> Iterator[Note]:
     """A caveat if oversubscription has made room in the leaves, which keeps traffic local."""
     sizing = fabric.sizing
     non_blocking = dataclasses.replace(sizing, oversubscription=1, endpoints_per_leaf=None)
-    has_spine = (
-        non_blocking.tiers_for(fabric.site_endpoints) > 1 or cluster.placement == "scattered"
-    )
-    own, usual = (int(each.leaf_size(fabric.site_endpoints)) for each in (sizing, non_blocking))
+    endpoints = fabric.final_site_endpoints
+    has_spine = non_blocking.tiers_for(endpoints) > 1 or cluster.placement == "scattered"
+    own, usual = (int(each.leaf_size(endpoints)) for each in (sizing, non_blocking))
     if cluster.oversubscription > 1 and has_spine and own > usual:
         yield Note(
             f"At {show(cluster.oversubscription)}:1 a leaf holds {own} endpoints, "

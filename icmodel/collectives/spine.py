@@ -5,7 +5,13 @@ from typing import NamedTuple
 
 import numpy as np
 
-from icmodel.clusters.cluster import Cluster, failed_uplink_share, nodes_per_domain, site_nodes
+from icmodel.clusters.cluster import (
+    Cluster,
+    failed_uplink_share,
+    final_site_nodes,
+    nodes_per_domain,
+    site_nodes,
+)
 from icmodel.collectives.group import Group
 from icmodel.core.types import Values
 from icmodel.formulas.closed_form import formula, maximum
@@ -77,6 +83,7 @@ def tiers_of(cluster: Cluster, nodes: Values) -> list[Tier]:
     domain_nodes = nodes_per_domain(cluster, nodes)
     ports = cluster.ports_per_node
     all_nodes = site_nodes(cluster, nodes)  # other jobs' too
+    final_endpoints = final_site_nodes(cluster, nodes) * ports
     nodes = np.ceil(nodes / cluster.site_count)
     share_in_use = cluster.ports_in_use / ports if sizing.rails == 1 else 1.0
 
@@ -94,8 +101,8 @@ def tiers_of(cluster: Cluster, nodes: Values) -> list[Tier]:
             domain_endpoints=domain_nodes * node_ports * share_in_use,
         )
 
-    levels = sizing.tiers_for(all_nodes * ports)
-    down = sizing.leaf_size(all_nodes * ports)
+    levels = sizing.tiers_for(final_endpoints)
+    down = sizing.leaf_size(final_endpoints)
     leaf_uplinks = sizing.capacity_for(down) * (1 - failed_uplink_share(cluster))
     tiers = [
         tier(

@@ -138,7 +138,7 @@ class Bill:
             text = f"No price is known for {missing}, so there is no total. Give one in prices=."
             notes.append(Note(text, "no-price", "prices", Weight.DECISIVE))
         if estimated := _items(line for line in self.lines if line.price.status == "estimate"):
-            text = f"Estimated prices: {', '.join(estimated)}."
+            text = f"These prices are estimates: {', '.join(estimated)}."
             notes.append(Note(text, "estimated-price", "prices"))
         unused = ", ".join(unused_items(self.prices, self.lines))
         if unused and not self.prices.are_shared:

@@ -197,7 +197,8 @@ class MeasuredStep:
         if self.compute_time is None and any(each.overlap is None for each in self.traffic):
             yield Note(
                 "The overlap is not given, so nothing is taken as hidden behind compute. If much "
-                "is, a link matters less, as the range shows. A profile on several GPUs tells.",
+                "is, a link matters less, as the range shows. To measure it, profile a "
+                "run on several GPUs.",
                 "overlap-unknown",
                 "overlap",
                 Weight.DECISIVE,

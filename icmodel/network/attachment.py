@@ -12,6 +12,7 @@ _RESET = {
     "endpoints_per_pod": None,
     "core_oversubscription": 1,
     "fabric_nodes": None,
+    "grow_to": None,
 }
 
 

@@ -140,11 +140,16 @@ class Fabric(Drawable):
         return self.endpoints // self.sites
 
     @property
+    def final_site_endpoints(self) -> int:
+        """The endpoints of one site after any planned growth."""
+        return self.sizing.planned or self.site_endpoints
+
+    @property
     def tiers(self) -> int:
         """Tiers of switches: 1, 2 or 3, or 0 for two nodes that are cabled to each other."""
-        if self.sizing.planned or self.sizing.is_direct:
+        if self.sizing.is_direct or (self.sizing.planned and not self.problem):
             return self.plane.tiers
-        return int(self.sizing.tiers_for(self.site_endpoints))
+        return int(self.sizing.tiers_for(self.final_site_endpoints))
 
     @property
     def problem(self) -> Note | None:
@@ -242,8 +247,13 @@ class Fabric(Drawable):
         """The later phase of a design with `grow_to`. It has every cable of this one in place."""
         if not self.sizing.planned:
             return None
-        final = dataclasses.replace(self.sizing, planned=None)
-        return dataclasses.replace(self, endpoints=self.sizing.planned, sizing=final)
+        on_board = self.equipment.cards_on_board * self.sizing.planned // self.site_endpoints
+        return dataclasses.replace(
+            self,
+            endpoints=self.sites * self.sizing.planned,
+            sizing=dataclasses.replace(self.sizing, planned=None),
+            equipment=dataclasses.replace(self.equipment, cards_on_board=on_board),
+        )
 
     @property
     def expansion(self) -> Bill | None:
@@ -735,9 +745,9 @@ class Fabric(Drawable):
             ("Cost", show(self.cost, "money")),
             ("Power", show(self.power, "power")),
         ]
-        if self.expansion:
+        if self.grown and self.expansion:
             cost = show(self.expansion.cost, "money")
-            rows.append((f"Growing to {self.sizing.planned:,}", f"{cost} more"))
+            rows.append((f"Growing to {self.grown.endpoints:,}", f"{cost} more"))
         return rows
 
 

@@ -1,5 +1,7 @@
 """Fine-tuning on a few cards, with and without NVLink bridges between pairs of them."""
 
+import itertools
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 
 from icmodel.clusters.cluster import Cluster
@@ -40,6 +42,19 @@ class Outcome:
         return self.bare.time / self.bridged.time - 1
 
 
+def fastest(steps: Iterable[TrainingStep]) -> TrainingStep:
+    """The fastest step that fits, or else the one that needs the least memory."""
+    return min(steps, key=lambda step: (0, step.time) if step.fits else (1, step.memory.total))
+
+
+def best_of(outcomes: Sequence[Outcome]) -> Outcome:
+    """The fastest of some ways to run one job, chosen separately with and without the bridges."""
+    return Outcome(
+        bare=fastest(each.bare for each in outcomes),
+        bridged=fastest(each.bridged for each in outcomes),
+    )
+
+
 @dataclass(frozen=True, kw_only=True)
 class Workstation:
     """A machine with `cards` of a node's GPU, each in a `slot`, which by default is its own."""
@@ -78,20 +93,25 @@ class Workstation:
         in_its_slot = gpu.replace(pcie=self.slot or gpu.pcie)
         return Cluster(self.node.replace(gpus=self.cards, accelerator=in_its_slot, **wiring))
 
-    def outcome(self, model: Transformer, plan: Plan) -> Outcome:
-        """A plan's step with and without the bridges."""
-        return Outcome(
-            bare=training_step(model, self.bare, plan),
-            bridged=training_step(model, self.bridged, plan),
-        )
+    def boxes(self, network: str | Link) -> Cluster:
+        """Each card in a machine of its own, with one port of a network."""
+        box = self.bare.server.replace(gpus=1)
+        return Cluster(box, self.cards, network=network, nics_per_node=1)
 
-    def outcomes(self, model: Transformer, plan: Plan) -> list[Outcome]:
-        """A plan as LoRA, as QLoRA and on every weight, each without FSDP and with it."""
-        return [
-            self.outcome(model, plan.replace(finetune=finetune, zero=zero))
-            for finetune in (*FINETUNES, None)
-            for zero in (WHOLE, SHARDED)
-        ]
+    def outcomes(self, model: Transformer, plan: Plan, recompute: str | None) -> list[Outcome]:
+        """A plan as LoRA, as QLoRA and on every weight, each without FSDP and with it.
+
+        With no `recompute`, each recomputes only if it does not fit otherwise.
+        """
+        outcomes = []
+        for finetune, zero in itertools.product((*FINETUNES, None), (WHOLE, SHARDED)):
+            way = plan.replace(finetune=finetune, zero=zero, recompute=recompute or plan.recompute)
+            bare = training_step(model, self.bare, way)
+            if recompute is None and not bare.fits:
+                way = way.replace(recompute="full")
+                bare = training_step(model, self.bare, way)
+            outcomes.append(Outcome(bare=bare, bridged=training_step(model, self.bridged, way)))
+        return outcomes
 
     def micro_batch_as_good(self, outcome: Outcome) -> int | None:
         """The smallest larger micro-batch that fits and is as fast without bridges, if any."""

@@ -3,6 +3,7 @@
 import itertools
 import math
 import operator
+import re
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from pathlib import PurePath
@@ -11,7 +12,7 @@ from typing import Any, Self
 from icmodel.charts.cluster_words import hardware_of
 from icmodel.clusters.cluster import Cluster
 from icmodel.clusters.purchase import Candidate, Purchase
-from icmodel.core.display import show
+from icmodel.core.display import in_a_row, show
 from icmodel.core.errors import InputError, folded, shown
 from icmodel.costs.ownership import Terms
 from icmodel.studies.candidates import keywords_of, named_candidates, named_clusters
@@ -57,14 +58,35 @@ class _Entry:
     def name(self) -> str:
         """The given name, which is marked once the cluster is no longer the one that got it.
 
-        A typed name outlives the further settings, since it is often typed before them.
+        A name outlives a change of size unless it states the size. A typed one also outlives the
+        further settings, since it is often typed before them.
         """
-        still_holds = self.named_for in (None, self.cluster)
-        if self.is_typed and self.named_for:
-            in_front = operator.attrgetter(*_FRONT)
-            still_holds = in_front(self.named_for) == in_front(self.cluster)
-        is_marked = self.given_name.endswith(" (changed)")
-        return self.given_name if still_holds or is_marked else f"{self.given_name} (changed)"
+        if self.named_for is None or self.given_name.endswith(" (changed)"):
+            return self.given_name
+        described = set(_FRONT if self.is_typed else Cluster.__dataclass_fields__)
+        sizes = {str(self.named_for.nodes), str(self.named_for.gpus)}
+        if sizes.isdisjoint(re.findall(r"\d+", self.given_name.replace(",", ""))):
+            described -= {"nodes", "grow_to"}
+        as_named = operator.attrgetter(*described)
+        still_holds = as_named(self.named_for) == as_named(self.cluster)
+        return self.given_name if still_holds else f"{self.given_name} (changed)"
+
+    def with_cluster(self, cluster: Cluster) -> Self:
+        """The entry after an edit. Going back to the network that was owned makes it so again."""
+        candidate = self.candidate.with_cluster(cluster)
+        if self.as_owned:
+            candidate = candidate.replace(owned=self.as_owned.with_cluster(cluster).owned)
+        return replace(self, candidate=candidate)
+
+    def size_like(self, other: Cluster) -> dict[str, int | None]:
+        """The nodes, now and after any growth, that give it as many GPUs as another cluster."""
+        per_node = other.ranks_per_node / self.cluster.ranks_per_node
+        return {
+            "nodes": math.ceil(other.nodes * per_node),
+            "grow_to": None
+            if other.grow_to is None or self.cluster.server.fixed_network
+            else math.ceil(other.grow_to * per_node),
+        }
 
 
 def _entry(key: int, name: str, candidate: Candidate) -> _Entry:
@@ -187,6 +209,8 @@ class Candidates(Field):
             rows.append(Row(type="button", label="Add a copy", part="add"))
         if value.can_remove:
             rows.append(Row(type="button", label="Remove it", part=f"remove/{current.key}"))
+        if _differ_in_size(value):
+            rows.append(Row(type="button", label="Give all this size", part=f"size/{current.key}"))
         part = f"cluster/{current.key}"
         rows += rows_of_parts({part: current.controls}, {part: current.cluster}, settings)
         if not current.is_saved:
@@ -225,10 +249,10 @@ class Candidates(Field):
             case ["cluster", key, control] if key in by_key:
                 edited = by_key[key]
                 cluster = edited.controls.edited(edited.cluster, control, entry, settings)
-                changed = edited.candidate.with_cluster(cluster)
-                if edited.as_owned:
-                    changed = changed.replace(owned=edited.as_owned.with_cluster(cluster).owned)
+                changed = edited.with_cluster(cluster).candidate
                 return Shortlist(value.candidates, edited).with_shown(candidate=changed)
+            case ["size", key] if by_key.get(key) is value.shown:
+                return _all_of_one_size(value, settings)
             case [name, key, _] if name in _CONTROLS and key in by_key:
                 edited = by_key[key]
                 changed = edited.candidate.replace(**{name: _CONTROLS[name].checked(entry)})
@@ -243,6 +267,10 @@ class Candidates(Field):
         """What followed from a change to the shown candidate's cluster."""
         kind, _, rest = part.partition("/")
         old, new = before.shown, after.shown
+        if kind == "size":
+            pairs = zip(before.candidates, after.candidates, strict=True)
+            lost = [now.name for was, now in pairs if was.candidate.owned > now.candidate.owned]
+            return f"The network of {in_a_row(lost)} is now paid for." if lost else ""
         if kind != "cluster" or old.key != new.key:
             return ""
         sentences = [new.controls.consequences(old.cluster, new.cluster, rest.partition("/")[2])]
@@ -310,3 +338,22 @@ def _with_copy(value: Shortlist) -> Shortlist:
     copy = _entry(value.next_key, _unused([], value.candidates), value.shown.candidate)
     copy = replace(copy, named_for=None)
     return Shortlist((*value.candidates, copy), copy)
+
+
+def _differ_in_size(value: Shortlist) -> bool:
+    return any(
+        getattr(each.cluster, name) != nodes
+        for each in value.candidates
+        for name, nodes in each.size_like(value.shown.cluster).items()
+    )
+
+
+def _all_of_one_size(value: Shortlist, settings: Settings) -> Shortlist:
+    """The candidates, each with as many GPUs as the shown one."""
+    resized = {}
+    for entry in value.candidates:
+        cluster = entry.cluster
+        for name, nodes in entry.size_like(value.shown.cluster).items():
+            cluster = entry.controls.edited(cluster, name, nodes, settings)
+        resized[entry.key] = entry.with_cluster(cluster)
+    return Shortlist(tuple(resized.values()), resized[value.shown.key])

@@ -92,6 +92,7 @@ def _view(cluster: Cluster, name: str, size: float, algorithm: str | None, setti
     predicted = pl.DataFrame(
         {"series": "Predicted", "size": curve.size, "time": curve.time, "busbw": curve.busbw}
     )
+    forced = f" for {name_of(algorithm)}" if algorithm else ""
     return View(
         result=result,
         call=call("ic.collective", name, size, cluster, **choices),
@@ -106,7 +107,7 @@ def _view(cluster: Cluster, name: str, size: float, algorithm: str | None, setti
             "Algorithm": sentence_case(name_of(result.algorithm)),
             "Limited by": sentence_case(str(result.bottleneck)),
         },
-        plots=[bus_bandwidth(result, "Predicted, with its 80% range", points)],
+        plots=[bus_bandwidth(result, f"Predicted{forced}, with its 80% range", points)],
         data=pl.concat([predicted, dots.drop("source")], how="diagonal"),
         details=f"<p>{html_text(_on_the_dots(measured))}</p>",
         explain=result.explain,

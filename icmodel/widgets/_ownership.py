@@ -261,7 +261,7 @@ def _plots(costs: pl.DataFrame, endpoints: int) -> list[Lines]:
         Lines(
             {f"{second_name} over {first_name}": (sizes, extra)},
             _ENDPOINTS,
-            Axis("Second's extra cost", "share"),
+            Axis("Extra cost", "share"),
             rule=endpoints,
             height=125,
         ),

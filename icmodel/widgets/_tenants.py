@@ -99,9 +99,11 @@ def _view(cluster: Cluster, neighbours: int, their_nodes: int, **given: Any) -> 
     yours = {_case(row): row for row in frame.filter(job=_YOURS).iter_rows(named=True)}
     losses = {case: show(row["slowdown"] - 1, "share") for case, row in yours.items()}
     packed_loss, _, scattered_loss, guaranteed_loss = losses.values()
-    guarantee = f"A guaranteed share makes that {guaranteed_loss}."
+    scattered = yours["Scattered"]
+    placing_loss = show(scattered["slowdown"] * scattered["alone"] / scattered["time"] - 1, "share")
+    guarantee = f"With a guaranteed share of the uplinks it would be {guaranteed_loss}."
     if guaranteed_loss == scattered_loss:
-        guarantee = "A guaranteed share would change nothing."
+        guarantee = "A guaranteed share of the uplinks would change nothing."
     bars = {
         case: {"Alone": row["alone"], "Added by the others": max(row["time"] - row["alone"], 0)}
         for case, row in yours.items()
@@ -111,7 +113,8 @@ def _view(cluster: Cluster, neighbours: int, their_nodes: int, **given: Any) -> 
         call=call("ic.studies.tenants", jobs),
         message=(
             f"Your step takes {packed_loss} longer if the jobs are packed, and {scattered_loss} "
-            f"longer if they are scattered. {guarantee}"
+            f"longer if they are scattered. Scattered with no neighbours, it is {placing_loss} "
+            f"longer. {guarantee}"
         ),
         figures=losses,
         plots=[Bars(bars, Axis("Your step", "time", unit="ms"))],

@@ -6,7 +6,7 @@ from typing import Any
 import polars as pl
 
 from icmodel.charts.basic import Axis, Lines
-from icmodel.charts.names import shared_caveats
+from icmodel.charts.names import in_gigabits, shared_caveats
 from icmodel.clusters.cluster import Cluster
 from icmodel.core.display import show
 from icmodel.core.markup import html_table
@@ -88,11 +88,11 @@ def two_sites(
     job = job_fields()
     fields = {
         "distance": Typed("Fibre between sites", "distance", _DISTANCES, most=4e7),
-        "bandwidth": Typed("Link between sites", "bandwidth"),
+        "bandwidth": Typed("Link between sites", "bit rate"),
         "model": job["model"],
         "global_batch": job["global_batch"],
         "cluster": ClusterField(default=PLANNED_CLUSTER),
-        "site_sync_every": Typed("Seldom means every", "count", (10, 30, 100, 500), least=2),
+        "site_sync_every": Typed("Steps between syncs", "count", (10, 30, 100, 500), least=2),
         "site_count": Typed("Sites", "count", (2, 3, 4), least=2, most=64, more=True),
         "window": Typed("Window of a connection", "size", blank="as measured", more=True),
         **{name: replace(job[name], more=True) for name in ("seq_len", "precision", "stack")},
@@ -123,7 +123,7 @@ def _view(
     return View(
         result=frame,
         call=call("ic.studies.training_across_sites", model, apart, **job),
-        message=_message(shares, distance),
+        message=_message(shares, distance, bandwidth),
         figures={
             _WAYS[way]: show(each, "share") for way, each in shares.items() if way != TOGETHER
         },
@@ -141,14 +141,20 @@ def _view(
     )
 
 
-def _message(shares: dict[str, float], distance: float) -> str:
+def _message(shares: dict[str, float], distance: float, bandwidth: float) -> str:
     in_step = {way: shares[way] for way in ("data", "pipeline") if way in shares}
     if not in_step:
         return "No plan divides evenly among the sites. Change the nodes or the batch."
     best = max(in_step, key=in_step.__getitem__)
+    split = (
+        "each site holds whole copies of the model"
+        if best == "data"
+        else "each site holds some of the layers"
+    )
     text = (
-        f"Over {show(distance / 1e3)} km it keeps {show(in_step[best], 'share')} of the speed that "
-        f"it would have at one site, if {_WAYS[best].lower()}."
+        f"Over {show(distance / 1e3)} km at {in_gigabits(bandwidth)}, the job keeps "
+        f"{show(in_step[best], 'share')} of the speed that it would have at one site. In the best "
+        f"plan, {split}."
     )
     if shares.get(ONE_SITE, 0) > in_step[best]:
         text += " One of the sites alone is faster."

@@ -24,6 +24,8 @@ from icmodel.studies.workstation import (
     WHOLE,
     Outcome,
     Workstation,
+    best_of,
+    fastest,
     stand_in_card,
 )
 from icmodel.training.plan import Plan
@@ -38,7 +40,7 @@ from icmodel.widgets._kit.view import View
 from icmodel.widgets._training_job import LARGEST_BATCH, LONGEST
 
 _THROUGHPUT = Axis("Tokens a second")
-_SHARDINGS = {"Only if it needs it": None, "No": WHOLE, "Yes": SHARDED}
+_SHARDINGS = {"Where it is faster": None, "No": WHOLE, "Yes": SHARDED}
 _METHODS = {"lora": "LoRA", "qlora": "QLoRA", None: "Full fine-tuning"}
 _LANES = (16, 8, 4, 1)
 _FULL_LANES = Note(
@@ -67,6 +69,7 @@ def workstation(
     target: float | str = 0.1,
     bridge_price: float | str | None = None,
     machine_price: float | str | None = None,
+    network: Link | str | None = None,
 ) -> Explorer:
     """Whether NVLink bridges pay for fine-tuning on two to eight cards, with PyTorch in bf16.
 
@@ -89,7 +92,7 @@ def workstation(
         The method that the answer is for; None trains every weight. The chart has all three.
     zero : {0, 3}, optional
         Whether the answer is for whole weights on every card (0) or for FSDP (3). By default,
-        FSDP only where whole weights do not fit.
+        the faster of those that fit, chosen separately with and without the bridges.
     seq_len : int, default 2048
         Tokens per sequence.
     micro_batch : int, default 1
@@ -100,12 +103,14 @@ def workstation(
         The rank of the adapters.
     recompute : {"full", "selective", "none"}, optional
         What the backward pass computes again. "full" is gradient checkpointing. By default none,
-        as in `Plan`, unless the job then needs FSDP or does not fit.
+        as in `Plan`, unless the job then does not fit.
     target : float or str, default 0.1
         The share of throughput that bridges must add to be worth it, if no prices are given.
     bridge_price, machine_price : float or str, optional
         USD for one bridge, and for the machine without any. With both, bridges are worth it if
         they add more to its throughput than to its price.
+    network : Link or str, optional
+        To compare with a machine for each card, the network that would join them.
 
     Returns
     -------
@@ -130,6 +135,11 @@ def workstation(
         "micro_batch": Typed("Micro-batch", "count", powers(0, 5), most=LARGEST_BATCH),
         "bridge_price": Typed("Price of a bridge", "money", blank=f"{SUCH_AS} $120", least=0),
         "machine_price": Typed("Price of the machine", "money", blank=f"{SUCH_AS} $4,500"),
+        "network": Choice(
+            "Or a box for each card, on",
+            {"No network": None} | hardware.link_options("network"),
+            check=hardware.check_network,
+        ),
         "accumulation": Typed("Micro-batches in a step", "count", most=10_000, more=True),
         "lora_rank": Typed("LoRA rank", "count", most=10_000, more=True),
         "recompute": Choice(
@@ -178,6 +188,7 @@ def _view(
     target: float,
     bridge_price: float | None,
     machine_price: float | None,
+    network: Link | str | None,
     **job: Any,
 ) -> View:
     server = parts.node(node)
@@ -185,14 +196,17 @@ def _view(
         raise InputError(f'{name_of(server)} has modules, not cards. Choose another "Card".')
     machine = Workstation(node=server, cards=cards, slot=_slot_of(server, slot, lanes))
     plan = Plan(global_batch=cards * job["micro_batch"] * accumulation, stack="pytorch", **job)
-    if recompute is None:
-        fits_as_it_is = training_step(model, machine.bare, plan.replace(zero=WHOLE)).fits
-        recompute = plan.recompute if fits_as_it_is else "full"
-    plan = plan.replace(recompute=recompute)
-    outcomes = machine.outcomes(model, plan)
-    whole, sharded = (each for each in outcomes if each.bare.plan.finetune == plan.finetune)
-    is_sharded = zero == SHARDED or (zero is None and not whole.bare.fits)
-    chosen = sharded if is_sharded else whole
+    outcomes = machine.outcomes(model, plan, recompute)
+    ways = [
+        each
+        for each in outcomes
+        if each.bare.plan.finetune == plan.finetune and zero in (None, each.bare.plan.zero)
+    ]
+    chosen = best_of(ways)
+    apart = None
+    if network and chosen.bare.fits:
+        boxes = machine.boxes(network)
+        apart = fastest(training_step(model, boxes, each.bare.plan) for each in ways)
     steps = [chosen.bare, chosen.bridged]
     fits = chosen.bare.fits
     bar = f"the {show(target, 'share')} that counts as worth it"
@@ -204,10 +218,10 @@ def _view(
     return View(
         result=steps,
         call=Code(literal([call("ic.training_step", model, s.cluster, s.plan) for s in steps])),
-        message=_verdict(machine, chosen, target, bar)
+        message=_verdict(machine, chosen, outcomes, target, bar) + _on_boxes(apart, chosen)
         if fits
         else _misfit(machine, chosen, outcomes),
-        figures=_figures(machine, chosen),
+        figures=_figures(machine, chosen, apart),
         plots=[_bars(machine, outcomes, chosen)],
         data=frame_of(
             [_record(each) for each in outcomes],
@@ -226,14 +240,15 @@ def _view(
             *_of_runs(),
             *chosen.bare.caveats,
             *chosen.bridged.caveats,
+            *(apart.caveats if apart else ()),
         ],
         sources=_sources(machine),
         alarming=not fits,
     )
 
 
-def _figures(machine: Workstation, chosen: Outcome) -> dict[str, str]:
-    needed = show(chosen.bare.memory.total, "size")
+def _figures(machine: Workstation, chosen: Outcome, apart: TrainingStep | None) -> dict[str, str]:
+    needed = show(max(chosen.bare.memory.total, chosen.bridged.memory.total), "size")
     usable = show(usable_memory(machine.node.accelerator), "size")
     if not chosen.bare.fits:
         return {"A card needs": needed, "It has": usable}
@@ -241,6 +256,7 @@ def _figures(machine: Workstation, chosen: Outcome) -> dict[str, str]:
     return {
         "On PCIe": f"{show(chosen.bare.tokens_per_second)} tokens/s",
         bridged: f"{show(chosen.bridged.tokens_per_second)} tokens/s",
+        **({"In separate boxes": f"{show(apart.tokens_per_second)} tokens/s"} if apart else {}),
         "Memory per card": f"{needed} of {usable}",
     }
 
@@ -255,7 +271,7 @@ def _bars(machine: Workstation, outcomes: Sequence[Outcome], chosen: Outcome) ->
         name = name if fits else f"{name}: does not fit"
         on_pcie = outcome.bare.tokens_per_second if fits else 0.0
         values[name] = {"On PCIe": on_pcie, added: on_pcie * max(outcome.gain, 0.0)}
-        if outcome is chosen:
+        if outcome.bare is chosen.bare:
             pinned.append(name)
     return Bars(values, _THROUGHPUT, pinned=pinned)
 
@@ -289,7 +305,7 @@ def _jobs_table(outcomes: Sequence[Outcome]) -> str:
 def _of_bridges(machine: Workstation) -> Iterator[str]:
     slot = machine.bare.gpu.pcie
     yield (
-        f"Only the bridges differ. Each carries {show(machine.bridge.bandwidth, 'bandwidth')}, and "
+        f"A bridge carries {show(machine.bridge.bandwidth, 'bandwidth')}, and "
         f"a slot {show(slot.bandwidth, 'bandwidth')}. No run with a bridge was measured."
     )
     if machine.cards % 2:
@@ -362,12 +378,16 @@ def _subject(machine: Workstation, step: TrainingStep) -> str:
     return f"{method} of {name_of(step.model)} on {machine.cards} x {card}"
 
 
-def _verdict(machine: Workstation, chosen: Outcome, target: float, bar: str) -> str:
+def _verdict(
+    machine: Workstation, chosen: Outcome, outcomes: Sequence[Outcome], target: float, bar: str
+) -> str:
     """Whether the bridges add the share `target` to the throughput, which `bar` puts in words."""
     subject = _subject(machine, chosen.bare)
     gain = show(chosen.gain, "share") if chosen.gain > 0 else "nothing"
     is_worth_it = chosen.gain > 0 and chosen.gain >= target
-    if chosen.bare.plan.zero == SHARDED:
+    if chosen.bare.plan.zero != chosen.bridged.plan.zero:
+        reason = "A bridge makes FSDP the faster way, since that leaves room to recompute less"
+    elif chosen.bare.plan.zero == SHARDED:
         reason = "FSDP fetches the weights in every pass"
         reason += "" if is_worth_it else ", but " + _why_little(machine)
     elif chosen.bare.plan.finetune:
@@ -390,7 +410,23 @@ def _verdict(machine: Workstation, chosen: Outcome, target: float, bar: str) -> 
     larger = machine.micro_batch_as_good(chosen) if is_worth_it else None
     if larger:
         return f"{answer} But a micro-batch of {larger} fits, and is as fast with no bridge."
+    quantised = fastest(each.bare for each in outcomes if each.bare.plan.finetune == "qlora")
+    is_lora = chosen.bare.plan.finetune == "lora"
+    if is_worth_it and is_lora and quantised.fits and quantised.time <= chosen.bridged.time:
+        return f"{answer} But QLoRA is as fast with no bridge, if 4-bit weights will do."
     return f"{answer} {reason}."
+
+
+def _on_boxes(apart: TrainingStep | None, chosen: Outcome) -> str:
+    """A sentence to append on the same cards in separate machines, if those were asked for."""
+    if apart is None or apart.cluster.fabric is None:
+        return ""
+    fabric = apart.cluster.fabric
+    price = "" if fabric.cost is None else f", and their network costs {show(fabric.cost, 'money')}"
+    return (
+        f" {apart.cluster.nodes} boxes on {name_of(fabric.link)} have "
+        f"{show(chosen.bridged.time / apart.time, 'share')} of the speed with NVLink{price}."
+    )
 
 
 def _why_little(machine: Workstation) -> str:

@@ -27,6 +27,7 @@ def clusters(draw):
         oversubscription=draw(st.sampled_from([1, 3])),
         fabric_kind=draw(st.sampled_from(["fat-tree", "rail-optimized", "rail-only"])),
         placement=draw(st.sampled_from(["packed", "scattered"])),
+        grow_to=draw(st.sampled_from([None, None, 40, 3000])),
     )
 
 

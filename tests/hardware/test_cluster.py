@@ -5,6 +5,7 @@ import pytest
 from hypothesis import given
 
 import icmodel as ic
+from icmodel.core.display import show
 from tests.collectives.test_collectives import NAMES, clusters
 from tests.notes import codes, refused
 
@@ -161,3 +162,38 @@ def test_a_node_has_its_own_nics_on_its_own_network():
     assert ic.Cluster(node, 2).resolved.nics_per_node == 4
     assert ic.Cluster(node, 2, network="efa-v2").resolved.nics_per_node == 4
     assert ic.Cluster(node, 2, network="efa-v3").resolved.nics_per_node == 16  # as on a p5en
+
+
+@pytest.mark.parametrize("network", ["ib-ndr", "roce-400"])
+def test_a_cluster_that_will_grow_is_the_first_phase_of_a_design(network):
+    cluster = ic.Cluster("dgx-h100", 256, network=network, oversubscription=2, grow_to=1024)
+    design = ic.design_fabric(2048, link=network, oversubscription=2, grow_to=8192)
+    assert cluster.fabric.cost == design.cost
+    assert cluster.fabric.expansion.cost == design.expansion.cost
+    times = [
+        ic.collective("all_to_all", "1 GiB", each).time for each in (cluster, part_of_the_whole)
+    ]
+    assert times[0] == pytest.approx(times[1])
+
+
+def test_growth_to_no_more_nodes_changes_nothing():
+    cluster = ic.Cluster("dgx-h100", 64)
+    assert cluster.replace(grow_to=32).fabric == cluster.fabric
+
+
+def test_a_pair_that_will_grow_gets_a_switch():
+    pair = ic.Cluster("pcie-l40s", 2, network="roce-100", nics_per_node=1)
+    assert (pair.fabric.switches, pair.replace(grow_to=4).fabric.switches) == (0, 1)
+
+
+def test_each_site_grows_and_later_trays_bring_their_cards():
+    wan = ic.Wan("3.2 Tb/s", "80 km")
+    first = ic.Cluster("gb200-nvl72", 72, wan=wan, grow_to=144)
+    assert first.fabric.grown.cost == first.replace(nodes=144).fabric.cost
+
+
+def test_a_comparison_names_the_later_phase():
+    cluster = ic.Cluster("dgx-h100", 16, grow_to=64)
+    frame = ic.compare("llama3-8b", {"phase": cluster}, tokens="1T", seq_len=4096, global_batch=256)
+    assert frame["network_cost"][0] == cluster.fabric.cost
+    assert show(cluster.fabric.expansion.cost, "money") in frame["caveats"][0]

@@ -181,7 +181,37 @@ def test_a_front_end_and_a_rent_reach_the_costs():
 def test_a_typed_name_outlives_the_further_settings_only():
     explorer = enter(enter(build(), "Name", "Ours"), "Routing", "ECMP")
     assert names(explorer)[0] == "Ours"
-    assert names(enter(explorer, "Nodes", "4"))[0] == "Ours (changed)"
+    assert names(enter(explorer, "Oversubscription", "3"))[0] == "Ours (changed)"
+
+
+def test_a_name_outlives_a_change_of_size_unless_it_states_the_size():
+    assert names(enter(build(), "Nodes", "4"))[0] == "IB"
+    explorer = enter(build(), "Name", "16 GPUs")
+    assert names(enter(explorer, "Nodes", "4"))[0] == "16 GPUs (changed)"
+
+
+def test_one_button_gives_all_candidates_as_many_gpus():
+    explorer = enter(enter(build(), "Node", "GB200 NVL72 tray"), "Nodes", "8")  # trays of 4
+    enter(explorer, "Nodes to grow to", "64")
+    enter(explorer, "Give all this size", "")
+    assert [each.gpus for each in explorer.clusters.values()] == [32, 32]
+    assert [each.grow_to for each in explorer.clusters.values()] == [64, 32]
+
+
+@pytest.mark.parametrize("entry", ["-25%", "25% off", "25 % OFF"])
+def test_a_price_box_takes_a_discount(entry):
+    explorer = enter(build(), "Price of DGX H100", entry)
+    saved = build().result["capital_cost"] - explorer.result["capital_cost"]
+    quoted = enter(build(), "Price of DGX H100", str(0.75 * ic.node("dgx-h100").price))
+    assert explorer.result.equals(quoted.result)
+    assert saved.min() > 0
+
+
+@pytest.mark.parametrize("entry", ["25%", "-125%", "-x%"])
+def test_a_share_that_is_no_clear_discount_is_refused(entry):
+    explorer = enter(build(), "Price of DGX H100", entry)
+    assert page(explorer)["alarming"]
+    assert explorer.result is None
 
 
 def test_the_bars_of_a_candidate_add_up_to_what_it_costs_more():

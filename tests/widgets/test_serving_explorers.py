@@ -129,9 +129,9 @@ def test_a_rent_stays_with_its_candidate():
     enter(explorer, "Nodes", "2")
     enter(explorer, "Candidate", "B")
     assert row(explorer, "Rent per GPU-hour")["text"] == ""
-    assert explorer.result.filter(name="Cloud (changed)")["gpu_hour_price"][0] == 2.5
+    assert explorer.result.filter(name="Cloud")["gpu_hour_price"][0] == 2.5
     assert evaluate(explorer.code).message == explorer.message
-    enter(explorer, "Candidate", "Cloud (changed)")
+    enter(explorer, "Candidate", "Cloud")
     enter(explorer, "Remove it", True)
     assert "gpu_hour_prices=None" in explorer.code
 

@@ -14,7 +14,7 @@ def node_of(step):
 
 
 def test_only_the_bridge_differs():
-    bare, bridged = ic.widgets.workstation(cards=4, slot="pcie3", lanes=4).result
+    bare, bridged = ic.widgets.workstation(cards=4, slot="pcie3", lanes=4, zero=3).result
     assert bare.plan == bridged.plan
     assert bare.cluster.gpus == bridged.cluster.gpus == 4
     assert node_of(bare).accelerator == node_of(bridged).accelerator
@@ -34,9 +34,30 @@ def test_a_slot_is_no_newer_than_its_card():
 
 
 def test_adapters_alone_need_no_bridge():
-    explorer = ic.widgets.workstation(model="llama3-8b")  # 16 GB of weights, on cards of 24
+    explorer = ic.widgets.workstation(model="llama3-8b", seq_len=512)  # 16 GB, on cards of 24
     assert explorer.message.startswith("No: ")
-    assert explorer.result[0].plan.zero == 0
+    assert [step.plan.zero for step in explorer.result] == [0, 0]
+
+
+def test_each_side_runs_the_job_in_its_fastest_way():
+    """At 2,048 tokens whole weights leave no room for the activations, and sharded ones do."""
+    bare, bridged = ic.widgets.workstation(lanes=8).result
+    assert (bare.plan.zero, bare.plan.recompute) == (0, "full")
+    assert (bridged.plan.zero, bridged.plan.recompute) == (3, "none")
+    for step in (bare, bridged):
+        for zero in (0, 3):
+            for recompute in ("none", "full"):
+                plan = step.plan.replace(zero=zero, recompute=recompute)
+                other = ic.training_step(step.model, step.cluster, plan)
+                assert not other.fits or other.time >= step.time
+
+
+def test_a_box_for_each_card_is_timed_on_its_network():
+    explorer = ic.widgets.workstation(model="llama2-13b", network="roce-100")
+    boxes = ic.Cluster("pcie-rtx3090", 2, gpus_per_node=1, network="roce-100", nics_per_node=1)
+    step = ic.training_step("llama2-13b", boxes, explorer.result[0].plan)
+    shown = explorer.view.figures["In separate boxes"]
+    assert float(shown.split()[0].replace(",", "")) == pytest.approx(step.tokens_per_second, abs=1)
 
 
 def test_weights_that_need_fsdp_make_a_bridge_pay():

@@ -21,6 +21,7 @@ _SAME_FIGURE = 0.0005  # a lead that its figure would not show
 _SAME_CHANCE = 0.02
 _SURE_ENOUGH = 0.75
 _LIKELY = 0.6
+_MUCH_LARGER = 1.25  # more than whole nodes or racks make the sizes differ
 
 
 class Changes(NamedTuple):
@@ -49,7 +50,7 @@ def advice(decision: Decision) -> str:
 
 def verdict(decision: Decision) -> list[str]:
     """Paragraphs on which option is cheapest and which is fastest as predicted."""
-    sentences = [_on_speed(decision)]
+    sentences = [_on_speed(decision), *_on_sizes(decision)]
     if unable := [option.name for option in decision.options if option.problem]:
         sentences.append(f"The job is beyond {in_a_row(unable)}; see the caveats.")
     if unpriced := [option.name for option in decision.running if option.run_cost is None]:
@@ -200,6 +201,15 @@ def _on_cost(decision: Decision) -> str | None:
     if is_serving or len(tied) > 1 or show(cheapest.days) == show(decision.fastest.days):
         return f"{sentence}.{at_full_load}"
     return f"{sentence}. It takes {show(cheapest.days)} days on {cheapest.name}."
+
+
+def _on_sizes(decision: Decision) -> list[str]:
+    """A sentence if the fastest has many more GPUs than a rival."""
+    fewest = min(option.cluster.gpus for option in decision.running)
+    gpus = decision.fastest.cluster.gpus
+    if gpus < _MUCH_LARGER * fewest:
+        return []
+    return [f"It has {gpus:,} GPUs, and the smallest candidate {fewest:,}."]
 
 
 def _on_speed(decision: Decision) -> str:

@@ -107,6 +107,7 @@ def _controls() -> dict[str, Field]:
         "placement": Choice("Placement", named(PLACEMENTS), more=True),
         "switch": Choice("Switch", _switches, check=hardware.check_switch, more=True),
         "fabric_kind": Choice("Fabric", _or_standard("fabric_kind", FABRIC_KINDS), more=True),
+        "grow_to": Typed("Nodes to grow to", "count", blank="no growth", most=MAX_NODES, more=True),
         "slowest_nic": Typed("Speed of the slowest NIC", "share", least=0, most=1, more=True),
         "routing": Choice("Routing", _or_standard("routing", ("adaptive", "ecmp")), more=True),
     }

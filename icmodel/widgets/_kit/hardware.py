@@ -67,7 +67,7 @@ def rails_box(link_field: str) -> Typed:
 
 def fabric_kind_choice() -> Choice:
     """A list of the kinds of fabric, starting with that which a cluster would have."""
-    return Choice("Fabric", {"As for a cluster": None} | named(FABRIC_KINDS))
+    return Choice("Fabric", {"Standard for the link": None} | named(FABRIC_KINDS))
 
 
 def node_choice(ids: Iterable[str] | None = None) -> Choice:

@@ -1,5 +1,6 @@
 """A control for the user's prices, in which each price belongs to its item."""
 
+import re
 from collections.abc import Callable, Iterable, Mapping
 from dataclasses import KW_ONLY, dataclass
 from typing import Any, NamedTuple
@@ -19,6 +20,7 @@ from icmodel.widgets._kit.files import File, Files
 from icmodel.widgets._kit.user_files import naming
 
 _MOST_NAMED = 5
+_DISCOUNT = re.compile(r"[-\N{MINUS SIGN}](?P<negative>[^%]+%)|(?P<off>[^%]+%) ?off", re.IGNORECASE)
 _LIST = Files("Your price list", hint="item,price_usd\nqm9700,25000")
 
 
@@ -100,10 +102,13 @@ class PricesField(Field):
     def edited(
         self, value: PriceEntries, part: str, entry: Any, settings: Settings
     ) -> PriceEntries:
-        """The entries after a price was typed or the list changed."""
+        """The entries after a price or a discount was typed, or the list changed."""
         item = part.removesuffix("/")
         if not item:
             return value._replace(files=_LIST.edited(value.files, "", entry, settings))
+        if isinstance(entry, str) and "%" in entry:
+            items = self.items(settings)
+            entry = _discounted(item, value.listed(items).of(item, items.get(item)), entry)
         usd = _box(item, None).checked(entry)
         others = {key: each for key, each in value.by_item.items() if key != folded(item)}
         return value._replace(by_item=others if usd is None else others | {folded(item): usd})
@@ -141,6 +146,16 @@ def _note_on_unused(quotes: PriceEntries, listed: Prices, items: Iterable[str]) 
     doubts = listed.with_own(quotes.by_item).doubts
     text = " ".join([*sentences, *listed.unused, *(in_words(each, {}) for each in doubts)])
     return [Row(type="note", label="", part="unused", text=text, is_private=True)] if text else []
+
+
+def _discounted(item: str, standing: Price, entry: str) -> float:
+    """The price that an entry such as "-25%" or "25% off" leaves."""
+    discount = _DISCOUNT.fullmatch(entry.strip())
+    if discount is None or standing.usd is None:
+        remedy = "a price" if standing.usd is None else 'a price, or a discount such as "25% off"'
+        raise InputError(f"{_box(item, None).label} takes {remedy}.")
+    share = typed.read(discount["negative"] or discount["off"], "share", "A discount")
+    return round(standing.usd * (1 - share), 2)
 
 
 def _box(item: str, standing: Price | None) -> Typed:
