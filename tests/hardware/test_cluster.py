@@ -171,7 +171,8 @@ def test_a_cluster_that_will_grow_is_the_first_phase_of_a_design(network):
     assert cluster.fabric.cost == design.cost
     assert cluster.fabric.expansion.cost == design.expansion.cost
     times = [
-        ic.collective("all_to_all", "1 GiB", each).time for each in (cluster, part_of_the_whole)
+        ic.collective("all_to_all", "1 GiB", each).time
+        for each in (cluster, design.attach(cluster))
     ]
     assert times[0] == pytest.approx(times[1])
 
