@@ -55,7 +55,7 @@ def hardware_of(cluster: Cluster) -> str:
     '16 x DGX H100, 8 x InfiniBand NDR each, 3:1, placement scattered'
     """
     pieces = [nodes_of(cluster)]
-    if cluster.link and cluster.domains > 1:
+    if cluster.link and cluster.fabric:
         pieces.append(f"{cluster.ports_per_node} x {name_of(cluster.link)} each")
     if cluster.oversubscription > 1:
         pieces.append(f"{show(cluster.oversubscription)}:1")
@@ -68,7 +68,8 @@ def unusual_settings(cluster: Cluster, beside: Iterable[str] = ()) -> list[str]:
     for name, value in given_fields(cluster).items():
         if name not in {*_ALWAYS_SAID, *beside}:
             label = name.replace("_", " ").replace("gpus", "GPUs").replace("nic", "NIC")
-            pieces.append(label if value is True else f"{label} {_in_words(value)}")
+            words = counted(value, "node") if name == "grow_to" else _in_words(value)
+            pieces.append(label if value is True else f"{label} {words}")
     return pieces
 
 

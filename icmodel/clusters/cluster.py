@@ -242,7 +242,7 @@ class Cluster(Input):
 
     @property
     def fabric(self) -> Fabric | None:
-        """The fabric on which it is timed and priced; None inside one domain.
+        """The fabric on which it is timed and priced; None if one domain will always hold it.
 
         Examples
         --------
@@ -250,7 +250,7 @@ class Cluster(Input):
         >>> fabric.endpoints, fabric.kind, fabric.rails
         (288, 'rail-optimized', 4)
         """
-        return self._fabric if self.domains > 1 else None
+        return self._fabric if self._needs_network else None
 
     @property
     def crosses_spine(self) -> bool:
@@ -381,6 +381,12 @@ class Cluster(Input):
         storage.save(self, path)
 
     @functools.cached_property
+    def _needs_network(self) -> bool:
+        """Whether it has several domains, now or once it has grown."""
+        final_nodes = max(self.nodes, self.grow_to or 1)
+        return bool(nodes_per_domain(self, final_nodes) < final_nodes)
+
+    @functools.cached_property
     def _fabric(self) -> Fabric | None:
         if self.link is None:
             return None
@@ -426,15 +432,17 @@ class Cluster(Input):
         as_wired = float(down / sizing.capacity_for(down))
         # Stated ports go one to a rank, so stating the usual ones could change how many are used.
         can_state_ports = self.ports_in_use >= min(self.ports_per_node, self.ranks_per_node)
-        fields = {
+        fields: dict[str, Any] = {
             "network": self.network or id_or_object(self.link),
             "nics_per_node": self.ports_per_node if can_state_ports else None,
             "fabric_kind": fabric.kind,
         }
         if sizing.is_direct:
             return fields
+        fields["switch"] = self.switch or id_or_object(fabric.switch)
+        if tiers < 2 and not is_one_switch:  # a stated leaf would be bought, and not only timed
+            return fields
         return fields | {
-            "switch": self.switch or id_or_object(fabric.switch),
             "endpoints_per_leaf": per_leaf,
             "endpoints_per_pod": self.endpoints_per_pod or per_pod,
             "oversubscription": self.oversubscription
@@ -470,7 +478,8 @@ class Cluster(Input):
             following |= dict.fromkeys(("network", "nics_per_node"))
             network = changes.get("network")
         elif network is None and new.network is None and "network" not in changes:
-            needs_one = units.count(changes.get("nodes", self.nodes), "nodes") > rack_nodes(new)
+            nodes = units.count(changes.get("nodes", self.nodes), "nodes")
+            needs_one = max(nodes, self.grow_to or 1) > rack_nodes(new)
             following["network"] = network = id_or_object(self.link) if needs_one else None
         link = new.network if network is None else as_network(network, "network")
         if self.switch and link and not switches.carries(switches.switch(self.switch), link):
@@ -510,9 +519,9 @@ class Cluster(Input):
 
     def _check_network(self) -> None:
         node = self.server
-        if self.link is None and self.domains > 1:
+        if self.link is None and self._needs_network:
             raise InputError(
-                f"network: {node.id} has no usual network, and {self.nodes} nodes need one. "
+                f"network: {node.id} has no usual network, and several nodes need one. "
                 "Choose one, such as 'ib-hdr' or 'roce-100'.",
                 "no-network",
                 "network",

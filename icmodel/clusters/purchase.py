@@ -157,6 +157,14 @@ class Purchase:
         return None if self.fabric.problem else _share_of(self.fabric.cost, self.fabric_share)
 
     @property
+    def growth_cost(self) -> float | None:
+        """USD for the later phase of a network that is to grow. No other figure includes it."""
+        if self.fabric is None or self.fabric.grown is None:
+            return 0.0
+        later = None if self.fabric.problem else self.fabric.expansion
+        return later.cost if later else None
+
+    @property
     def capital_cost(self) -> float | None:
         """USD for the nodes, the network, and any storage and front-end network."""
         front_end = 0.0 if self.is_rented else self.terms.front_end_per_node * self.cluster.nodes
@@ -223,7 +231,14 @@ class Purchase:
         elif self.fabric:
             yield from self.fabric.caveats
             yield from self._on_unused_quotes(self.fabric)
-            yield from _on_growth(self.fabric)
+        if self.fabric and self.fabric.grown and self.growth_cost:
+            yield Note(
+                f"Its network is the first phase of one for {self.fabric.grown.endpoints:,} NIC "
+                f"ports. The rest costs {show(self.growth_cost, 'money')}, which is not counted.",
+                "later-phase",
+                "grow_to",
+                Weight.DECISIVE,
+            )
 
     def _on_unused_quotes(self, fabric: Fabric) -> Iterator[Note]:
         """A caveat if the fabric was designed with other prices than those of the terms."""
@@ -241,20 +256,6 @@ class Purchase:
                 "fabrics",
                 Weight.DECISIVE,
             )
-
-
-def _on_growth(fabric: Fabric) -> Iterator[Note]:
-    """A caveat with the price of a later phase, which no figure of the first includes."""
-    if fabric.problem or not (fabric.grown and fabric.expansion):
-        return
-    cost = fabric.expansion.cost
-    yield Note(
-        f"Its network is the first phase of one for {fabric.grown.endpoints:,} NIC ports. The "
-        f"rest costs {'more' if cost is None else show(cost, 'money')}, which is not counted.",
-        "later-phase",
-        "grow_to",
-        Weight.DECISIVE,
-    )
 
 
 def _family(cluster: Cluster) -> str | None:

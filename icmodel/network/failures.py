@@ -44,26 +44,47 @@ def failures_of(fabric: Fabric, *, waits_for_routes: bool, end: str = "value") -
         return Failures(cause, stops * rate, stalling=(1 - stops) * rate * waits_for_routes)
 
     cards = fabric.endpoints * fabric.sizing.hookup.ports / ports_per_card(fabric.sizing)
-    found = [Failures("NICs", cards * assumed("nic", end) / YEAR)]
-    if fabric.problem:  # it has no bill, so each endpoint counts with two modules
-        return [
-            *found,
-            in_leaf_tier("links to nodes", 2 * fabric.endpoints * assumed("optics", end)),
-        ]
+    parts = _estimated_parts(fabric, end) if fabric.problem else _billed_parts(fabric, end)
+    switch = assumed("switch", end)
+    return [
+        Failures("NICs", cards * assumed("nic", end) / YEAR),
+        in_leaf_tier("links to nodes", parts.node_link_failures),
+        above_leaves("links between switches", parts.switch_link_failures),
+        in_leaf_tier("switches", parts.leaves * switch),
+        above_leaves("switches", parts.upper_switches * switch),
+    ]
+
+
+class _Parts(NamedTuple):
+    node_link_failures: float  # in a year
+    switch_link_failures: float
+    leaves: float
+    upper_switches: float
+
+
+def _billed_parts(fabric: Fabric, end: str) -> _Parts:
     # Splitting a link over two planes adds no lanes, and so no lasers.
     times = fabric.sites / (2 if fabric.sizing.dual_homed else 1)
     to_nodes, *between = (
         times * _yearly_link_failures(cabling, end)
         for _, cabling in fabric.equipment.cabling(fabric.plane)
     )
-    switch = assumed("switch", end)
-    return [
-        *found,
-        in_leaf_tier("links to nodes", to_nodes),
-        above_leaves("links between switches", sum(between)),
-        in_leaf_tier("switches", fabric.leaves * switch),
-        above_leaves("switches", (fabric.spines + fabric.cores) * switch),
-    ]
+    return _Parts(to_nodes, sum(between), fabric.leaves, fabric.spines + fabric.cores)
+
+
+def _estimated_parts(fabric: Fabric, end: str) -> _Parts:
+    """The parts of a fabric that has no bill, with full switches and optical links."""
+    sizing = fabric.sizing
+    ports = fabric.endpoints * sizing.hookup.ports
+    to_spines = ports / sizing.oversubscription * (fabric.tiers > 1)
+    to_cores = to_spines / sizing.core_oversubscription * (fabric.tiers > 2)
+    per_link = assumed("optics", end) * (1 if sizing.dual_homed else 2)
+    return _Parts(
+        node_link_failures=ports * per_link,
+        switch_link_failures=(to_spines + to_cores) * per_link,
+        leaves=ports / sizing.downlinks,
+        upper_switches=(to_spines + 2 * to_cores) / sizing.radix,
+    )
 
 
 def _yearly_link_failures(cabling: Cabling, end: str) -> float:

@@ -75,7 +75,7 @@ def _other_designs(cluster: Cluster) -> Iterator[tuple[str, Cluster]]:
 
 def _changes(cluster: Cluster) -> Iterator[tuple[str, dict[str, object]]]:
     fabric = cluster.fabric
-    if fabric is None:
+    if fabric is None or cluster.domains == 1:
         return
     for family in _RIVALS:
         alike = [link for link in links_of(family) if link.bandwidth == fabric.link.bandwidth]

@@ -48,7 +48,7 @@ class Losses:
         """The rates of failure of the job's share of the network, and then of everything else."""
         cluster = self.cluster
         network = []
-        if fabric := cluster.fabric:
+        if cluster.domains > 1 and (fabric := cluster.fabric):
             share = min(cluster.nodes * cluster.ports_in_use / fabric.endpoints, 1)
             network = [
                 Failures(cause, *(share * rate for rate in rates))

@@ -187,7 +187,7 @@ def run_of(work: Work, gpu_hour_price: float | str | None, stops: Interruptions)
         useful_share=float(share),
         checkpoint_period=float(period),
         checkpoint_time=float(saving),
-        caveats=(*work.caveats, *([RATES_ESTIMATED] if work.used.fabric else [])),
+        caveats=(*work.caveats, *([RATES_ESTIMATED] if work.used.domains > 1 else [])),
         _explanation=trace.explanation("", share, share),
         _losses=losses,
     )

@@ -24,6 +24,10 @@ from icmodel.widgets._serving_job import WEIGHT_PRECISION
 MOST_ADDED = 8  # candidates, beyond which the chart's colours repeat
 
 _LONGEST_NAME = 40
+_STATES_A_SIZE = re.compile(
+    r"(\dk? ?|\b)(x|GPUs?|nodes?|servers?|racks?|pods?|SUs?|size)\b(?<!-x)|^[\d,]+k?\b",
+    re.IGNORECASE,
+)
 _FRONT = ("node", "nodes", "network", "oversubscription")
 _OWNED = Tick("Network already owned")
 _RENT = Typed("Rent per GPU-hour", "money per hour", blank="bought", most=1e6)
@@ -63,10 +67,9 @@ class _Entry:
         """
         if self.named_for is None or self.given_name.endswith(" (changed)"):
             return self.given_name
-        described = set(_FRONT if self.is_typed else Cluster.__dataclass_fields__)
-        sizes = {str(self.named_for.nodes), str(self.named_for.gpus)}
-        if sizes.isdisjoint(re.findall(r"\d+", self.given_name.replace(",", ""))):
-            described -= {"nodes", "grow_to"}
+        described = set(_FRONT if self.is_typed else Cluster.__dataclass_fields__) - {"grow_to"}
+        if not _STATES_A_SIZE.search(self.given_name):
+            described.remove("nodes")
         as_named = operator.attrgetter(*described)
         still_holds = as_named(self.named_for) == as_named(self.cluster)
         return self.given_name if still_holds else f"{self.given_name} (changed)"
@@ -81,12 +84,10 @@ class _Entry:
     def size_like(self, other: Cluster) -> dict[str, int | None]:
         """The nodes, now and after any growth, that give it as many GPUs as another cluster."""
         per_node = other.ranks_per_node / self.cluster.ranks_per_node
-        return {
-            "nodes": math.ceil(other.nodes * per_node),
-            "grow_to": None
-            if other.grow_to is None or self.cluster.server.fixed_network
-            else math.ceil(other.grow_to * per_node),
-        }
+        size: dict[str, int | None] = {"nodes": math.ceil(other.nodes * per_node)}
+        if not (self.cluster.server.fixed_network or other.server.fixed_network):
+            size["grow_to"] = other.grow_to and math.ceil(other.grow_to * per_node)
+        return size
 
 
 def _entry(key: int, name: str, candidate: Candidate) -> _Entry:
@@ -270,12 +271,12 @@ class Candidates(Field):
         if kind == "size":
             pairs = zip(before.candidates, after.candidates, strict=True)
             lost = [now.name for was, now in pairs if was.candidate.owned > now.candidate.owned]
-            return f"The network of {in_a_row(lost)} is now paid for." if lost else ""
+            return f"The network of {in_a_row(lost)} now counts as a purchase." if lost else ""
         if kind != "cluster" or old.key != new.key:
             return ""
         sentences = [new.controls.consequences(old.cluster, new.cluster, rest.partition("/")[2])]
         if old.candidate.owned and not new.candidate.owned:
-            sentences.append("This is not the network that you own, so it is now paid for.")
+            sentences.append("This is not the network that you own, so it counts as a purchase.")
         if old.candidate.gpu_hour_price != new.candidate.gpu_hour_price:
             sentences.append("Your rent was for the other node, so it no longer applies.")
         if old.candidate.staff != new.candidate.staff:

@@ -74,11 +74,12 @@ def _view(cluster: Cluster, **run: Any) -> View:
     network = own.filter(of_network).sum().row(0, named=True)
     ends = show_range((network["hours_low"], network["hours_high"]))
     in_all = show(own["hours"].sum())
-    drawn = frame.filter(of_network) if cluster.fabric else frame
+    drawn = frame.filter(of_network) if cluster.domains > 1 else frame
     bars = {
         sentence_case(design): dict(rows.select("cause", "hours").rows())
         for (design,), rows in drawn.group_by("design", maintain_order=True)
     }
+    problem = cluster.fabric and cluster.fabric.problem
     rates = tables.rows("failure_rates").values()
     return View(
         result=frame,
@@ -98,6 +99,6 @@ def _view(cluster: Cluster, **run: Any) -> View:
             ["Cause", "Hours", "Lowest", "Highest", "Interruptions"],
             ([sentence_case(cause), *map(show, rest)] for _, cause, *rest in own.iter_rows()),
         ),
-        caveats=[RATES_ESTIMATED],
+        caveats=[*([problem] if problem else []), RATES_ESTIMATED],
         sources={sentence_case(row["name"]): cited(row) for row in rates},
     )

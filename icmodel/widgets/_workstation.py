@@ -226,6 +226,7 @@ def _view(
         data=frame_of(
             [_record(each) for each in outcomes],
             job=str,
+            recompute=str,
             fits=bool,
             memory=float,
             pcie_tokens_per_second=float,
@@ -267,11 +268,10 @@ def _bars(machine: Workstation, outcomes: Sequence[Outcome], chosen: Outcome) ->
     pinned = []
     for outcome in outcomes:
         fits = outcome.bare.fits
-        name = _job_name(outcome.bare.plan)
-        name = name if fits else f"{name}: does not fit"
+        name = _way(outcome.bare) if fits else f"{_way(outcome.bare)}: does not fit"
         on_pcie = outcome.bare.tokens_per_second if fits else 0.0
         values[name] = {"On PCIe": on_pcie, added: on_pcie * max(outcome.gain, 0.0)}
-        if outcome.bare is chosen.bare:
+        if outcome.bare is chosen.bare or outcome.bridged is chosen.bridged:
             pinned.append(name)
     return Bars(values, _THROUGHPUT, pinned=pinned)
 
@@ -279,6 +279,7 @@ def _bars(machine: Workstation, outcomes: Sequence[Outcome], chosen: Outcome) ->
 def _record(outcome: Outcome) -> dict[str, object]:
     record = {
         "job": _job_name(outcome.bare.plan),
+        "recompute": outcome.bare.plan.recompute,
         "fits": outcome.bare.fits,
         "memory": outcome.bare.memory.total,
     }
@@ -298,7 +299,7 @@ def _jobs_table(outcomes: Sequence[Outcome]) -> str:
         if bare.fits:
             bridged = outcome.bridged.tokens_per_second
             speeds = [show(bare.tokens_per_second), show(bridged), show(outcome.gain, "share")]
-        rows.append([_job_name(bare.plan), show(bare.memory.total, "size"), *speeds])
+        rows.append([_way(bare), show(bare.memory.total, "size"), *speeds])
     return html_table(["Job", "Memory", "Tokens a second on PCIe", "With NVLink", "Gain"], rows)
 
 
@@ -371,6 +372,12 @@ def _job_name(plan: Plan) -> str:
     return f"{method} with FSDP" if plan.zero == SHARDED else method
 
 
+def _way(step: TrainingStep) -> str:
+    """The `_job_name` of a step, and whether it recomputes to fit."""
+    recomputes = step.fits and step.plan.recompute == "full"
+    return _job_name(step.plan) + (", recomputing" if recomputes else "")
+
+
 def _subject(machine: Workstation, step: TrainingStep) -> str:
     """The job and the machine, for the middle of a sentence."""
     method = _METHODS[step.plan.finetune] if step.plan.finetune else "full fine-tuning"
@@ -385,8 +392,8 @@ def _verdict(
     subject = _subject(machine, chosen.bare)
     gain = show(chosen.gain, "share") if chosen.gain > 0 else "nothing"
     is_worth_it = chosen.gain > 0 and chosen.gain >= target
-    if chosen.bare.plan.zero != chosen.bridged.plan.zero:
-        reason = "A bridge makes FSDP the faster way, since that leaves room to recompute less"
+    if chosen.bare.plan.zero < chosen.bridged.plan.zero:
+        reason = "That compares FSDP on NVLink with whole weights on PCIe, the faster way on each"
     elif chosen.bare.plan.zero == SHARDED:
         reason = "FSDP fetches the weights in every pass"
         reason += "" if is_worth_it else ", but " + _why_little(machine)
@@ -407,14 +414,22 @@ def _verdict(
         )
     adds = "a bridge adds" if machine.cards == 2 else f"{machine.cards // 2} bridges add"
     answer = f"{'Yes' if is_worth_it else 'No'}: for {subject}, {adds} {gain}, against {bar}."
-    larger = machine.micro_batch_as_good(chosen) if is_worth_it else None
-    if larger:
-        return f"{answer} But a micro-batch of {larger} fits, and is as fast with no bridge."
+    instead = _as_good_without(machine, chosen, outcomes) if is_worth_it else ""
+    is_like_for_like = chosen.bare.plan == chosen.bridged.plan
+    return " ".join(
+        filter(None, [answer, "" if instead and is_like_for_like else f"{reason}.", instead])
+    )
+
+
+def _as_good_without(machine: Workstation, chosen: Outcome, outcomes: Sequence[Outcome]) -> str:
+    """A sentence on a free change that gains as much as the bridges; empty if there is none."""
+    if larger := machine.micro_batch_as_good(chosen):
+        return f"But a micro-batch of {larger} fits, and is as fast with no bridge."
     quantised = fastest(each.bare for each in outcomes if each.bare.plan.finetune == "qlora")
     is_lora = chosen.bare.plan.finetune == "lora"
-    if is_worth_it and is_lora and quantised.fits and quantised.time <= chosen.bridged.time:
-        return f"{answer} But QLoRA is as fast with no bridge, if 4-bit weights will do."
-    return f"{answer} {reason}."
+    if is_lora and quantised.fits and quantised.time <= chosen.bridged.time:
+        return "But QLoRA is as fast with no bridge, if 4-bit weights will do."
+    return ""
 
 
 def _on_boxes(apart: TrainingStep | None, chosen: Outcome) -> str:
@@ -425,7 +440,8 @@ def _on_boxes(apart: TrainingStep | None, chosen: Outcome) -> str:
     price = "" if fabric.cost is None else f", and their network costs {show(fabric.cost, 'money')}"
     return (
         f" {apart.cluster.nodes} boxes on {name_of(fabric.link)} have "
-        f"{show(chosen.bridged.time / apart.time, 'share')} of the speed with NVLink{price}."
+        f"{show(chosen.bare.time / apart.time, 'share')} of the speed of one machine on "
+        f"PCIe{price}."
     )
 
 

@@ -198,3 +198,27 @@ def test_a_comparison_names_the_later_phase():
     frame = ic.compare("llama3-8b", {"phase": cluster}, tokens="1T", seq_len=4096, global_batch=256)
     assert frame["network_cost"][0] == cluster.fabric.cost
     assert show(cluster.fabric.expansion.cost, "money") in frame["caveats"][0]
+    report = ic.charts.report(
+        "llama3-8b", {"phase": cluster}, tokens="1T", seq_len=4096, global_batch=256
+    )
+    assert f"<td>{show(cluster.fabric.expansion.cost, 'money')}</td>" in report
+
+
+def test_one_rack_that_will_grow_pays_for_its_first_phase():
+    rack = ic.Cluster("gb200-nvl72", 18)
+    growing = rack.replace(grow_to=1024)
+    assert (
+        growing.fabric.switches
+        == ic.design_fabric(72, link=rack.link, rails=4, grow_to=4096).switches
+    )
+    assert ic.all_reduce("1 GiB", growing).time == ic.all_reduce("1 GiB", rack).time
+    assert rack.replace(nodes=9, grow_to=18).fabric is None
+    with refused("no-network"):
+        ic.Cluster("pcie-l40s", grow_to=2)
+
+
+def test_resolving_a_scattered_job_on_one_switch_buys_no_spine():
+    cluster = ic.Cluster(
+        "dgx-b200", 64, network="tcp-100", oversubscription=2, placement="scattered"
+    )
+    assert cluster.resolved.fabric.cost == cluster.fabric.cost

@@ -84,3 +84,14 @@ def test_one_faulty_nic_holds_all_the_others_back():
     assert "faulty-nic" in codes(dead.caveats)
     with refused("cut-off"):
         ic.Cluster("dgx-a100", 4, nics_per_node=1, slowest_nic=0)
+
+
+def test_a_fabric_too_large_to_build_loses_as_much_as_the_largest():
+    largest = ic.Cluster("dgx-h100", 8192)  # three tiers of 64 ports join 65,536 endpoints
+    too_large = largest.replace(nodes=8193)
+    assert (largest.fabric.problem, too_large.fabric.problem.code) == (None, "fabric-too-large")
+    built, estimated = (
+        ic.studies.lost_time_by_design(each, days=30).filter(design="as given")["hours"].to_list()
+        for each in (largest, too_large)
+    )
+    assert estimated == pytest.approx(built, rel=0.01)

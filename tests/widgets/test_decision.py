@@ -190,6 +190,24 @@ def test_a_name_outlives_a_change_of_size_unless_it_states_the_size():
     assert names(enter(explorer, "Nodes", "4"))[0] == "16 GPUs (changed)"
 
 
+@pytest.mark.parametrize(
+    ("name", "is_marked"),
+    [
+        *((name, True) for name in ("2k GPUs", "2 SU", "Half size", "2 x DGX", "128 H100s")),
+        *((name, False) for name in ("RoCE at 2:1", "NVL16", "Spectrum-X", "400G")),
+    ],
+)
+def test_which_names_state_a_size(name, is_marked):
+    explorer = enter(enter(build(), "Name", name), "Nodes", "4")
+    assert (names(explorer)[0] != name) == is_marked
+
+
+def test_a_cloud_candidate_leaves_the_growth_of_others_alone():
+    clusters = {"Cloud": ic.Cluster("p5.48xlarge", 4), "Ours": IB.replace(grow_to=64)}
+    explorer = enter(ic.widgets.decision(clusters, model="gpt2", **JOB), "Give all this size", "")
+    assert explorer.clusters["Ours"] == IB.replace(nodes=4, grow_to=64)
+
+
 def test_one_button_gives_all_candidates_as_many_gpus():
     explorer = enter(enter(build(), "Node", "GB200 NVL72 tray"), "Nodes", "8")  # trays of 4
     enter(explorer, "Nodes to grow to", "64")

@@ -45,7 +45,7 @@ def _features(option: Option) -> dict[str, str]:
         "routing": "",
         "placement": "",
     }
-    if cluster.link and cluster.domains > 1:
+    if cluster.link and cluster.fabric:
         ratio = show(cluster.oversubscription)
         features["network"] = (
             f"{cluster.ports_per_node} x {name_of(cluster.link)} a node, {ratio}:1"

@@ -63,6 +63,7 @@ def _spending(option: Option) -> dict[str, float | None]:
         "Network staff a year": option.staff * option.terms.salary,
         "Rent a year": rent,
         f"Total over {show(years)} years": total,
+        "Growing the network later": option.growth_cost,
     }
 
 

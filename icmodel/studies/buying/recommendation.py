@@ -44,7 +44,12 @@ def advice(decision: Decision) -> str:
     else:
         chosen = decision.best_bet
         choice = _among_several(decision)
-    conditions = [_on_service(chosen), _on_targets(decision, chosen), _on_use(decision, chosen)]
+    conditions = [
+        _on_service(chosen),
+        _on_targets(decision, chosen),
+        _on_use(decision, chosen),
+        _on_growth(decision, chosen),
+    ]
     return " ".join(filter(None, [choice, *conditions]))
 
 
@@ -183,6 +188,27 @@ def _on_use(decision: Decision, chosen: Option) -> str | None:
     )
 
 
+def _on_growth(decision: Decision, chosen: Option) -> str | None:
+    """A sentence on the later phase of the network, which the cost of the run leaves out."""
+    if not chosen.growth_cost:
+        return None
+    sentence = f"Growing its network later costs {show(chosen.growth_cost, 'money')}"
+    costs = {
+        each.name: each.growth_cost
+        for each in decision.running
+        if each.growth_cost and _final_gpus(each) >= _final_gpus(chosen)
+    }
+    cheapest = min(costs, key=costs.__getitem__)
+    if costs[cheapest] < chosen.growth_cost:
+        return f"{sentence}, against {show(costs[cheapest], 'money')} for {cheapest}."
+    return f"{sentence}."
+
+
+def _final_gpus(option: Option) -> int:
+    cluster = option.candidate.cluster
+    return (cluster.grow_to or cluster.nodes) * cluster.ranks_per_node
+
+
 def _on_cost(decision: Decision) -> str | None:
     if not decision.by_cost:
         return None
@@ -209,7 +235,7 @@ def _on_sizes(decision: Decision) -> list[str]:
     gpus = decision.fastest.cluster.gpus
     if gpus < _MUCH_LARGER * fewest:
         return []
-    return [f"It has {gpus:,} GPUs, and the smallest candidate {fewest:,}."]
+    return [f"{decision.fastest.name} has {gpus:,} GPUs, and the smallest candidate {fewest:,}."]
 
 
 def _on_speed(decision: Decision) -> str:

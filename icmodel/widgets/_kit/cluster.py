@@ -37,7 +37,7 @@ from icmodel.widgets._kit.files import File, Files
 NODE_COUNTS = (1, 2, 3, 4, 8, 16, 32, 64, 128, 256, 512, 1024, 2048, 4096)
 SAVED = Files("Saved cluster", hint="Paste a cluster's TOML", more=True)
 
-FABRIC_CONTROLS = ("oversubscription", "placement", "switch", "fabric_kind", "routing")
+FABRIC_CONTROLS = ("oversubscription", "placement", "switch", "fabric_kind", "routing", "grow_to")
 _STAND_IN_NETWORK = "ib-hdr"  # for several nodes of a kind that has no network of its own
 
 
