@@ -121,6 +121,22 @@ def test_saved_code_holds_settings_and_nothing_else(source):
         code.read(source)
 
 
+def test_the_pages_older_copy_does_not_undo_the_last_entry():
+    edited = enter(run(SCALING), "Nodes", "4")
+    older = ask(edited, "ping")[0]["packed"]
+    enter(edited, "Nodes", "5")
+    again = evaluate(SCALING)
+    again._take_place(keeping.Place("", "cell", 0, 0, SCALING))
+    ask(again, "open", packed=older)
+    assert again.nodes == 5
+
+    Explorer._by_place.clear()  # after a restart, the page's copy is all that there is
+    restarted = evaluate(SCALING)
+    restarted._take_place(keeping.Place("", "cell", 0, 0, SCALING))
+    ask(restarted, "open", packed=older)
+    assert restarted.nodes == 4
+
+
 def opened_at(packed, name="scaling"):
     explorer = getattr(ic.widgets, name)()
     explorer._take_place(keeping.Place("", "", 0, 0, ""))

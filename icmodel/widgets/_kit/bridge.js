@@ -32,7 +32,7 @@ function requester(model, onSilence) {
 }
 
 // `settle()` ends once the answer follows every control. Until then the explorer is marked busy.
-function settler(model, root, ask) {
+function settler(model, root, ask, kept) {
   let running = null;
   let isStale = false;
   async function run() {
@@ -42,7 +42,8 @@ function settler(model, root, ask) {
       await pause(0); // the control's own message goes first
       const before = model.get("revision");
       // A control holds its next value back until its last is handled, so ask again after a change.
-      const { revision } = await ask({ type: "ping" });
+      const { revision, packed } = await ask({ type: "ping" });
+      kept.write(packed);
       isStale ||= revision !== before;
     }
     root.classList.remove("ic-busy");
@@ -210,7 +211,7 @@ async function connect(model, el, root, signal) {
   el.append(status, hidesStill);
 
   const ask = requester(model, () => status.replaceChildren(place.is_app ? RELOAD : NO_REPLY));
-  const settle = settler(model, root, ask);
+  const settle = settler(model, root, ask, kept);
   model.on("msg:custom", ({ progress }) =>
     status.replaceChildren(progress ? `Working: ${progress}...` : "Updating..."),
   );

@@ -86,6 +86,7 @@ class Explorer(ipywidgets.HBox):  # type: ignore[misc]
         self._is_changed = False  # since it was shown, so that its cell's code no longer gives it
         self._was_reset = False
         self._is_watched = False  # by a page, which says when to bring the stills up to date
+        self._knows_page = False  # so that the settings which the page kept are no newer
         self._unchanged: Saved | None = None  # once it is displayed
         self._unread: str | None = None  # saved code that could not be restored, and is kept
         self._stills: list[DisplayHandle] = []
@@ -310,6 +311,8 @@ class Explorer(ipywidgets.HBox):  # type: ignore[misc]
         earlier = Explorer._by_place.get((place.cell, place.position))
         Explorer._by_place[place.cell, place.position] = self
         saved = earlier.saved() if earlier else place.saved()
+        if earlier and saved and saved.start == start:
+            self._knows_page = earlier._knows_page  # noqa: SLF001
         if saved and saved.code and saved.suits(self._unchanged):
             self._restore(saved.code)
 
@@ -376,8 +379,8 @@ class Explorer(ipywidgets.HBox):  # type: ignore[misc]
 
     def _open(self, packed: str | None) -> None:
         """Handle the browser's first drawing of the explorer, with any settings that it kept."""
-        is_new = not self._is_watched
-        self._is_watched = True
+        is_new = not self._knows_page
+        self._is_watched = self._knows_page = True
         if is_new and packed == "" and self._is_changed:
             self._reset()
         elif is_new and packed and packed != self._packed():
@@ -397,6 +400,8 @@ class Explorer(ipywidgets.HBox):  # type: ignore[misc]
                 match message["type"]:
                     case "open":
                         self._open(message.get("packed"))
+                    case "ping":
+                        reply["packed"] = self._packed()
                     case "rest":
                         self._update_stills()
                         reply["packed"] = self._packed()
