@@ -383,8 +383,8 @@ class Cluster(Input):
     @functools.cached_property
     def _needs_network(self) -> bool:
         """Whether it has several domains, now or once it has grown."""
-        final_nodes = max(self.nodes, self.grow_to or 1)
-        return bool(nodes_per_domain(self, final_nodes) < final_nodes)
+        nodes = final_nodes(self)
+        return bool(nodes_per_domain(self, nodes) < nodes)
 
     @functools.cached_property
     def _fabric(self) -> Fabric | None:
@@ -638,6 +638,21 @@ def nodes_per_domain(cluster: Cluster, nodes: Values) -> Values:
         return np.minimum(cluster.domain_gpus // cluster.ranks_per_node, nodes)
     fewest_domains = np.ceil(nodes / rack_nodes(cluster.server))
     return np.ceil(nodes / fewest_domains)
+
+
+def ports_per_domain(cluster: Cluster) -> float:
+    """The NIC ports that the ranks of the fullest domain use; one a node if it has no network."""
+    return max(cluster.ports_in_use, 1) * cluster.ranks_per_domain / cluster.ranks_per_node
+
+
+def nodes_per_site(cluster: Cluster) -> int:
+    """The cluster's own nodes at its fullest site."""
+    return math.ceil(cluster.nodes / cluster.site_count)
+
+
+def final_nodes(cluster: Cluster) -> int:
+    """The cluster's nodes after any growth."""
+    return max(cluster.nodes, cluster.grow_to or 1)
 
 
 def site_nodes(cluster: Cluster, nodes: Values) -> Values:

@@ -156,7 +156,7 @@ class Purchase:
             return 0.0
         return None if self.fabric.problem else _share_of(self.fabric.cost, self.fabric_share)
 
-    @property
+    @functools.cached_property
     def growth_cost(self) -> float | None:
         """USD for the later phase of a network that is to grow. No other figure includes it."""
         if self.fabric is None or self.fabric.grown is None:

@@ -9,7 +9,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from icmodel.clusters.cluster import Cluster
+from icmodel.clusters.cluster import Cluster, ports_per_domain
 from icmodel.collectives.group import Group
 from icmodel.core.constants import fitted
 from icmodel.core.types import Values
@@ -98,7 +98,7 @@ def wan_rate(
     """The bytes/s out of a domain at which all groups like this one fill the link between sites."""
     assert cluster.wan is not None
     assert cluster.link is not None
-    ports = cluster.ports_in_use * cluster.ranks_per_domain / cluster.ranks_per_node
+    ports = ports_per_domain(cluster)
     sending = np.maximum(leaving.ports, min(1 / ports, 1))
     senders = site_domains * leaving.share * sending / group.nic_share
     capacity = trace.given(cluster.wan.bandwidth, "bandwidth out of a site", "B_wan", "bandwidth")

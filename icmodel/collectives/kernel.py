@@ -49,7 +49,7 @@ def curve_of(algorithm: str, schedule: Schedule, rates: Rates, title: str) -> "C
         launch_time=launch_time,
         latency=trace.step(f"Latency of all steps of {title}", "A", "time", latency),
         bandwidth=trace.step(f"Algorithm bandwidth of {title}", "B_alg", "bandwidth", bandwidth),
-        flight=_flight(schedule, rates),
+        flight=_flight(schedule, between.steps, rates),
         is_network_bound=between.byte_time > inside.byte_time,
         trace=trace,
     )
@@ -104,6 +104,7 @@ class Curve:
 
 @dataclass(frozen=True)
 class _StageCost:
+    steps: Values
     latency: Values  # seconds of all its steps
     byte_time: Values  # seconds for each byte of the buffer
 
@@ -114,16 +115,15 @@ def _cost(stage: Stage, has_work: Values, trace: Trace, place: str, subscript: s
     latency = trace.step(f"One step {place}", f"alpha_{subscript}", "time", stage.latency)
     bandwidth = trace.step(f"Rate {place}", f"B_{subscript}", "bandwidth", stage.bandwidth)
     return _StageCost(
+        steps=steps,
         latency=select(has_work, steps * latency, 0.0),
         byte_time=select(has_work, volume / bandwidth, np.float64(0)),
     )
 
 
-def _flight(schedule: Schedule, rates: Rates) -> Values:
-    stage = schedule.between
+def _flight(schedule: Schedule, steps: Values, rates: Rates) -> Values:
     if not schedule.network.hops:
         return 0.0
-    steps = stage.formula.cost(stage.ranks).steps if stage.steps is None else stage.steps
     return select(rates.spans_domains, flight_time(schedule.network.hops, steps, rates.trace), 0.0)
 
 

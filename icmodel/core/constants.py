@@ -43,3 +43,8 @@ def error_range(regime: str) -> tuple[float, float]:
     """The ends of the 80% range of measured over predicted time, from left-out sources."""
     row = tables.rows("fitted/ranges")[regime]
     return min(row["low"], 1.0), max(row["high"], 1.0)
+
+
+def model_error(regime: str) -> float:
+    """The mean error in time in a regime, such as "training", on sources left out of the fit."""
+    return float(tables.rows("fitted/ranges")[regime]["mean_error"])

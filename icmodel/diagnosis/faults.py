@@ -6,6 +6,7 @@ from dataclasses import KW_ONLY, dataclass, field
 
 from icmodel.clusters.cluster import Cluster, scaled
 from icmodel.hardware.links import local_family_of, transport_of
+from icmodel.hardware.parts import Accelerator, has_coherent_host
 
 Log = Sequence[str]  # a benchmark's evidence
 
@@ -311,14 +312,14 @@ def _far_nic(buffers: str | None) -> Fault:
     )
 
 
-def host_copy_faults(*, is_over_pcie: bool) -> list[Fault]:
+def host_copy_faults(gpu: Accelerator) -> list[Fault]:
     """The possible faults of a copy between a host and its GPU."""
     far_memory = Fault(
         "memory on another NUMA node",
         "Bind the test to the GPU's NUMA node. Kernels read more slowly than copy engines.",
         always_possible="It slows one direction more than the other.",
     )
-    if is_over_pcie:
+    if not has_coherent_host(gpu):
         slow_slot = Fault(
             "a PCIe slot at lower width or rate",
             "Compare LnkSta with LnkCap in `sudo lspci -vv`, under load.",

@@ -58,7 +58,7 @@ class _OfCopies(Expectation):
             return []
         if self.run.collective == "peer_copy":
             return link_faults(self.cluster, is_inside=True, buffers="device")
-        return host_copy_faults(is_over_pcie=not has_coherent_host(self.cluster.gpu))
+        return host_copy_faults(self.cluster.gpu)
 
     def explain(self) -> Explanation:
         trace = Recorder()

@@ -20,7 +20,7 @@ from icmodel.formats.logs.benchmark import RDMA_TESTS, Benchmark, FloatArray
 from icmodel.formulas.explanation import Explanation
 from icmodel.formulas.trace import SILENT, Recorder, Trace
 from icmodel.hardware.links import copy_rate
-from icmodel.hardware.parts import has_coherent_host, host_link
+from icmodel.hardware.parts import host_link
 from icmodel.network.transports import connection
 
 _LARGE = 64 * KIB  # the least size that shows the bandwidth
@@ -49,7 +49,7 @@ class _OfLink(Expectation):
         if is_inside and self.run.buffers == "host":
             return []
         if is_inside and self.run.buffers == "mixed":
-            return host_copy_faults(is_over_pcie=not has_coherent_host(self.cluster.gpu))
+            return host_copy_faults(self.cluster.gpu)
         return link_faults(self.cluster, is_inside=is_inside, buffers=self.run.buffers)
 
     def benign_causes(self) -> list[Cause]:

@@ -7,7 +7,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from icmodel.clusters.cluster import Cluster, describe
-from icmodel.core import tables
+from icmodel.core.constants import model_error
 from icmodel.core.display import show
 from icmodel.core.errors import InputError, Note, Weight
 from icmodel.core.types import Values
@@ -20,6 +20,7 @@ from icmodel.jobs.transfers import Expected
 NEGLIGIBLE_GAIN = 0.01  # a gain that no user would notice
 FAULT_SLOWDOWN = 1.5  # times the upper end of the expected time, which suggests a fault
 
+_BUCKETS = "network medium"  # the regime of collectives of a bucket's size over a network
 _MOST_OVER_EXPECTED_SPEED = 2  # a step that needs faster traffic than this is refused
 
 
@@ -91,7 +92,7 @@ class MeasuredStep:
     def has_waits(self) -> Values:
         """Which traced times may include waiting. Sends always may: ranks cannot match them."""
         is_send = np.array([each.collective == "send_recv" for each in self.traffic], dtype=bool)
-        return (is_send | self.profile.includes_waiting) if self.profile else is_send & False
+        return (is_send | self.profile.includes_waiting) if self.profile else np.zeros_like(is_send)
 
     @property
     def least_compute(self) -> float:
@@ -104,7 +105,7 @@ class MeasuredStep:
         """Whether untimed traffic takes so much of the step that the compute cannot be inferred."""
         untimed = float(self.measured_or_expected[self.is_untimed].sum())
         is_open = self.compute_time is None and self.window is None
-        return is_open and untimed * (1 + _usual_error()) > self.step_time
+        return is_open and untimed * (1 + model_error(_BUCKETS)) > self.step_time
 
     def overlaps(self, if_unknown: float = 0.0) -> Values:
         """The share of each kind that compute can hide. `compute_time` implies any not stated."""
@@ -128,7 +129,7 @@ class MeasuredStep:
             return seconds * min(self.step_time / max(seconds.sum(), 1e-30), 1.0)
         if self.compute_time is None:
             exposed = float(((1 - self.overlaps()) * seconds)[self.is_untimed].sum())
-            room = self.step_time / (1 + (_usual_error() if error is None else error))
+            room = self.step_time / (1 + (model_error(_BUCKETS) if error is None else error))
             share = min(room / max(exposed, 1e-30), 1.0)
         else:
             overlaps = self.overlaps()
@@ -228,8 +229,3 @@ class MeasuredStep:
 def exposed_part(seconds: Values, overlaps: Values, window: float) -> float:
     """The seconds of traffic that stay exposed, if compute hides at most `window` seconds."""
     return float(seconds.sum() - min((overlaps * seconds).sum(), window))
-
-
-def _usual_error() -> float:
-    """The model's mean error on collectives of a bucket's size over a network."""
-    return float(tables.rows("fitted/ranges")["network medium"]["mean_error"])

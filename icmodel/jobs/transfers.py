@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from icmodel.clusters.cluster import Cluster, describe
+from icmodel.clusters.cluster import Cluster, describe, ports_per_domain
 from icmodel.collectives.evidence import range_factors
 from icmodel.collectives.kernel import collective_time
 from icmodel.collectives.rates import Rates
@@ -41,7 +41,7 @@ def rates_of(traffic: Traffic, rates: Rates) -> Rates:
     if traffic.groups is None:
         return own
     # Fewer groups share a domain's NICs, though a rank still uses only one.
-    ports = max(cluster.ports_in_use, 1) * cluster.ranks_per_domain / cluster.ranks_per_node
+    ports = ports_per_domain(cluster)
     share = max(own.group.nic_share, min(1 / traffic.groups, own.group.local_ranks / ports))
     return rates.of_group(own.group._replace(nic_share=share))
 

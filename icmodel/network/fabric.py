@@ -258,7 +258,7 @@ class Fabric(Drawable):
     @property
     def expansion(self) -> Bill | None:
         """What the later phase adds, with its `cost` and its rows as ``.frame()``."""
-        return self.grown.bill.beyond(self.bill) if self.grown else None
+        return grown.bill.beyond(self.bill) if (grown := self.grown) else None
 
     @property
     def missing_prices(self) -> tuple[str, ...]:
@@ -745,9 +745,9 @@ class Fabric(Drawable):
             ("Cost", show(self.cost, "money")),
             ("Power", show(self.power, "power")),
         ]
-        if self.grown and self.expansion:
-            cost = show(self.expansion.cost, "money")
-            rows.append((f"Growing to {self.grown.endpoints:,}", f"{cost} more"))
+        if (grown := self.grown) and (later := self.expansion):
+            cost = show(later.cost, "money")
+            rows.append((f"Growing to {grown.endpoints:,}", f"{cost} more"))
         return rows
 
 

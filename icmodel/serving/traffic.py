@@ -1,12 +1,11 @@
 """What a replica's GPUs send each other in one pass, and a prompt's KV cache between pools."""
 
 import functools
-import math
 from dataclasses import dataclass
 
 import numpy as np
 
-from icmodel.clusters.cluster import Cluster, rack_nodes
+from icmodel.clusters.cluster import Cluster, nodes_per_site, rack_nodes
 from icmodel.collectives import kernel
 from icmodel.collectives.dispatch import FusedDispatcher, fused_dispatcher, offers_fused
 from icmodel.collectives.group import Group
@@ -187,7 +186,7 @@ def cache_transfer(rates: Rates, size: Values, *, gpus: Values) -> Values:
     """
     cluster = rates.cluster
     domain_gpus = cluster.ranks_per_domain
-    site_gpus = math.ceil(cluster.nodes / cluster.site_count) * cluster.ranks_per_node
+    site_gpus = nodes_per_site(cluster) * cluster.ranks_per_node
     crosses_network = gpus > domain_gpus
     pair = Group(
         local_ranks=np.where(crosses_network, 1.0, 2.0),

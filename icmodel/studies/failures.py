@@ -55,7 +55,7 @@ def lost_time_by_design(
     cluster = as_cluster(cluster)
     work = units.scalar(days, "number", "days", positive=True) * DAY
     saving = units.scalar(checkpoint_time, "time", "checkpoint_time", positive=True)
-    restart = units.scalar(restart_time, "time", "restart_time")
+    restart = units.seconds(restart_time, "restart_time")
     frames = []
     for name, changed in [(AS_GIVEN, cluster), *_other_designs(cluster)]:
         losses = Losses(work, changed, None, saving, restart)

@@ -1,11 +1,10 @@
 """Training across sites: each way to do it, against having all of the GPUs in one place."""
 
-import math
 from collections.abc import Callable, Iterable
 
 import polars as pl
 
-from icmodel.clusters.cluster import Cluster, as_cluster
+from icmodel.clusters.cluster import Cluster, as_cluster, nodes_per_site
 from icmodel.core import units
 from icmodel.core.errors import InputError
 from icmodel.core.types import Distance
@@ -83,7 +82,7 @@ def training_across_sites(
     crossing: dict[str, object] = {"used_gpus": None}
     ways: dict[str, tuple[Cluster, dict[str, object]]] = {
         TOGETHER: (together, {}),
-        ONE_SITE: (together.replace(nodes=math.ceil(cluster.nodes / cluster.site_count)), {}),
+        ONE_SITE: (together.replace(nodes=nodes_per_site(cluster)), {}),
         "data": (cluster, crossing),
         "pipeline": (cluster, crossing | {"across_sites": "pipeline"}),
         "seldom sync": (cluster, crossing | {"site_sync_every": every}),

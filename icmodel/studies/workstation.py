@@ -1,5 +1,6 @@
 """Fine-tuning on a few cards, with and without NVLink bridges between pairs of them."""
 
+import functools
 import itertools
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
@@ -76,12 +77,12 @@ class Workstation:
         """Whether the cards have a connector for one."""
         return bool(self.node.link or bridge_of(self.node.accelerator))
 
-    @property
+    @functools.cached_property
     def bare(self) -> Cluster:
         """The cards on PCIe alone."""
         return self._wired(topology="pcie", island_gpus=None)
 
-    @property
+    @functools.cached_property
     def bridged(self) -> Cluster:
         """The cards in bridged pairs. An odd one holds every ring to the pace of PCIe."""
         if self.cards % 2:

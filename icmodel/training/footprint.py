@@ -1,8 +1,6 @@
 """The part of a cluster that a job uses: its nodes, and the GPUs of each rack-scale domain."""
 
-import math
-
-from icmodel.clusters.cluster import Cluster, rack_nodes
+from icmodel.clusters.cluster import Cluster, nodes_per_site, rack_nodes
 from icmodel.core.errors import InputError
 from icmodel.core.types import Values
 from icmodel.training.plan_fields import PlanFields
@@ -33,7 +31,7 @@ def first_gpus(cluster: Cluster, gpus: int | None) -> Cluster:
 
 def sites_used(cluster: Cluster, gpus: Values) -> Values:
     """The fewest of a cluster's sites that hold so many GPUs."""
-    site_gpus = math.ceil(cluster.nodes / cluster.site_count) * cluster.ranks_per_node
+    site_gpus = nodes_per_site(cluster) * cluster.ranks_per_node
     return (gpus + site_gpus - 1) // site_gpus
 
 

@@ -1,5 +1,6 @@
 """The time that a long job loses to checkpoints and failures, by cause."""
 
+import functools
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, NamedTuple
 
@@ -17,6 +18,7 @@ if TYPE_CHECKING:
 
 # Llama 3: 419 interruptions of 16,384 GPUs in 54 days, 42 by the network (arXiv:2407.21783).
 GPU_MTBF = 16_384 * 54 * DAY / (419 - 42)
+ENDS = ("value", "low", "high")  # columns of `data/failure_rates.csv`
 OTHER_CAUSE = "GPUs, hosts and software"
 RATES_ESTIMATED = Note(
     "The network's rates of failure are mostly estimates. Links that only flap, and a link between "
@@ -46,6 +48,13 @@ class Losses:
 
     def failures(self, end: str) -> list[Failures]:
         """The rates of failure of the job's share of the network, and then of everything else."""
+        return self._by_end[end]
+
+    @functools.cached_property
+    def _by_end(self) -> dict[str, list[Failures]]:
+        return {end: self._counted(end) for end in ENDS}
+
+    def _counted(self, end: str) -> list[Failures]:
         cluster = self.cluster
         network = []
         if cluster.domains > 1 and (fabric := cluster.fabric):
@@ -109,7 +118,7 @@ class Losses:
         """A row for each cause, with its hours and their range."""
         import polars as pl
 
-        usual, low, high = (self.by_cause(end) for end in ("value", "low", "high"))
+        usual, low, high = (self.by_cause(end) for end in ENDS)
         rows = [
             (
                 cause,

@@ -14,7 +14,7 @@ from icmodel.core.units import DAY, HOUR
 from icmodel.formulas.explanation import Explanation
 from icmodel.formulas.trace import Recorder, Trace
 from icmodel.network.failures import NETWORK_CAUSES
-from icmodel.training.lost_time import RATES_ESTIMATED, Losses
+from icmodel.training.lost_time import ENDS, RATES_ESTIMATED, Losses
 
 if TYPE_CHECKING:
     import polars as pl
@@ -102,7 +102,7 @@ class TrainingRun(Result):
         >>> ic.training_step("llama3-8b", ic.Cluster("dgx-h100"), plan).train(1e9).network_hours()
         0.0
         """
-        losses = self._losses.by_cause(choice(end, ("value", "low", "high"), "end"))
+        losses = self._losses.by_cause(choice(end, ENDS, "end"))
         return sum((losses[x].seconds for x in NETWORK_CAUSES if x in losses), 0.0) / HOUR
 
     def explain(self) -> Explanation:
@@ -166,7 +166,7 @@ def run_of(work: Work, gpu_hour_price: float | str | None, stops: Interruptions)
         job_mtbf = units.scalar(stops.gpu_mtbf, "time", "gpu_mtbf", positive=True) / work.used.gpus
     trace = Recorder()
     saving = _checkpoint_time(work, stops, trace)
-    restart_time = units.scalar(stops.restart_time, "time", "restart_time")
+    restart_time = units.seconds(stops.restart_time, "restart_time")
     losses = Losses(work.seconds, work.used, job_mtbf, float(saving), restart_time)
     share, period = losses.useful_share("value", trace, saving)
     rate = sum(each.stopping for each in losses.failures("value"))

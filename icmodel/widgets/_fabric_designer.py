@@ -239,9 +239,9 @@ def _cost(fabric: Fabric) -> str:
     own = statuses.count("user")
     basis = f"with your prices for {own} of {len(statuses)} parts" if own else "at web prices"
     text = f"It costs {show(fabric.cost, 'money')} {basis}."
-    if fabric.grown and fabric.expansion:
-        more = show(fabric.expansion.cost, "money")
-        text += f" Growing to {fabric.grown.endpoints:,} adds {more}, and moves no cable."
+    if (grown := fabric.grown) and (later := fabric.expansion):
+        more = show(later.cost, "money")
+        text += f" Growing to {grown.endpoints:,} adds {more}, and moves no cable."
     return text
 
 

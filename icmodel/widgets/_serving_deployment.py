@@ -17,6 +17,7 @@ from icmodel.hardware.parts import usable_memory
 from icmodel.models.transformer import Transformer
 from icmodel.serving.deployment import SPLITS, Deployment, describe_deployment
 from icmodel.serving.inference import Inference, inference, widest_tp
+from icmodel.serving.replica import SHAPE
 from icmodel.widgets._kit.cluster import ClusterField
 from icmodel.widgets._kit.code import call
 from icmodel.widgets._kit.explorer import Explorer
@@ -25,7 +26,6 @@ from icmodel.widgets._kit.view import View
 from icmodel.widgets._serving_job import drafting, engine_fields, request_fields
 from icmodel.widgets._training_job import LARGEST_BATCH
 
-_SHAPE = ("tp", "attention_dp", "ep", "pp")
 _LIMITS = {
     "decode": ("decoding", "Decoding sets the pace, and no request queues."),
     "cache": ("the KV cache", "The KV cache is full, so requests wait: add GPUs that decode."),
@@ -174,10 +174,10 @@ def _view(*, model: Transformer, cluster: Cluster, **settings: Any) -> View:
 
 
 def _deployment(model: Transformer, settings: Mapping[str, Any]) -> Deployment:
-    decode = {key: settings[key] for key in _SHAPE}
+    decode = {key: settings[key] for key in SHAPE}
     prefill = None
     if settings["prefill_replicas"]:
-        shape = {key: settings[f"prefill_{key}"] or decode[key] for key in _SHAPE}
+        shape = {key: settings[f"prefill_{key}"] or decode[key] for key in SHAPE}
         shape["ep"] = settings["prefill_ep"]
         try:
             prefill = _pool(model, shape, settings["prefill_replicas"])

@@ -13,6 +13,7 @@ from icmodel.charts.citations import publisher
 from icmodel.charts.cluster_words import hardware_of
 from icmodel.charts.names import shared_caveats
 from icmodel.clusters.cluster import Cluster
+from icmodel.core.constants import model_error
 from icmodel.core.display import counted, show
 from icmodel.core.errors import Note, about
 from icmodel.core.markup import html_list, html_table
@@ -24,7 +25,7 @@ from icmodel.serving.deployment import Deployment, describe_deployment
 from icmodel.serving.inference import Inference
 from icmodel.studies import frontiers
 from icmodel.studies.buying.break_evens import PER_USER, speed_break_evens
-from icmodel.studies.buying.comparison import assess, model_error
+from icmodel.studies.buying.comparison import assess
 from icmodel.studies.buying.decision import Decision, decide, in_percent
 from icmodel.studies.buying.serving_option import Search, ServingOption, searched
 from icmodel.studies.frontiers import (

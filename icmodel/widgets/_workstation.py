@@ -415,10 +415,11 @@ def _verdict(
     adds = "a bridge adds" if machine.cards == 2 else f"{machine.cards // 2} bridges add"
     answer = f"{'Yes' if is_worth_it else 'No'}: for {subject}, {adds} {gain}, against {bar}."
     instead = _as_good_without(machine, chosen, outcomes) if is_worth_it else ""
-    is_like_for_like = chosen.bare.plan == chosen.bridged.plan
-    return " ".join(
-        filter(None, [answer, "" if instead and is_like_for_like else f"{reason}.", instead])
-    )
+    if not instead:
+        return f"{answer} {reason}."
+    if chosen.bare.plan == chosen.bridged.plan:
+        return f"{answer} {instead}"
+    return f"{answer} {reason}. {instead}"
 
 
 def _as_good_without(machine: Workstation, chosen: Outcome, outcomes: Sequence[Outcome]) -> str:

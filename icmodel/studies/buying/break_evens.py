@@ -5,10 +5,10 @@ from typing import NamedTuple
 
 import polars as pl
 
+from icmodel.core.constants import model_error
 from icmodel.core.display import digits, show
 from icmodel.core.errors import InputError
 from icmodel.studies.buying import tradeoffs
-from icmodel.studies.buying.comparison import model_error
 from icmodel.studies.buying.decision import (
     Decision,
 )

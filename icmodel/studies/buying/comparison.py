@@ -6,7 +6,8 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 
 from icmodel.clusters.cluster import Cluster
 from icmodel.clusters.purchase import Purchase, terms_for
-from icmodel.core import tables, units
+from icmodel.core import units
+from icmodel.core.constants import model_error
 from icmodel.core.display import show
 from icmodel.core.errors import InputError, Note, about, callback, choice, naming
 from icmodel.core.units import DAY, HOUR
@@ -355,11 +356,6 @@ def _job_cells(option: Option) -> dict[str, Any]:
             **{name: getattr(option.step.plan, name) for name in PLAN_COLUMNS},
         }
     return {}
-
-
-def model_error(regime: str) -> float:
-    """The mean error in time of "training" or "inference", on sources left out of the fit."""
-    return float(tables.rows("fitted/ranges")[regime]["mean_error"])
 
 
 def _ties(option: Option, options: Sequence[Option]) -> list[str]:

@@ -4,6 +4,7 @@ import math
 from collections import defaultdict
 from typing import NamedTuple
 
+from icmodel.clusters.cluster import final_nodes
 from icmodel.core import tables
 from icmodel.core.display import in_a_row, show
 from icmodel.studies.buying.decision import (
@@ -206,7 +207,7 @@ def _on_growth(decision: Decision, chosen: Option) -> str | None:
 
 def _final_gpus(option: Option) -> int:
     cluster = option.candidate.cluster
-    return (cluster.grow_to or cluster.nodes) * cluster.ranks_per_node
+    return final_nodes(cluster) * cluster.ranks_per_node
 
 
 def _on_cost(decision: Decision) -> str | None:
